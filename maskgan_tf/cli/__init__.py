@@ -1,0 +1,1 @@
+"""The `maskgan` program: a module for each command."""

@@ -1,0 +1,1 @@
+"""The TF1 original's flags, checkpoints and data files."""

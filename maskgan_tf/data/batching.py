@@ -1,0 +1,124 @@
+"""Windows of a split, and the masked `Batch` that the networks read."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from maskgan_tf.data.corpus import Split
+from maskgan_tf.data.masking import draw_mask
+from maskgan_tf.data.vocabulary import Vocabulary
+
+
+class Batch(NamedTuple):
+    """NumPy arrays on the way into a step, tensors inside it. Padding is neither missing nor given."""
+
+    inputs: Any  # int32 [B, T], the token before each target
+    targets: Any  # int32 [B, T]
+    missing: Any  # bool [B, T], True = fill this in
+    given: Any  # bool [B, T], True = the encoder may see this target
+    extent: Any  # int32 [B], how many positions the encoder reads; 0 makes a language model
+    labels: Any  # int32 [B], id of the row's class token, or of the end marker for none
+
+    def blind(self) -> "Batch":
+        """The same blanks with no context for the encoder."""
+        return self._replace(extent=self.extent * 0)
+
+
+BATCH_SPEC = Batch(
+    *(tf.TensorSpec([None, None], dtype) for dtype in (tf.int32, tf.int32, tf.bool, tf.bool)),
+    *(tf.TensorSpec([None], tf.int32) for _ in range(2)),
+)
+
+
+class Windows(NamedTuple):
+    """Unmasked text."""
+
+    tokens: np.ndarray  # int32 [B, T + 1], the token before the window, then the window
+    lengths: np.ndarray  # [B]
+    labels: np.ndarray  # int32 [B]
+
+    def masked(self, strategy: str, is_present_rate: float, rng: np.random.Generator) -> Batch:
+        width = self.tokens.shape[1] - 1
+        return self.hiding(draw_mask(strategy, rng, self.lengths, width, is_present_rate))
+
+    def hiding(self, missing: np.ndarray) -> Batch:
+        width = missing.shape[1]
+        given = (np.arange(width) < self.lengths[:, None]) & ~missing
+        # Where the last token is hidden the padding looks hidden too. Otherwise it would betray the end.
+        open_ended = missing[np.arange(len(missing)), self.lengths - 1]
+        extent = np.where(open_ended, width, self.lengths).astype(np.int32)
+        return Batch(self.tokens[:, :-1], self.tokens[:, 1:], missing, given, extent, self.labels)
+
+
+def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, end: int) -> Windows:
+    """The window that starts `offsets` tokens into each of the records `rows`, padded with `end`."""
+    begins = split.starts[rows] + offsets
+    lengths = np.clip(split.ends[rows] - begins, 0, width)
+    at = np.arange(-1, width)
+    tokens = split.ids[np.clip(begins[:, None] + at, 0, len(split.ids) - 1)].astype(np.int32)
+    tokens[at >= lengths[:, None]] = end
+    openers = split.openers[rows].astype(np.int32)
+    tokens[:, 0] = np.where(offsets == 0, openers, tokens[:, 0])
+    return Windows(tokens, lengths, openers)
+
+
+def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Record and offset of each of the consecutive windows that cover a split."""
+    counts = -(-split.lengths // width)
+    rows = np.repeat(np.arange(len(split)), counts)
+    return rows, (np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]) * width
+
+
+def consecutive_windows(split: Split, vocabulary: Vocabulary, width: int, batch_size: int) -> Iterator[Windows]:
+    """Every token once. Each row goes on in the next batch where it stopped in this one."""
+    rows, offsets = _tiling(split, width)
+    steps = -(-len(rows) // batch_size)
+    if vocabulary.layout == "stream":
+        steps = max(steps, min(len(rows), 16))  # Few lanes for a short text, since each starts cold.
+    for step in range(steps):
+        index = np.arange(step, step + -(-len(rows) // steps) * steps, steps)
+        inside = index < len(rows)
+        index = np.where(inside, index, 0)
+        yield cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary.end)
+
+
+class TrainingWindows:
+    """The windows of any step, computed from its number alone so that a resume repeats them."""
+
+    UNLABELLED_SHARE = 0.1  # Teaches a labelled model to work without a label too.
+
+    def __init__(self, split: Split, vocabulary: Vocabulary, seed: list[int], in_order: bool) -> None:
+        """With `in_order`, each row of a stream goes on where it stopped at the step before."""
+        self._split, self._seed, self._in_order = split, seed, in_order
+        self._end, self._labelled = vocabulary.end, bool(vocabulary.labels)
+        self._tiling = functools.lru_cache(1)(functools.partial(_tiling, split))
+        self._order = functools.lru_cache(2)(self._shuffled)
+
+    def epochs(self, step: int, batch_size: int, width: int) -> float:
+        return step * batch_size / len(self._tiling(width)[0])
+
+    def at(self, step: int, batch_size: int, width: int) -> Windows:
+        if self._in_order:
+            size = self._split.num_tokens
+            offsets = (np.arange(batch_size) * size // batch_size + step * width) % size
+            return cut(self._split, np.zeros(batch_size, int), offsets, width, self._end)
+        rng = np.random.default_rng([*self._seed, 1, step])
+        all_rows, all_offsets = self._tiling(width)
+        epochs, places = np.divmod(step * batch_size + np.arange(batch_size), len(all_rows))
+        index = np.concatenate([self._order(e, len(all_rows))[places[epochs == e]] for e in np.unique(epochs)])
+        rows, offsets = all_rows[index], all_offsets[index]
+        # Later windows of a long record shift, so that each epoch cuts it differently.
+        shifted = offsets + rng.integers(-(width // 2), width // 2 + 1, batch_size)
+        offsets = np.where(offsets > 0, np.minimum(shifted, self._split.ends[rows] - self._split.starts[rows] - width), 0)
+        windows = cut(self._split, rows, offsets, width, self._end)
+        if self._labelled:
+            unlabelled = rng.random(batch_size) < self.UNLABELLED_SHARE
+            windows.labels[unlabelled] = self._end
+            windows.tokens[unlabelled & (offsets == 0), 0] = self._end
+        return windows
+
+    def _shuffled(self, epoch: int, count: int) -> np.ndarray:
+        return np.random.default_rng([*self._seed, 0, epoch]).permutation(count)

@@ -1,0 +1,85 @@
+"""Tokenized text in memory or mapped from disk."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from maskgan_tf.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Split:
+    """Records as ranges of one array of ids. A stream is a single long record.
+
+    Attributes:
+        ids: integer [tokens]; may hold other splits' records too. A record ends with the end marker.
+        starts, ends: int64 [records], each record's range.
+        openers: integer [records], the token that comes before it: its label, or the end marker.
+    """
+
+    ids: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    openers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.ends - self.starts
+
+    @property
+    def num_tokens(self) -> int:
+        return int(self.lengths.sum())
+
+    def records(self) -> Iterator[np.ndarray]:
+        return (self.ids[start:end] for start, end in zip(self.starts, self.ends, strict=True))
+
+    def select(self, rows: np.ndarray) -> "Split":
+        return Split(self.ids, self.starts[rows], self.ends[rows], self.openers[rows])
+
+    def head(self, tokens: int) -> "Split":
+        """The first `tokens` tokens."""
+        room = tokens - (np.cumsum(self.lengths) - self.lengths)
+        cut = Split(self.ids, self.starts, np.minimum(self.ends, self.starts + room), self.openers)
+        return cut.select(room > 0)
+
+    def counts(self, size: int) -> np.ndarray:
+        """How often each id below `size` occurs. Works in blocks, so a mapped array stays on disk."""
+        counts = np.zeros(size, np.int64)
+        starts, ends = np.sort(self.starts), np.sort(self.ends)
+        for begin in range(int(starts[0]), int(ends[-1]), 1 << 22):
+            block = self.ids[begin : begin + (1 << 22)]
+            at = np.arange(begin, begin + len(block))
+            inside = at < ends[np.searchsorted(starts, at, "right") - 1]
+            counts += np.bincount(block[inside], minlength=size)
+        return counts
+
+    def compact(self) -> "Split":
+        """The same records in an array of their own."""
+        return Split.of(list(self.records()), self.openers)
+
+    @classmethod
+    def of(cls, records: Sequence[np.ndarray], openers: np.ndarray) -> "Split":
+        ends = np.cumsum([len(record) for record in records], dtype=np.int64)
+        return cls(np.concatenate(records), np.append(0, ends[:-1]), ends, np.asarray(openers))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The splits `train` and `valid`, and `test` if there is one."""
+
+    vocabulary: Vocabulary
+    splits: dict[str, Split]
+
+    def fingerprint(self) -> str:
+        """Equal for the same training and validation tokens, however their files were saved."""
+        digest = hashlib.sha256("\n".join(self.vocabulary.tokens).encode())
+        for split in (self.splits["train"], self.splits["valid"]):
+            digest.update(split.openers.astype(np.int64).tobytes())
+            for record in split.records():
+                digest.update(np.ascontiguousarray(record).data)
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Measures of quality and diversity, and the pages that show them."""

@@ -1,0 +1,1 @@
+"""Filling blanks, sampling and export."""

@@ -1,0 +1,1 @@
+"""The Keras generator, discriminators and critic, and their parts."""

@@ -1,0 +1,128 @@
+"""A stack of LSTM layers with variational dropout, run over whole sequences or a step at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from maskgan_tf.networks import ops
+from maskgan_tf.networks.ops import Dropout, Engine, Part
+from maskgan_tf.networks.recurrence import cell, recur
+
+
+class LayerState(NamedTuple):
+    h: Any  # [B, H]
+    c: Any
+
+
+class LayerMasks(NamedTuple):
+    input: tf.Tensor | None
+    state: tf.Tensor | None
+
+
+State = tuple[LayerState, ...]
+Masks = tuple[LayerMasks, ...]
+
+
+class _Packing:
+    """The order in which `recur` wants the first `lengths` positions of rows [B, T]."""
+
+    def __init__(self, lengths: tf.Tensor, width: Any, backwards: bool, packed: bool) -> None:
+        self._batch, self._width = ops.dimension(lengths, 0), width
+        if packed:
+            self.order = tf.math.top_k(lengths, self._batch).indices
+            longest = tf.maximum(tf.reduce_max(lengths), 1)
+            running = tf.range(longest)[:, None] < tf.gather(lengths, self.order)
+            self.sizes = tf.reduce_sum(tf.cast(running, tf.int32), axis=1)
+            steps, places = tf.unstack(tf.cast(tf.where(running), tf.int32), 2, axis=1)
+            place_of_row = tf.math.invert_permutation(self.order)
+        else:
+            self.order = place_of_row = tf.range(self._batch)
+            self.sizes = tf.fill([width], self._batch)
+            index = tf.range(width * self._batch)
+            steps, places = index // self._batch, index % self._batch
+        self.rows = tf.gather(self.order, places)
+        self._live = None if packed else steps < tf.gather(lengths, self.rows)
+        if backwards:
+            steps = (tf.gather(lengths, self.rows) - 1 - steps) % width
+        self._flat = self.rows * width + steps
+        offsets = tf.cumsum(self.sizes, exclusive=True)
+        last = tf.gather(offsets, tf.maximum(lengths - 1, 0)) + place_of_row
+        self._last = tf.where(lengths > 0, self._batch + last, tf.range(self._batch))
+
+    def pack(self, x: tf.Tensor) -> tf.Tensor:
+        return ops.take(tf.reshape(x, [-1, x.shape[2]]), self._flat)
+
+    def unpack(self, values: tf.Tensor) -> tf.Tensor:
+        if self._live is not None:
+            values = tf.where(self._live[:, None], values, 0.0)
+        spread = tf.scatter_nd(self._flat[:, None], values, [self._batch * self._width, values.shape[1]])
+        return tf.reshape(spread, [self._batch, self._width, values.shape[1]])
+
+    def final(self, first: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        """Each row's value after its last step; `first` for a row with none."""
+        return ops.take(tf.concat([first, values], 0), self._last)
+
+
+class LSTM(Part):
+    def __init__(self, name: str, engine: Engine, input_size: int, size: int, layers: int) -> None:
+        super().__init__(name, engine)
+        self.size = size
+        forget_open = ops.constant(np.repeat([0.0, 1.0, 0.0, 0.0], size))
+        inputs = [input_size] + [size] * (layers - 1)
+        self.kernels = [self.weight(f"{n}.kernel", (d, 4 * size), ops.glorot) for n, d in enumerate(inputs)]
+        self.recurrent_kernels = [self.weight(f"{n}.recurrent", (size, 4 * size), ops.glorot) for n in range(layers)]
+        self.biases = [self.weight(f"{n}.bias", (4 * size,), forget_open) for n in range(layers)]
+
+    def zero_state(self, rows: Any) -> State:
+        zeros = tf.zeros([rows, self.size])
+        return tuple(LayerState(zeros, zeros) for _ in self.kernels)
+
+    def state_spec(self) -> State:
+        spec = tf.TensorSpec([None, self.size])
+        return tuple(LayerState(spec, spec) for _ in self.kernels)
+
+    def draw_masks(self, dropout: Dropout, rows: Any) -> Masks:
+        return tuple(
+            LayerMasks(dropout.mask(rows, kernel.shape[0]), dropout.mask(rows, self.size) if dropout.recurrent else None)
+            for kernel in self.kernels
+        )
+
+    def read(
+        self, x: tf.Tensor, lengths: tf.Tensor, state: State | None, masks: Masks, backwards: bool = False
+    ) -> tuple[tf.Tensor, State]:
+        """Runs over the first `lengths` [B] positions of x [B, T, D].
+
+        Returns:
+            The top layer's outputs [B, T, H], zero past a row's length, and each row's last state.
+        """
+        engine = self.engine
+        packing = _Packing(lengths, ops.dimension(x, 1), backwards, engine.packed)
+        x, final = packing.pack(x), []
+        for n, (h0, c0) in enumerate(state or self.zero_state(ops.dimension(lengths, 0))):
+            projected = tf.nn.bias_add(engine.matmul(ops.dropped(x, masks[n].input, packing.rows), self.kernels[n]), self.biases[n])
+            x, cs = recur(
+                projected,
+                engine.operand(self.recurrent_kernels[n]),
+                ops.take(h0, packing.order),
+                ops.take(c0, packing.order),
+                None if masks[n].state is None else tf.gather(masks[n].state, packing.order),
+                packing.sizes,
+                engine.packed,
+            )
+            final.append(LayerState(packing.final(h0, x), packing.final(c0, cs)))
+        return packing.unpack(x), tuple(final)
+
+    def operands(self) -> list[tuple[tf.Tensor, ...]]:
+        """The weights for `step`, read and cast once outside its loop."""
+        layers = zip(self.kernels, self.recurrent_kernels, self.biases, strict=True)
+        return [(self.engine.operand(k), self.engine.operand(r), tf.convert_to_tensor(b)) for k, r, b in layers]
+
+    def step(self, x: tf.Tensor, state: State, masks: Masks, operands: list[tuple[tf.Tensor, ...]]) -> State:
+        """One position, x [B, D]. The output is the last layer's h."""
+        after = []
+        for (h, c), mask, (kernel, recurrent, bias) in zip(state, masks, operands, strict=True):
+            z = tf.nn.bias_add(self.engine.matmul(ops.dropped(x, mask.input), kernel), bias)
+            x, c, _ = cell(z + self.engine.matmul(ops.dropped(h, mask.state), recurrent), c)
+            after.append(LayerState(x, c))
+        return tuple(after)

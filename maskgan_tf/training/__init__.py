@@ -1,0 +1,1 @@
+"""The stages, their compiled steps and the loop around them."""

@@ -1,0 +1,36 @@
+"""Making the best of the machine: the type of matrix products, and the memory allocator."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import tensorflow as tf
+
+from maskgan_tf.config import Config, settled
+from maskgan_tf.networks.ops import Engine
+
+_NARROWEST_FOR_BFLOAT16 = 192  # Below this the casts are a large share of a product.
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether the device multiplies bfloat16 natively. Elsewhere it is emulated, and slower."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0)) >= (8, 0)
+    info = Path("/proc/cpuinfo")
+    return info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(info.read_text().split())
+
+
+def engine_for(config: Config) -> Engine:
+    precision = config.training.precision
+    if precision == "auto":
+        pays = settled(config.model.rnn_size) >= _NARROWEST_FOR_BFLOAT16 and has_fast_bfloat16()
+        precision = "bfloat16" if pays else "float32"
+    return Engine(precision, packed=not config.training.jit_compile)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing each large tensor back to the system and faulting it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,40 @@
+"""Settles the automatic settings: a recipe sized to the corpus."""
+
+import numpy as np
+
+from maskgan_tf.config import Config
+from maskgan_tf.data.corpus import Corpus
+
+# Up to this many training tokens: width, dropout keep rate, passes over the text, most mle steps.
+_SIZES = (
+    (50_000, 128, 0.7, 50, 1_500),
+    (500_000, 192, 0.8, 25, 2_500),
+    (5_000_000, 256, 0.9, 10, 6_000),
+    (np.inf, 320, 1.0, 3, 12_000),
+)
+_FEWEST_STEPS = 200
+
+
+def settle(config: Config, corpus: Corpus) -> Config:
+    """The config with a value for every size and budget that the user left open."""
+    train, vocabulary, training = corpus.splits["train"], corpus.vocabulary, config.training
+    _, width, keep, passes, most = next(row for row in _SIZES if train.num_tokens <= row[0])
+    length = 64 if vocabulary.tokenizer == "char" and len(vocabulary) < 1_000 else 32
+    if vocabulary.whole_records:
+        length = int(np.clip(np.percentile(train.lengths, 98), 8, 100))
+    length = training.sequence_length or max(length, training.curriculum_start or 0)
+    batch_size = training.batch_size or 32
+    windows = int((-(-train.lengths // length)).sum())
+    steps = int(np.clip(passes * windows / batch_size, _FEWEST_STEPS, most))
+    chosen = {
+        "rnn_size": width,
+        "keep_prob": keep,
+        "sequence_length": length,
+        "batch_size": batch_size,
+        "lm_steps": 0 if training.init_from else steps // 20,
+        "mle_steps": steps,
+        "dis_steps": min(steps // 20, 100),
+        "gan_steps": min(steps // 40, 50),
+    }
+    values = config.values()
+    return config.replace(**{name: value for name, value in chosen.items() if values[name] is None})
