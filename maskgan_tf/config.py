@@ -8,7 +8,7 @@ import difflib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings, setting
@@ -17,6 +17,8 @@ STAGES = ("lm", "mle", "dis", "gan")
 MASK_STRATEGIES = ("mixed", "random", "contiguous", "all")
 MAX_VOCABULARY = 200_000
 MAX_SEQUENCE_LENGTH = 1_000
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +99,7 @@ class TrainingConfig(Settings):
     base_directory: str | None = setting(None, "The run folder (auto: runs/NAME_OF_THE_DATA).")
     stages: tuple[str, ...] = setting(STAGES, "Stages to train.", choices=STAGES)
     init_from: str | None = setting(None, "Run to start from, with its vocabulary.")
+    init_stage: str | None = setting(None, "Which of its models (auto: the last).", choices=STAGES)
     lm_steps: int | None = setting(None, "Steps of language modelling.", low=0)
     mle_steps: int | None = setting(None, "Steps of infilling by maximum likelihood.", low=0)
     dis_steps: int | None = setting(None, "Steps of discriminator and critic warm-up.", low=0)
@@ -114,7 +117,7 @@ class TrainingConfig(Settings):
     )
     curriculum_window: int = setting(50, "Steps averaged to judge its convergence.", low=1)
     optimizer: str = setting("adam", "The generator's optimizer.", choices=("adam", "sgd"))
-    learning_rate: float = setting(0.004, "Peak rate of lm and mle.", low=0, high=100)
+    learning_rate: float | None = setting(None, "Peak rate of lm and mle.", low=0, high=100)
     schedule: str = setting(
         "linear", "linear warms up, then falls to zero in mle.", choices=("linear", "constant")
     )
@@ -122,7 +125,7 @@ class TrainingConfig(Settings):
     learning_rate_decay_start: int = setting(0, "Step from which that factor applies.", low=0)
     weight_decay: float = setting(0.05, "Decoupled weight decay in lm and mle.", low=0, high=10)
     grad_clipping: float = setting(1.0, "Limit on each gradient's global norm.", low=1e-6)
-    keep_prob: float | None = setting(None, "Generator's dropout keep rate.", low=0.01, high=1)
+    gen_keep_prob: float | None = setting(None, "Generator's dropout keep rate.", low=0.01, high=1)
     recurrent_dropout: bool = setting(False, "Drop the recurrent state too.")
     sampled_softmax: int = setting(
         0, "Approximate the lm and mle softmax by N common and N other words; 0 is exact.", low=0
@@ -219,7 +222,7 @@ class Config:
         return Config(**sections)
 
 
-def settled(value: int | None) -> int:
+def settled(value: Value | None) -> Value:
     """An automatic setting, at a point where the recipe has filled it in."""
     assert value is not None
     return value

@@ -39,10 +39,10 @@ class Settings:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
-                object.__setattr__(self, field.name, _checked(field, value))
+                object.__setattr__(self, field.name, checked(field, value))
 
 
-def _checked(field: dataclasses.Field, value: Any) -> Any:
+def checked(field: dataclasses.Field, value: Any) -> Any:
     kind, limits = value_type(field), field.metadata
     problem = f"--{field.name}={value} is not possible"
     if kind is str and hasattr(value, "__fspath__"):

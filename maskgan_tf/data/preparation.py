@@ -52,6 +52,10 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None) -> Cor
         vocabulary: a trained model's, to use in place of learning one.
     """
     source = open_source(config)
+    if vocabulary:
+        if config.tokenizer not in (None, vocabulary.tokenizer):
+            raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
+        vocabulary = dataclasses.replace(vocabulary, layout=config.layout or vocabulary.layout)
     settings = {k: v for k, v in vars(config).items() if not k.endswith("_path")}
     key = json.dumps([_CACHE_VERSION, source.identity, settings, vocabulary and vocabulary.to_json()])
     folder = cache_directory() / hashlib.sha256(key.encode()).hexdigest()[:32]
@@ -153,7 +157,7 @@ def _prepare(source: Source, config: DataConfig, vocabulary: Vocabulary | None, 
         by_size = "records" if len(rows["train"]) >= _FEW_RECORDS else "stream"
         layout = vocabulary.layout if vocabulary else config.layout or source.layout or by_size
         if "valid" not in rows and layout == "records":
-            rows["train"], rows["valid"] = _cut_records(rows["train"], config)
+            rows["train"], rows["valid"] = cut_records(rows["train"], config)
         if vocabulary is None:
             train = everything.select(rows["train"])
             if "valid" not in rows:
@@ -170,7 +174,7 @@ def _prepare(source: Source, config: DataConfig, vocabulary: Vocabulary | None, 
     (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
 
 
-def _cut_records(rows: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
+def cut_records(rows: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
     if len(rows) < 2:
         raise UserError("One record cannot be split for validation. Add --layout=stream.")
     count = int(np.clip(round(len(rows) * config.valid_fraction), 1, MAX_VALIDATION_RECORDS))

@@ -62,7 +62,7 @@ def _own_text(config: DataConfig) -> Source:
 
 def _demo(config: DataConfig) -> Source:
     if config.data_path:
-        raise UserError("--data_set=demo reads no file. Add --data_set=text to train on --data_path.")
+        return _own_text(config)  # The demo's recipe on the user's file.
     sentences = demo.sentences()
     digest = hashlib.sha256("\n".join(sentences).encode()).hexdigest()
     return Source({"train": lambda: map(Record, sentences)}, digest)

@@ -8,11 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.errors import UserError
-
-
-class LostWorkerError(RuntimeError):
-    """Another worker stopped answering."""
+from maskgan_tf.errors import LostWorkerError, UserError
 
 
 class Cluster:

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 class Optimizer:
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+    DECAY_EVERY = 8  # Weight decay is a pass over all weights, so several steps' worth is applied at once.
 
     def __init__(self, name: str, variables: Sequence[Any], clip: float, kind: str = "adam", weight_decay: float = 0.0) -> None:
         self.variables = list(variables)
@@ -25,12 +26,11 @@ class Optimizer:
             for n, moment in enumerate(moments, 1)
         }
 
-    def apply(self, gradients: Sequence[tf.Tensor], count: tf.Tensor, rate: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """Takes one step, unless a gradient is not finite.
 
         Args:
-            gradients: dense, of this replica's summed loss.
-            count: what to divide the sum over replicas by.
+            gradients: dense, of this replica's share of the loss.
             step: float, counting from 1.
 
         Returns:
@@ -39,21 +39,26 @@ class Optimizer:
         context = tf.distribute.get_replica_context()
         if context.num_replicas_in_sync > 1:
             gradients = context.all_reduce("SUM", gradients)
-        norm = tf.linalg.global_norm(gradients) / count
-        scale = self._clip / tf.maximum(norm, self._clip) / count
+        norm = tf.linalg.global_norm(gradients)
 
         def update() -> None:
-            for variable, gradient in zip(self.variables, gradients, strict=True):
-                self._update(variable, gradient * scale, rate, step)
+            clipped = tf.cond(norm > self._clip, lambda: [g * (self._clip / norm) for g in gradients], lambda: list(gradients))
+            if self._weight_decay:
+                tf.cond(step % self.DECAY_EVERY == 0, lambda: self._decay(rate), lambda: None)
+            for variable, gradient in zip(self.variables, clipped, strict=True):
+                self._update(variable, gradient, rate, step)
 
         tf.cond(tf.math.is_finite(norm), update, lambda: None)
         return norm
 
+    def _decay(self, rate: tf.Tensor) -> None:
+        factor = tf.exp(-rate * self._weight_decay * self.DECAY_EVERY)
+        for variable in self.variables:
+            if len(variable.shape) > 1:
+                tf.raw_ops.AssignVariableOp(resource=variable.value.handle, value=tf.convert_to_tensor(variable) * factor)
+
     def _update(self, variable: Any, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor) -> None:
         handle = variable.value.handle  # Each replica updates its own copy, with the same gradient.
-        if self._weight_decay and len(variable.shape) > 1:
-            decayed = tf.convert_to_tensor(variable) * (1 - rate * self._weight_decay)
-            tf.raw_ops.AssignVariableOp(resource=handle, value=decayed)
         if not self._moments:
             tf.raw_ops.ResourceApplyGradientDescent(var=handle, alpha=rate, delta=gradient)
             return

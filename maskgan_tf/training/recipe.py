@@ -26,9 +26,11 @@ def settle(config: Config, corpus: Corpus) -> Config:
     batch_size = training.batch_size or 32
     windows = int((-(-train.lengths // length)).sum())
     steps = int(np.clip(passes * windows / batch_size, _FEWEST_STEPS, most))
+    rate = float(np.clip(1.5 / (config.model.rnn_size or width), 0.001, 0.01))
     chosen = {
+        "learning_rate": round(rate / 3 if training.init_from else rate, 5),
         "rnn_size": width,
-        "keep_prob": keep,
+        "gen_keep_prob": keep,
         "sequence_length": length,
         "batch_size": batch_size,
         "lm_steps": 0 if training.init_from else steps // 20,

@@ -5,14 +5,15 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from maskgan_tf.config import Config
+from maskgan_tf.config import Config, DataConfig
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.data.vocabulary import Vocabulary
 from maskgan_tf.errors import UserError
 from maskgan_tf.run import Run, Snapshot
 from maskgan_tf.training import handover, hardware, recipe
@@ -23,15 +24,17 @@ from maskgan_tf.training.trainers import trainer_for
 
 log = logging.getLogger(__name__)
 
+Loader = Callable[[DataConfig, Vocabulary | None], Corpus]
+
 _MANY_UNKNOWN = 0.15
 
 
-def train(config: Config, *, corpus: Corpus | None = None, listener: Listener | None = None) -> Path:
+def train(config: Config, *, load: Loader = load_corpus, listener: Listener | None = None) -> Path:
     """Trains, or resumes, the stages that `config` names, and returns the run folder.
 
     Args:
         config: the settings. On a resume, automatic ones keep the run's values.
-        corpus: tokens to use in place of those that `config` describes.
+        load: reads the corpus, with a trained model's vocabulary if there is one to keep.
         listener: called after each validation with the stage, its progress and the figures.
 
     Raises:
@@ -46,12 +49,12 @@ def train(config: Config, *, corpus: Corpus | None = None, listener: Listener | 
         initial = _initial_run(config, run)
         config = _inheriting(config, run, initial)
         borrows = initial is not None or run.borrows_vocabulary()
-        corpus = corpus or load_corpus(config.data, (initial or run).vocabulary() if borrows else None)
+        corpus = load(config.data, (initial or run).vocabulary() if borrows else None)
         config = recipe.settle(config, corpus)
         counts = corpus.splits["train"].counts(len(corpus.vocabulary))
         _describe(corpus, counts)
         job = Job(config, corpus, run, cluster, Budget(config, started), threading.Event(), listener)
-        start = initial.model() if initial else None
+        start = initial.model(config.training.init_stage) if initial else None
         _check(job, start)
         cluster.wait()
         if cluster.is_chief:
@@ -77,7 +80,7 @@ def _initial_run(config: Config, run: Run) -> Run | None:
 
 def _inheriting(config: Config, run: Run, initial: Run | None) -> Config:
     """Automatic sizes follow the weights that exist already."""
-    stored = run.config() if run.exists() else initial.model().config if initial else None
+    stored = run.config() if run.exists() else initial.model(config.training.init_stage).config if initial else None
     if stored is None:
         return config
     values = config.values()

@@ -58,7 +58,7 @@ class Trainer:
         if self.config.training.curriculum_start:
             self._curriculum = Curriculum(**facts["curriculum"])
 
-    def _draw(self, index: int, epochs_at: int) -> tuple[Batch, np.random.Generator, dict[str, float]]:
+    def draw(self, index: int, epochs_at: int) -> tuple[Batch, np.random.Generator, dict[str, float]]:
         training, length = self.config.training, min(self._curriculum.length, self._full_length)
         rng = np.random.default_rng([*self._seed, 2, index])
         epochs = self._windows.epochs(epochs_at, self.batch_size, self._full_length)
@@ -96,8 +96,8 @@ class LikelihoodTrainer(Trainer):
 
     def step(self, step: int, progress: float) -> dict[str, float]:
         training, generator = self.config.training, self.model.generator
-        batch, rng, facts = self._draw(step, step)
-        rate = self._rate(training.learning_rate, step)
+        batch, rng, facts = self.draw(step, step)
+        rate = self._rate(settled(training.learning_rate), step)
         if training.schedule == "linear":
             warmth = max((step + 1) / _WARM_UP_STEPS, 10 * progress)
             rate *= min(1.0, warmth, (1 - progress) / (1 - _DECAY_FROM))
@@ -141,13 +141,13 @@ class AdversarialTrainer(Trainer):
         updates = gan.dis_train_iterations if self.stage == "gan" else 1
         first, tokens = step * (updates + (self.stage == "gan")), 0.0
         for n in range(updates):
-            batch, rng, facts = self._draw(first + n, step)
+            batch, rng, facts = self.draw(first + n, step)
             means = _floats(self.steps.update_discriminator(batch, _seed(rng), step * updates + n + 1.0))
             tokens += facts["tokens"]
         spread = means.pop("return_squared") - means["return"] ** 2
         means["critic_explained_variance"] = 1 - means["critic_loss"] / max(spread, 1e-8)
         if self.stage == "gan":
-            batch, rng, facts = self._draw(first + updates, step)
+            batch, rng, facts = self.draw(first + updates, step)
             tokens += facts["tokens"]
             means["learning_rate"] = rate = self._rate(gan.gan_learning_rate, step)
             means |= _floats(self.steps.update_generator(batch, _seed(rng), rate, step + 1.0, self.average_reward))

@@ -1,0 +1,72 @@
+"""Flag files. absl's own reader silently drops or garbles lines that people commonly write."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from maskgan_tf.data.text_files import read_lines
+from maskgan_tf.errors import UserError
+
+BUNDLED = Path(__file__).parent / "recipes"
+
+
+def expand(arguments: Sequence[str], folder: Path = Path(), parents: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The arguments, with each `--flagfile` replaced by that file's flags."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if argument == "--":
+            yield from (argument, *remaining)
+        elif name in ("--flagfile", "-flagfile"):
+            path = find(value if equals else next(remaining, ""), folder)
+            if path.resolve() in parents:
+                raise UserError(f"{path} includes itself through --flagfile.")
+            yield from expand(read(path), path.parent, (*parents, path.resolve()))
+        else:
+            yield argument
+
+
+def find(name: str, folder: Path = Path()) -> Path:
+    """Looks beside the file that names it, in the working folder, then among the bundled recipes."""
+    for place in (folder, Path(), BUNDLED):
+        path = place / Path(name).expanduser()
+        if path.exists() and not path.is_dir():
+            return path
+    bundled = ", ".join(sorted(path.name for path in BUNDLED.glob("*.flags")))
+    raise UserError(f"There is no flag file {name!r}. The bundled ones are: {bundled}.")
+
+
+def read(path: Path) -> list[str]:
+    """A file's flags, each as `--name` or `--name=value`."""
+    lines = enumerate(read_lines(path, cure="Save it as UTF-8."), 1)
+    return [_flag(line.strip(), f"{path}, line {n}") for n, line in lines if not re.match(r"\s*(#|//|$)", line)]
+
+
+def _flag(line: str, place: str) -> str:
+    match = re.fullmatch(r"--?(\w[\w-]*)(?:(?:\s*=\s*|\s+)(.*))?", line)
+    if not match:
+        raise UserError(f"{place}: {line[:60]!r} is not a flag. Write --name=value, with two plain hyphens.")
+    name, value = match[1], match[2]
+    if value is None:
+        return f"--{name}"
+    if quoted := re.fullmatch(r"\"([^\"]*)\"|'([^']*)'|“([^”]*)”", value):
+        return f"--{name}={quoted[quoted.lastindex or 0]}"
+    for trap, cure in (
+        (r"\s(#|//)", "a comment needs a line of its own"),
+        (r"(^|\s)--\w", "each flag needs a line of its own"),
+        (r"\s\\$", "a line needs no backslash at its end"),
+        (r"\$\{?[A-Za-z_]", "variables are not expanded in a flag file"),
+    ):
+        if re.search(trap, line[len(name) + 1 :]):
+            raise UserError(f"{place}: {cure}. If the value really is {value[:60]!r}, put it in quotes.")
+    return f"--{name}={value}"
+
+
+def write(values: dict[str, object]) -> str:
+    """The text of a flag file that `read` turns back into these values."""
+    lines = []
+    for name, value in values.items():
+        text = ",".join(value) if isinstance(value, tuple) else str(value)
+        quote = "" if re.fullmatch(r"[\w.,/:+-]*", text) else "'" if '"' in text else '"'
+        lines.append(f"--{name}={quote}{text}{quote}\n")
+    return "".join(lines)
