@@ -23,10 +23,22 @@ _REAL = "real"
 
 def define(flags: Flags) -> None:
     flags.takes_texts = True
-    flags.add("systems", tuple, (), "Two or more of: RUN, RUN:STAGE, a file with a text a line, or real (held-out text).")
+    flags.add(
+        "systems",
+        tuple,
+        (),
+        "Two or more of: RUN, RUN:STAGE, a file with a text a line, or real (held-out text).",
+    )
     flags.add("output", str, None, "The folder for the page and the key.")
     flags.add("pairs", int, 100, "Pairs for each two systems.", low=1, high=10_000)
-    flags.add("length", int, None, "Tokens in a text (auto: the first run's training length).", low=2, high=MAX_SEQUENCE_LENGTH)
+    flags.add(
+        "length",
+        int,
+        None,
+        "Tokens in a text (auto: the first run's training length).",
+        low=2,
+        high=MAX_SEQUENCE_LENGTH,
+    )
     flags.add("temperature", float, 1.0, "Of the models' samples.", low=0.001, high=100)
     flags.add("seed", int, 0, "Seed of the samples and the shuffle.", low=0, high=2**30)
     flags.add("key", str, None, "Tally the raters' files, given as arguments, with this key.")
@@ -42,12 +54,16 @@ def run(flags: Flags) -> None:
         raise UserError("--systems needs two or more different systems.")
     page, key = output / "rate.html", output / "key.json"
     if key.exists():
-        raise UserError(f"{output} already holds a study, whose ratings need its key. Choose a new --output.")
+        raise UserError(
+            f"{output} already holds a study, whose ratings need its key. Choose a new --output."
+        )
     needed = flags["pairs"] * (len(systems) - 1)
     texts = _texts(flags, needed)
     for name, its in texts.items():
         if len(its) < needed:
-            raise UserError(f"{name} has {len(its)} texts, and the study needs {needed}. Lower --pairs.")
+            raise UserError(
+                f"{name} has {len(its)} texts, and the study needs {needed}. Lower --pairs."
+            )
     study.make(texts, flags["pairs"], flags["seed"], page, key)
     if flags["json"]:
         console.print_json({"page": str(page), "key": str(key)})
@@ -57,7 +73,11 @@ def run(flags: Flags) -> None:
 
 
 def _texts(flags: Flags, count: int) -> dict[str, list[str]]:
-    texts = {name: list(filter(str.strip, read_lines(name, cure="Save it as UTF-8."))) for name in flags["systems"] if Path(name).is_file()}
+    texts = {
+        name: list(filter(str.strip, read_lines(name, cure="Save it as UTF-8.")))
+        for name in flags["systems"]
+        if Path(name).is_file()
+    }
     runs = [name for name in flags["systems"] if name not in texts and name != _REAL]
     if runs:
         console.load_tensorflow()
@@ -66,9 +86,17 @@ def _texts(flags: Flags, count: int) -> dict[str, list[str]]:
         first = Subject.named(runs[0], flags["length"])
         for number, name in enumerate(runs):
             subject = Subject.named(name, first.length)
-            texts[name] = ["".join(subject.words(text)) for text in subject.sample(count, flags["temperature"], flags["seed"] + number)]
-        if _REAL in flags["systems"]:  # Through the same vocabulary, so that its spelling gives nothing away.
-            texts[_REAL] = ["".join(first.words(text)) for text in first.openings(first.run.split("valid"), count)]
+            texts[name] = [
+                "".join(subject.words(text))
+                for text in subject.sample(count, flags["temperature"], flags["seed"] + number)
+            ]
+        if (
+            _REAL in flags["systems"]
+        ):  # Through the same vocabulary, so that its spelling gives nothing away.
+            texts[_REAL] = [
+                "".join(first.words(text))
+                for text in first.openings(first.run.split("valid"), count)
+            ]
     elif _REAL in flags["systems"] and _REAL not in texts:
         raise UserError("real is a run's held-out text, so --systems must name a run too.")
     return {name: texts[name] for name in flags["systems"]}
@@ -83,6 +111,9 @@ def _tally(flags: Flags) -> None:
         return
     table = [["first", "second", "question", "prefer first", "tie", "prefer second", "ratings"]]
     for row in rows:
-        shares = (f"{row[name]:.0%} ({low:.0%} to {high:.0%})" for name, (low, high) in row["intervals"].items())
+        shares = (
+            f"{row[name]:.0%} ({low:.0%} to {high:.0%})"
+            for name, (low, high) in row["intervals"].items()
+        )
         table.append([row["first"], row["second"], row["question"], *shares, str(row["ratings"])])
     console.print_table(table)

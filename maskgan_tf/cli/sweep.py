@@ -34,9 +34,16 @@ _MOST_CRASHES = 10
 def define(flags: Flags) -> None:
     flags.add("space", str, "mle.space", "The search space's file.")
     flags.add("study", str, None, "The study's folder.")
-    flags.add("trials", int, 30, "Trials in all, counting earlier commands and other machines.", low=1)
+    flags.add(
+        "trials", int, 30, "Trials in all, counting earlier commands and other machines.", low=1
+    )
     flags.add("workers", int, 1, "Processes on this machine.", low=1, high=256)
-    flags.add("objective", str, "valid_perplexity", "A field of metrics.jsonl, for the model that a trial keeps.")
+    flags.add(
+        "objective",
+        str,
+        "valid_perplexity",
+        "A field of metrics.jsonl, for the model that a trial keeps.",
+    )
     flags.add("maximize", bool, False, "Higher is better.")
     flags.add_json()
     for section in Config().sections().values():
@@ -50,8 +57,15 @@ def run(flags: Flags) -> None:
     from maskgan_tf.data.sources import open_source
     from maskgan_tf.training.sweep import Sweep
 
-    folder, space = Path(flags.required("study")).expanduser(), search_space.read(flag_files.find(flags["space"]))
-    values = {"stages": "lm,mle"} | training_flags.translated(flags).values | {"base_directory": folder / "trials" / "new"}
+    folder, space = (
+        Path(flags.required("study")).expanduser(),
+        search_space.read(flag_files.find(flags["space"])),
+    )
+    values = (
+        {"stages": "lm,mle"}
+        | training_flags.translated(flags).values
+        | {"base_directory": folder / "trials" / "new"}
+    )
     base = training_flags.layered(values)
     if base.data.data_path or base.data.data_set == "text":
         open_source(base.data)  # Refuses missing data once, here, and not in every trial.
@@ -60,11 +74,25 @@ def run(flags: Flags) -> None:
     best = sweep.publish(flag_files.write)
     states = collections.Counter(trial.state.name.lower() for trial in sweep.counted(sweep.study()))
     if flags["json"]:
-        console.print_json({"trial": best.number, "value": best.value, "params": best.params, "trials": states, "run": str(folder / "best")})
+        console.print_json(
+            {
+                "trial": best.number,
+                "value": best.value,
+                "params": best.params,
+                "trials": states,
+                "run": str(folder / "best"),
+            }
+        )
     else:
-        print(f"Trial {best.number} is best, with {sweep.objective} {best.value:.4g} ({', '.join(f'{n} {s}' for s, n in states.items())}).")
+        print(
+            f"Trial {best.number} is best, with {sweep.objective} {best.value:.4g} ({', '.join(f'{n} {s}' for s, n in states.items())})."
+        )
         print(flag_files.write(best.params), end="")
-    log.info("Next: maskgan train --flagfile=%s --base_directory=%s --stages=dis,gan", folder / "best.flags", folder / "best")
+    log.info(
+        "Next: maskgan train --flagfile=%s --base_directory=%s --stages=dis,gan",
+        folder / "best.flags",
+        folder / "best",
+    )
 
 
 def _supervise(sweep: "Sweep", workers: int) -> None:
@@ -83,7 +111,9 @@ def _supervise(sweep: "Sweep", workers: int) -> None:
             for ended in [process for process in running if not process.is_alive()]:
                 crashes = crashes + 1 if ended.exitcode else 0
                 running.remove(ended)
-        raise UserError(f"{crashes} workers in a row have crashed. Check the free memory and disk space, and repeat the command.")
+        raise UserError(
+            f"{crashes} workers in a row have crashed. Check the free memory and disk space, and repeat the command."
+        )
     finally:
         signal.signal(signal.SIGTERM, previous)
         for process in running:
@@ -94,7 +124,9 @@ def _work(sweep: "Sweep", workers: int) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if workers > 1:
         for pool in ("INTRAOP", "INTEROP"):
-            os.environ.setdefault(f"TF_NUM_{pool}_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
+            os.environ.setdefault(
+                f"TF_NUM_{pool}_THREADS", str(max((os.cpu_count() or 1) // workers, 1))
+            )
     console.set_up()
     logging.getLogger("maskgan_tf").setLevel(logging.WARNING)
     logging.getLogger("maskgan_tf.training.sweep").setLevel(logging.INFO)

@@ -15,14 +15,28 @@ from maskgan_tf.run import IMPORTED, Run, Snapshot
 from maskgan_tf.training.handover import digest
 
 
-def convert(prefix: str, vocab: Path | None, data: Path | None, length: int = 20, encoding: str = "utf-8") -> tuple[Snapshot, Corpus]:
+def convert(
+    prefix: str, vocab: Path | None, data: Path | None, length: int = 20, encoding: str = "utf-8"
+) -> tuple[Snapshot, Corpus]:
     """The model, and its vocabulary with whatever held-out text `data` has."""
     weights, step = tf1_checkpoint.read(prefix)
     size = len(weights["generator.embedding.table"])
-    is_imdb = data is not None and (data / "vocab.txt").is_file() and not (data / "ptb.train.txt").exists()
-    kept = {k: v for k, v in flags.DEFAULTS.items() if k not in ("discriminator", "baseline_method")}
-    config = Config().replace(**kept | tf1_checkpoint.architecture(weights) | {"sequence_length": length, "encoding": encoding})
-    config = config.replace(data_set="imdb" if is_imdb else "ptb" if data else "text", data_path=data and data.resolve())
+    is_imdb = (
+        data is not None
+        and (data / "vocab.txt").is_file()
+        and not (data / "ptb.train.txt").exists()
+    )
+    kept = {
+        k: v for k, v in flags.DEFAULTS.items() if k not in ("discriminator", "baseline_method")
+    }
+    config = Config().replace(
+        **kept
+        | tf1_checkpoint.architecture(weights)
+        | {"sequence_length": length, "encoding": encoding}
+    )
+    config = config.replace(
+        data_set="imdb" if is_imdb else "ptb" if data else "text", data_path=data and data.resolve()
+    )
     if data and is_imdb:
         vocab = vocab or data / "vocab.txt"
     vocabulary = _from_file(vocab, size, encoding, is_imdb) if vocab else _from_ptb(config.data)
@@ -33,10 +47,16 @@ def convert(prefix: str, vocab: Path | None, data: Path | None, length: int = 20
         )
     splits = {}
     if data and (not is_imdb or imdb_records.holds_records(data)):
-        corpus = imdb_records.load(config.data, vocabulary, True) if is_imdb else load_corpus(config.data, vocabulary)
+        corpus = (
+            imdb_records.load(config.data, vocabulary, True)
+            if is_imdb
+            else load_corpus(config.data, vocabulary)
+        )
         splits = {name: split for name, split in corpus.splits.items() if name != "train"}
     facts = {"stage": IMPORTED, "step": step, "origin": None, "digest": digest(weights)}
-    snapshot = Snapshot(weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)})
+    snapshot = Snapshot(
+        weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)}
+    )
     return _complete(prefix, snapshot, vocabulary), Corpus(vocabulary, splits)
 
 
@@ -54,7 +74,9 @@ def _complete(prefix: str, snapshot: Snapshot, vocabulary: Vocabulary) -> Snapsh
     optional = ("critic.", "generator.encoder.") if snapshot.facts["blind"] else ("critic.",)
     needed = {name for name in model.named() if not name.startswith(optional)}
     if wrong := sorted((needed | snapshot.arrays.keys()) - fitted):
-        raise UserError(f"{prefix} is not a whole seq2seq_vd model. Missing, or of the wrong shape: {', '.join(wrong[:5])}.")
+        raise UserError(
+            f"{prefix} is not a whole seq2seq_vd model. Missing, or of the wrong shape: {', '.join(wrong[:5])}."
+        )
     return dataclasses.replace(snapshot, arrays=model.arrays())
 
 
@@ -63,7 +85,12 @@ def _from_file(path: Path, size: int, encoding: str, is_imdb: bool) -> Vocabular
     tokens = lines if len(lines) == size else list(filter(None, lines))
     if (is_imdb and len(tokens) != size) or min(size, len(tokens)) >= imdb_records.END_ID:
         return imdb_records.vocabulary_of(tokens, size)
-    return Vocabulary(tokens=tokens, tokenizer="whitespace", layout="records" if is_imdb else "stream", first_word_given=True)
+    return Vocabulary(
+        tokens=tokens,
+        tokenizer="whitespace",
+        layout="records" if is_imdb else "stream",
+        first_word_given=True,
+    )
 
 
 def _from_ptb(data: DataConfig) -> Vocabulary:

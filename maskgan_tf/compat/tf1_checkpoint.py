@@ -38,8 +38,12 @@ _NAMES = {
     **{f"{scope}/embedding": "generator.embedding.table" for scope in ("Model", "model")},
     **{f"{scope}/softmax_b": "generator.softmax_bias" for scope in ("Model", "model")},
 }
-_CELL = re.compile(r"(?:(gen|dis)/(encoder|decoder)/rnn|[Mm]odel/RNN)/multi_rnn_cell/cell_(\d+)/basic_lstm_cell/(kernel|bias)")
-_BOOKKEEPING = re.compile(r"global_step|learning_rate|.*/Adam(_\d+)?|(.*/)?(beta[12]_power|Variable)(_\d+)?|.*ExponentialMovingAverage.*")
+_CELL = re.compile(
+    r"(?:(gen|dis)/(encoder|decoder)/rnn|[Mm]odel/RNN)/multi_rnn_cell/cell_(\d+)/basic_lstm_cell/(kernel|bias)"
+)
+_BOOKKEEPING = re.compile(
+    r"global_step|learning_rate|.*/Adam(_\d+)?|(.*/)?(beta[12]_power|Variable)(_\d+)?|.*ExponentialMovingAverage.*"
+)
 
 
 def find_prefix(path: Path) -> str:
@@ -50,8 +54,12 @@ def find_prefix(path: Path) -> str:
     # By step, since the `checkpoint` file's paths break when the folder moves.
     found = [*path.glob("*.index"), *path.glob("train/*.index")]
     if not found:
-        raise UserError(f"There is no checkpoint at {path}. Give a run folder, a prefix such as train/model.ckpt-1000, or its folder.")
-    return str(max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))).removesuffix(".index")
+        raise UserError(
+            f"There is no checkpoint at {path}. Give a run folder, a prefix such as train/model.ckpt-1000, or its folder."
+        )
+    return str(
+        max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))
+    ).removesuffix(".index")
 
 
 def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
@@ -60,20 +68,36 @@ def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
         reader = tf.train.load_checkpoint(prefix)
         names = sorted(reader.get_variable_to_shape_map())
         if not any(_NAMES.get(name) == "generator.embedding.table" for name in names):
-            raise UserError(f"{prefix} is not a checkpoint of MaskGAN or of its language model: it has no gen/decoder/rnn/embedding.")
-        theirs = {name: reader.get_tensor(name) for name in names if not _BOOKKEEPING.fullmatch(name)}
+            raise UserError(
+                f"{prefix} is not a checkpoint of MaskGAN or of its language model: it has no gen/decoder/rnn/embedding."
+            )
+        theirs = {
+            name: reader.get_tensor(name) for name in names if not _BOOKKEEPING.fullmatch(name)
+        }
         step = int(reader.get_tensor("global_step")) if "global_step" in names else 0
     except (tf.errors.OpError, RuntimeError, IndexError) as error:
-        raise UserError(f"{prefix} cannot be read; it may be damaged or incomplete ({str(error)[:150]}).") from None
+        raise UserError(
+            f"{prefix} cannot be read; it may be damaged or incomplete ({str(error)[:150]})."
+        ) from None
     left_out = []
     if "dis/encoder/rnn/missing_embedding" not in theirs:
         left_out = [name for name in theirs if name.startswith("dis/")]
     kept = {name: value for name, value in theirs.items() if name not in left_out}
     if left_out:
-        log.warning("Left out the %d tensors of its discriminator: only seq2seq_vd can be imported.", len(left_out))
+        log.warning(
+            "Left out the %d tensors of its discriminator: only seq2seq_vd can be imported.",
+            len(left_out),
+        )
     if unknown := [name for name in kept if name not in _NAMES and not _CELL.fullmatch(name)]:
-        raise UserError(f"{prefix} has tensors that a seq2seq_vd model does not: {', '.join(unknown[:5])}.")
-    log.info("%s: %d weights imported; %d counters and optimizer slots left out.", prefix, len(kept), len(names) - len(theirs))
+        raise UserError(
+            f"{prefix} has tensors that a seq2seq_vd model does not: {', '.join(unknown[:5])}."
+        )
+    log.info(
+        "%s: %d weights imported; %d counters and optimizer slots left out.",
+        prefix,
+        len(kept),
+        len(names) - len(theirs),
+    )
     return renamed(kept), step
 
 
@@ -102,15 +126,25 @@ def architecture(weights: Arrays) -> dict[str, Any]:
     """The model settings under which these weights compute what the original did."""
 
     def depth(network: str) -> int:
-        return sum(bool(re.fullmatch(rf"{network}\.decoder\.lstm\.\d+\.bias", name)) for name in weights)
+        return sum(
+            bool(re.fullmatch(rf"{network}\.decoder\.lstm\.\d+\.bias", name)) for name in weights
+        )
 
-    attention = "bahdanau" if "generator.readout.score" in weights else "luong" if "generator.readout.keys" in weights else "none"
+    attention = (
+        "bahdanau"
+        if "generator.readout.score" in weights
+        else "luong"
+        if "generator.readout.keys" in weights
+        else "none"
+    )
     settings = {
         "architecture": "paper",
         "rnn_size": weights["generator.embedding.table"].shape[-1],
         "num_layers": max(depth("generator"), 1),
         "attention": attention,
-        "encoder_embedding": "separate" if "generator.encoder.embedding.table" in weights else "shared",
+        "encoder_embedding": "separate"
+        if "generator.encoder.embedding.table" in weights
+        else "shared",
     }
     if not is_language_model(weights):
         settings |= {"encoder_reads": "inputs", "label_every_step": False}

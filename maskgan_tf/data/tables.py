@@ -90,7 +90,9 @@ def choose_text_column(place: object, rows: Sequence[dict[str, Any]], wanted: st
             if _key(candidates[0]) != "text":
                 log.info("%s: reading the column %r.", place, candidates[0])
             return candidates[0]
-    raise UserError(f"{place}: which column is the text? Give --text_field, one of: {_listed(rows[0])}.")
+    raise UserError(
+        f"{place}: which column is the text? Give --text_field, one of: {_listed(rows[0])}."
+    )
 
 
 def find_column(place: object, names: Iterable[str], wanted: str, flag: str) -> str:
@@ -98,7 +100,9 @@ def find_column(place: object, names: Iterable[str], wanted: str, flag: str) -> 
         return wanted
     matches = [name for name in names if _key(name) == _key(wanted)]
     if len(matches) != 1:
-        raise UserError(f"{place}: no single column {wanted!r}. Give {flag}, one of: {_listed(names)}.")
+        raise UserError(
+            f"{place}: no single column {wanted!r}. Give {flag}, one of: {_listed(names)}."
+        )
     return matches[0]
 
 
@@ -123,7 +127,9 @@ def _json_rows(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, dict[str
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict | str):
-            raise UserError(f"{path}, line {number}: JSON Lines needs one whole object on each line.")
+            raise UserError(
+                f"{path}, line {number}: JSON Lines needs one whole object on each line."
+            )
         yield number, value if isinstance(value, dict) else {"text": value}
 
 
@@ -159,7 +165,9 @@ def _column_names(path: Path, cells: list[str]) -> list[str]:
     names = [cell.strip() or f"column {index}" for index, cell in enumerate(cells, 1)]
     for name, count in collections.Counter(names).items():
         if count > 1:
-            raise UserError(f"{path}: {count} columns are called {name!r}. Rename one, or add a header row.")
+            raise UserError(
+                f"{path}: {count} columns are called {name!r}. Rename one, or add a header row."
+            )
     return names
 
 

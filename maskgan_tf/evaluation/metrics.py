@@ -34,7 +34,10 @@ def ngram_match(outputs: Sequence[Text], reference: Iterable[Text]) -> dict[str,
     """Distinct n-grams of the outputs that the reference has too, among all n-grams of the outputs."""
     reference = list(reference)
     pools = {n: _pooled(outputs, n) for n in ORDERS}
-    return {f"matched_{n}grams": _percent(len(set(pool) & set(_pooled(reference, n))), len(pool)) for n, pool in pools.items()}
+    return {
+        f"matched_{n}grams": _percent(len(set(pool) & set(_pooled(reference, n))), len(pool))
+        for n, pool in pools.items()
+    }
 
 
 def copied(outputs: Sequence[Text], reference: Iterable[Text]) -> dict[str, float]:
@@ -58,13 +61,21 @@ def self_bleu_scores(outputs: Sequence[Text]) -> list[float]:
     lengths = collections.Counter(len(text) for text in outputs)
     scores = []
     for text, orders in zip(outputs, counts, strict=True):
-        matches = [sum(min(count, highest[gram][0]) for gram, count in order.items()) for order in orders]
+        matches = [
+            sum(min(count, highest[gram][0]) for gram, count in order.items()) for order in orders
+        ]
         if not matches[0]:
             scores.append(0.0)
             continue
         others = lengths - collections.Counter([len(text)])
         nearest = min((abs(length - len(text)), length) for length in others)[1]
-        precision = sum(math.log((m or 0.1) / max(order.total(), 1)) for m, order in zip(matches, orders, strict=True)) / 4
+        precision = (
+            sum(
+                math.log((m or 0.1) / max(order.total(), 1))
+                for m, order in zip(matches, orders, strict=True)
+            )
+            / 4
+        )
         scores.append(100 * math.exp(precision + min(0.0, 1 - nearest / len(text))))
     return scores
 

@@ -7,7 +7,11 @@ import jinja2
 
 from maskgan_tf import files
 
-_PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"), autoescape=True, undefined=jinja2.StrictUndefined)
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+)
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -28,32 +28,63 @@ _LABELS = {
 
 def _cell(result: dict[str, Any], name: str) -> str:
     def number(value: float) -> str:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.1%}" if name.endswith("accuracy") else f"{value:,.1f}"
+        return (
+            f"{value:,}"
+            if isinstance(value, int)
+            else f"{value:.1%}"
+            if name.endswith("accuracy")
+            else f"{value:,.1f}"
+        )
 
     if name not in result:
         return ""
     bounds = result.get("intervals", {}).get(name)
-    return number(result[name]) + (f" ({number(bounds[0])} to {number(bounds[1])})" if bounds else "")
+    return number(result[name]) + (
+        f" ({number(bounds[0])} to {number(bounds[1])})" if bounds else ""
+    )
 
 
 def _upright(columns: dict[str, dict[str, Any]]) -> Table:
     names = [name for name in _LABELS if any(name in result for result in columns.values())]
-    return [["", *columns], *([_LABELS[name], *(_cell(result, name) for result in columns.values())] for name in names)]
+    return [
+        ["", *columns],
+        *([_LABELS[name], *(_cell(result, name) for result in columns.values())] for name in names),
+    ]
 
 
 def tables(results: dict[str, Any]) -> Iterator[tuple[str, Table]]:
-    hidden = "everything" if results["mask_strategy"] == "all" else f"{1 - results['is_present_rate']:.0%} ({results['mask_strategy']})"
+    hidden = (
+        "everything"
+        if results["mask_strategy"] == "all"
+        else f"{1 - results['is_present_rate']:.0%} ({results['mask_strategy']})"
+    )
     title = f"Infilling: {results['split']}, windows of {results['sequence_length']}, {hidden} hidden; 95% intervals"
     yield title, _upright({results["model"]: results})
     if "grid" in results:
         names = ["infill_perplexity", "top1_accuracy", "top5_accuracy", "blanks"]
-        rows = [[r["mask_strategy"], f"{1 - r['is_present_rate']:.0%}", *(_cell(r, n) for n in names)] for r in results["grid"]]
-        yield "By layout and rate", [["layout", "hidden", *(_LABELS[name] for name in names)], *rows]
+        rows = [
+            [r["mask_strategy"], f"{1 - r['is_present_rate']:.0%}", *(_cell(r, n) for n in names)]
+            for r in results["grid"]
+        ]
+        yield (
+            "By layout and rate",
+            [["layout", "hidden", *(_LABELS[name] for name in names)], *rows],
+        )
     if "infill_bleu" in results:
         yield "Infill BLEU", _upright({results["model"]: results["infill_bleu"]})
     if "samples" in results:
-        yield f"Samples at temperature {results['temperature']:g}", _upright({results["model"]: results["samples"], "real text": results["real"]})
+        yield (
+            f"Samples at temperature {results['temperature']:g}",
+            _upright({results["model"]: results["samples"], "real text": results["real"]}),
+        )
     if "curves" in results:
         names = ["judge_perplexity", "unique_3grams", "unique_4grams", "self_bleu"]
-        rows = [[model, f"{p['temperature']:g}", *(_cell(p, n) for n in names)] for model, curve in results["curves"].items() for p in curve]
-        yield f"Temperature sweep, {results['samples']['count']:,} samples a point", [["model", "temperature", *(_LABELS[n] for n in names)], *rows]
+        rows = [
+            [model, f"{p['temperature']:g}", *(_cell(p, n) for n in names)]
+            for model, curve in results["curves"].items()
+            for p in curve
+        ]
+        yield (
+            f"Temperature sweep, {results['samples']['count']:,} samples a point",
+            [["model", "temperature", *(_LABELS[n] for n in names)], *rows],
+        )

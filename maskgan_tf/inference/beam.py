@@ -18,7 +18,9 @@ class Sampler(NamedTuple):
     seed: Any  # int64 [2]
 
     def fork(self, index: tf.Tensor) -> "Sampler":
-        return self._replace(seed=tf.random.fold_in(self.seed, tf.cast(index, tf.int64), alg="philox"))
+        return self._replace(
+            seed=tf.random.fold_in(self.seed, tf.cast(index, tf.int64), alg="philox")
+        )
 
 
 class Rules(NamedTuple):
@@ -39,7 +41,11 @@ def fill_window(
         Tokens [M, width, T] and the model's log-probability of each fill [M, width], best first.
         Where fewer fills exist, the rest score minus infinity.
     """
-    count, length, size = tf.shape(batch.targets)[0], tf.shape(batch.targets)[1], generator.embedding.vocab_size
+    count, length, size = (
+        tf.shape(batch.targets)[0],
+        tf.shape(batch.targets)[1],
+        generator.embedding.vocab_size,
+    )
     context = generator.encode(batch).rows(tf.repeat(tf.range(count), width))
     operands, table = generator.decoder.operands(), tf.convert_to_tensor(generator.embedding.table)
     stop = tf.reduce_max(ops.count_through_last(batch.missing))
@@ -50,15 +56,29 @@ def fill_window(
         blank = tf.gather(batch.missing, t, axis=1)
         rows = tf.cast(tf.where(blank), tf.int32)
         wanted = ops.Positions(tf.repeat(blank, width)[:, None], generator.engine)
-        features = generator.features(context, state[-1].h[:, None], wanted, tf.fill([count * width, 1], t))
-        log_probs = tf.reshape(tf.nn.log_softmax(generator.logits(features, table)), [-1, width, size])
-        forced, starts_word = (tf.gather_nd(tf.gather(x, t, axis=1), rows)[:, None] for x in (rules.forced, rules.starts_word))
-        permitted = tf.where(forced >= 0, forced == tf.range(size), rules.allowed & ~(rules.continues & starts_word))
-        totals = tf.reshape(log_probs + tf.where(permitted, 0.0, NEVER)[:, None] + tf.gather_nd(scores, rows)[..., None], [-1, width * size])
+        features = generator.features(
+            context, state[-1].h[:, None], wanted, tf.fill([count * width, 1], t)
+        )
+        log_probs = tf.reshape(
+            tf.nn.log_softmax(generator.logits(features, table)), [-1, width, size]
+        )
+        forced, starts_word = (
+            tf.gather_nd(tf.gather(x, t, axis=1), rows)[:, None]
+            for x in (rules.forced, rules.starts_word)
+        )
+        permitted = tf.where(
+            forced >= 0, forced == tf.range(size), rules.allowed & ~(rules.continues & starts_word)
+        )
+        totals = tf.reshape(
+            log_probs
+            + tf.where(permitted, 0.0, NEVER)[:, None]
+            + tf.gather_nd(scores, rows)[..., None],
+            [-1, width * size],
+        )
         if sampler is None:
             best, choice = tf.math.top_k(totals, width)
         else:
-            choice = _draw(totals, sampler.fork(t))[:, None]
+            choice = _draw(tf.ensure_shape(totals, [None, size]), sampler.fork(t))[:, None]
             best = tf.gather(totals, choice, batch_dims=1)
         given = tf.gather(batch.targets, t, axis=1)[:, None] + tf.zeros_like(unchanged)
         return tuple(
@@ -66,13 +86,17 @@ def fill_window(
             for old, new in ((unchanged, choice // size), (given, choice % size), (scores, best))
         )
 
-    def step(t: tf.Tensor, token: tf.Tensor, state: Any, tokens: tf.Tensor, scores: tf.Tensor) -> tuple:
+    def step(
+        t: tf.Tensor, token: tf.Tensor, state: Any, tokens: tf.Tensor, scores: tf.Tensor
+    ) -> tuple:
         state = generator.step(context, token, tf.fill([count * width], t), state, operands)
 
         def branch() -> tuple:
             parents, chosen, best = extend(t, state, scores)
             sources = tf.reshape(parents + tf.range(count)[:, None] * width, [-1])
-            written = tf.where(tf.range(length) == t, tf.reshape(chosen, [-1, 1]), tf.gather(tokens, sources))
+            written = tf.where(
+                tf.range(length) == t, tf.reshape(chosen, [-1, 1]), tf.gather(tokens, sources)
+            )
             return tf.nest.map_structure(lambda x: tf.gather(x, sources), state), written, best
 
         any_blank = tf.reduce_any(tf.gather(batch.missing, t, axis=1))
@@ -86,8 +110,15 @@ def fill_window(
         tf.repeat(batch.targets, width, axis=0),
         tf.where(unchanged == 0, 0.0, NEVER),
     )
-    any_size = (tf.TensorShape([]), tf.TensorShape([None]), generator.decoder.state_spec(), *[tf.TensorShape([None, None])] * 2)
-    *_, tokens, scores = tf.while_loop(lambda t, *_: t < stop, step, start, any_size, parallel_iterations=1)
+    any_size = (
+        tf.TensorShape([]),
+        tf.TensorShape([None]),
+        generator.decoder.state_spec(),
+        *[tf.TensorShape([None, None])] * 2,
+    )
+    *_, tokens, scores = tf.while_loop(
+        lambda t, *_: t < stop, step, start, any_size, parallel_iterations=1
+    )
     return tf.reshape(tokens, [count, width, length]), scores
 
 
@@ -96,18 +127,24 @@ def _draw(logits: tf.Tensor, sampler: Sampler) -> tf.Tensor:
 
     def truncated() -> tf.Tensor:
         size = tf.shape(logits)[1]
-        ranked = tf.math.top_k(logits, tf.where(sampler.top_k > 0, tf.minimum(sampler.top_k, size), size)).values
+        ranked = tf.math.top_k(
+            logits, tf.where(sampler.top_k > 0, tf.minimum(sampler.top_k, size), size)
+        ).values
         kept = tf.cumsum(tf.nn.softmax(ranked), axis=1, exclusive=True) < sampler.top_p
         floor = tf.reduce_min(tf.where(kept, ranked, 0.0), axis=1, keepdims=True)
         return tf.where(logits >= floor, logits, NEVER)
 
     kept = tf.cond((sampler.top_k > 0) | (sampler.top_p < 1), truncated, lambda: logits)
     uniform = tf.random.stateless_uniform([tf.shape(logits)[0], 2], sampler.seed, alg="philox")
-    return softmax.draw(kept, uniform)
+    return softmax.draw(tf.ensure_shape(kept, logits.shape), uniform)
 
 
 def text_log_prob(generator: Generator, batch: Batch, counted: tf.Tensor) -> tf.Tensor:
     """[M]: the log-probability of the `counted` targets, read left to right with nothing given."""
     hidden = batch._replace(given=tf.zeros_like(batch.given))
-    features, wanted = generator.teacher_forced(generator.encode(hidden), sampling.preceding(batch, batch.targets), counted)
-    return tf.reduce_sum(wanted.put(generator.log_probs(features, wanted.take(batch.targets))), axis=1)
+    features, wanted = generator.teacher_forced(
+        generator.encode(hidden), sampling.preceding(batch, batch.targets), counted
+    )
+    return tf.reduce_sum(
+        wanted.put(generator.log_probs(features, wanted.take(batch.targets))), axis=1
+    )

@@ -12,12 +12,25 @@ import tensorflow as tf
 
 class Optimizer:
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-    DECAY_EVERY = 8  # Weight decay is a pass over all weights, so several steps' worth is applied at once.
+    DECAY_EVERY = (
+        8  # Weight decay is a pass over all weights, so several steps' worth is applied at once.
+    )
 
-    def __init__(self, name: str, variables: Sequence[Any], clip: float, kind: str = "adam", weight_decay: float = 0.0) -> None:
+    def __init__(
+        self,
+        name: str,
+        variables: Sequence[Any],
+        clip: float,
+        kind: str = "adam",
+        weight_decay: float = 0.0,
+    ) -> None:
         self.variables = list(variables)
         self._name, self._clip, self._weight_decay = name, clip, weight_decay
-        self._moments = {v.name: [tf.Variable(tf.zeros(v.shape)) for _ in range(2)] for v in self.variables if kind == "adam"}
+        self._moments = {
+            v.name: [tf.Variable(tf.zeros(v.shape)) for _ in range(2)]
+            for v in self.variables
+            if kind == "adam"
+        }
 
     def state(self) -> dict[str, tf.Variable]:
         return {
@@ -42,7 +55,11 @@ class Optimizer:
         norm = tf.linalg.global_norm(gradients)
 
         def update() -> None:
-            clipped = tf.cond(norm > self._clip, lambda: [g * (self._clip / norm) for g in gradients], lambda: list(gradients))
+            clipped = tf.cond(
+                norm > self._clip,
+                lambda: [g * (self._clip / norm) for g in gradients],
+                lambda: list(gradients),
+            )
             if self._weight_decay:
                 tf.cond(step % self.DECAY_EVERY == 0, lambda: self._decay(rate), lambda: None)
             for variable, gradient in zip(self.variables, clipped, strict=True):
@@ -55,7 +72,9 @@ class Optimizer:
         factor = tf.exp(-rate * self._weight_decay * self.DECAY_EVERY)
         for variable in self.variables:
             if len(variable.shape) > 1:
-                tf.raw_ops.AssignVariableOp(resource=variable.value.handle, value=tf.convert_to_tensor(variable) * factor)
+                tf.raw_ops.AssignVariableOp(
+                    resource=variable.value.handle, value=tf.convert_to_tensor(variable) * factor
+                )
 
     def _update(self, variable: Any, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor) -> None:
         handle = variable.value.handle  # Each replica updates its own copy, with the same gradient.

@@ -26,7 +26,7 @@ def settle(config: Config, corpus: Corpus) -> Config:
     batch_size = training.batch_size or 32
     windows = int((-(-train.lengths // length)).sum())
     steps = int(np.clip(passes * windows / batch_size, _FEWEST_STEPS, most))
-    rate = float(np.clip(1.5 / (config.model.rnn_size or width), 0.001, 0.01))
+    rate = float(np.clip(1 / (config.model.rnn_size or width), 0.001, 0.008))
     chosen = {
         "learning_rate": round(rate / 3 if training.init_from else rate, 5),
         "rnn_size": width,

@@ -1,0 +1,78 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Tiny models gain nothing from threads, and the tests run side by side.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+
+import filelock
+import hypothesis
+import pytest
+
+import maskgan_tf
+from maskgan_tf.cli.main import main
+from tests import helpers
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_caches(tmp_path_factory):
+    os.environ["MASKGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run with every stage, on labelled toy reviews. Trained once for all workers: copy it to change it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with filelock.FileLock(root / "trained.lock"):
+        if not (root / "trained").exists():
+            rows = [
+                f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}"
+                for text in helpers.reviews(400)
+            ]
+            (root / "reviews.csv").write_text("\n".join(["text,mood", *rows]))
+            steps = {"lm_steps": 20, "mle_steps": 250, "dis_steps": 4, "gan_steps": 4}
+            config = helpers.tiny(
+                root / "reviews.csv",
+                root / "trained",
+                label_field="mood",
+                rnn_size=32,
+                batch_size=32,
+                **steps,
+            )
+            maskgan_tf.train(
+                config.replace(stages="lm,mle,dis,gan", sequence_length=12, learning_rate=0.02)
+            )
+    return root / "trained"
+
+
+@pytest.fixture(scope="session")
+def infiller(trained):
+    return maskgan_tf.Infiller.load(trained)
+
+
+@pytest.fixture
+def text_file(tmp_path):
+    path = tmp_path / "reviews.txt"
+    path.write_text("\n".join(helpers.reviews(100)))
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        got = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert got == status, printed.err
+        return printed
+
+    return run

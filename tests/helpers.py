@@ -1,0 +1,152 @@
+"""Toy text and tiny models."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from maskgan_tf import Config
+from maskgan_tf.run import Run, Snapshot
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="needs ../shared")
+
+
+def reviews(count, seed=0):
+    pick = random.Random(seed).choice
+    moods = (("good", "great"), ("bad", "dull"))
+    subjects = ("acting", "plot", "music", "ending")
+    texts = []
+    for _ in range(count):
+        mood = pick(moods)
+        second = pick(["", f" and the {pick(subjects)} was {pick(mood)}"])
+        texts.append(f"The {pick(subjects)} was {pick(['', 'very '])}{pick(mood)}{second}.")
+    return texts
+
+
+def tiny(data, folder, **changes):
+    values = {
+        "rnn_size": 8,
+        "batch_size": 8,
+        "sequence_length": 8,
+        "stages": "mle",
+        "mle_steps": 6,
+        "log_every": 1,
+    }
+    return Config().replace(**values | {"data_path": data, "base_directory": folder} | changes)
+
+
+def as_flags(config):
+    defaults = Config().values()
+    return [
+        f"--{k}={','.join(v) if isinstance(v, tuple) else v}"
+        for k, v in config.values().items()
+        if v != defaults[k]
+    ]
+
+
+def start(*arguments, env=None, **options):
+    """Starts a command in a process of its own."""
+    environment = (
+        os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
+        | (env or {})
+    )
+    command = [sys.executable, "-m", "maskgan_tf", *map(str, arguments)]
+    return subprocess.Popen(
+        command,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        **options,
+    )
+
+
+def letters(size=6, **fields):
+    from maskgan_tf.data.vocabulary import Vocabulary
+
+    tokens = ["<eos>", "<unk>", *"abcdefghijklmnopqrstuvwxyz"][:size]
+    return Vocabulary(**{"tokens": tokens, "tokenizer": "whitespace", "layout": "stream"} | fields)
+
+
+def random_model(vocabulary=None, adversarial=True, engine=None, **changes):
+    """A model whose weights are all random and large enough to matter, and its config."""
+    from maskgan_tf.networks.maskgan import MaskGAN
+
+    config = Config().replace(
+        **{"rnn_size": 8, "sequence_length": 8, "dis_keep_prob": 1.0} | changes
+    )
+    model, rng = (
+        MaskGAN(config, vocabulary or letters(), adversarial, engine),
+        np.random.default_rng(0),
+    )
+    for name, variable in sorted(model.named().items()):
+        variable.assign(
+            rng.normal(0, 0.4, variable.shape).astype(np.float32) + name.endswith("gain")
+        )
+    return model, config
+
+
+def random_run(folder, vocabulary, **changes):
+    from maskgan_tf.data.corpus import Corpus
+
+    model, config = random_model(vocabulary, **changes)
+    run = Run(folder)
+    run.create(config, Corpus(vocabulary, {}), False)
+    run.save_model(Snapshot(model.arrays(), config, {"stage": "gan", "step": 0, "digest": ""}))
+    return run
+
+
+def batch_of(tokens, missing, lengths=None):
+    """`tokens` starts with the token before the window."""
+    import tensorflow as tf
+
+    from maskgan_tf.data.batching import Batch, Windows
+
+    tokens, missing = np.array(tokens, np.int32), np.array(missing, bool)
+    lengths = np.array(lengths or [missing.shape[1]] * len(tokens))
+    return Batch(
+        *map(tf.constant, Windows(tokens, lengths, np.zeros(len(tokens), np.int32)).hiding(missing))
+    )
+
+
+def random_batch(width=6):
+    """Blanks at both ends, a span, nothing given, no blank, and padding."""
+    missing = np.zeros((5, width), bool)
+    missing[0, [0, -1]] = missing[1, 2:4] = missing[2] = missing[4, 1] = True
+    return batch_of(
+        np.random.default_rng(1).integers(1, 6, (5, width + 1)), missing, [width] * 4 + [3]
+    )
+
+
+def noise(seed=0):
+    import tensorflow as tf
+
+    from maskgan_tf.networks.ops import Noise
+
+    return Noise(tf.constant([seed, 0], tf.int64))
+
+
+def gradients(tape, loss, variables):
+    import tensorflow as tf
+
+    found = tape.gradient(loss, [v.value for v in variables], unconnected_gradients="zero")
+    dense = [
+        tf.math.unsorted_segment_sum(g.values, g.indices, g.dense_shape[0])
+        if isinstance(g, tf.IndexedSlices)
+        else g
+        for g in found
+    ]
+    return {v.name: g.numpy() for v, g in zip(variables, dense, strict=True)}
+
+
+def assert_same_arrays(got, want, atol=0.0):
+    assert got.keys() == want.keys()
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], atol=atol, rtol=0, err_msg=name)
