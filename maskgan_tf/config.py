@@ -34,9 +34,7 @@ class DataConfig(Settings):
     text_field: str | None = setting(None, "Column or key that holds the text, in any case.")
     label_field: str | None = setting(None, "Column or key of a class to condition on.")
     encoding: str = setting("utf-8", "Encoding of the files.")
-    layout: str | None = setting(
-        None, "Separate records, or one running text.", choices=("records", "stream")
-    )
+    layout: str | None = setting(None, "Separate records, or one running text.", choices=("records", "stream"))
     tokenizer: str | None = setting(
         None,
         "What a token is (auto: word; whitespace for ptb).",
@@ -72,21 +70,15 @@ class ModelConfig(Settings):
         "shared", "Whether the encoder has its own embedding.", choices=("shared", "separate")
     )
     encoder_reads: str = setting(
-        "targets",
-        "paper's encoder reads the window, or the window one token earlier.",
-        choices=("targets", "inputs"),
+        "targets", "paper's encoder reads the window, or the window one token earlier.", choices=("targets", "inputs")
     )
-    label_every_step: bool = setting(
-        True, "Add the label to each decoder input, not only the first."
-    )
+    label_every_step: bool = setting(True, "Add the label to each decoder input, not only the first.")
     discriminator: str = setting(
         "seq2seq",
         "seq2seq sees the masked context; pooled_cnn judges the whole sequence.",
         choices=("seq2seq", "rnn", "bidirectional", "cnn", "pooled_cnn"),
     )
-    dis_rnn_size: int | None = setting(
-        None, "Discriminator's width (auto: rnn_size).", low=2, high=4096
-    )
+    dis_rnn_size: int | None = setting(None, "Discriminator's width (auto: rnn_size).", low=2, high=4096)
     dis_num_layers: int | None = setting(None, "Its depth (auto: num_layers).", low=1, high=8)
     dis_embedding: str = setting(
         "shared",
@@ -110,30 +102,19 @@ class TrainingConfig(Settings):
     gan_steps: int | None = setting(None, "Adversarial steps.", low=0)
     max_minutes: float | None = setting(None, "Shrink the stages to fit this time.", low=0.001)
     seed: int = setting(0, "Seed of weights, batches, masks and samples.", low=0, high=2**31 - 1)
-    batch_size: int | None = setting(
-        None, "Sequences a step, over all replicas.", low=1, high=65_536
-    )
-    sequence_length: int | None = setting(
-        None, "Tokens in a window.", low=2, high=MAX_SEQUENCE_LENGTH
-    )
+    batch_size: int | None = setting(None, "Sequences a step, over all replicas.", low=1, high=65_536)
+    sequence_length: int | None = setting(None, "Tokens in a window.", low=2, high=MAX_SEQUENCE_LENGTH)
     carry_state: bool = setting(True, "In a stream, read the text before each window.")
     mask_strategy: str = setting("mixed", "Where the blanks go.", choices=MASK_STRATEGIES)
     is_present_rate: float = setting(0.5, "Share of tokens that stay visible.", low=0, high=0.99)
-    is_present_rate_decay: float = setting(
-        0.0, "Share of that rate lost each epoch.", low=0, high=1
-    )
+    is_present_rate_decay: float = setting(0.0, "Share of that rate lost each epoch.", low=0, high=1)
     curriculum_start: int | None = setting(
-        None,
-        "First length of the curriculum (auto: no curriculum).",
-        low=2,
-        high=MAX_SEQUENCE_LENGTH,
+        None, "First length of the curriculum (auto: no curriculum).", low=2, high=MAX_SEQUENCE_LENGTH
     )
     curriculum_window: int = setting(50, "Steps averaged to judge its convergence.", low=1)
     optimizer: str = setting("adam", "The generator's optimizer.", choices=("adam", "sgd"))
     learning_rate: float | None = setting(None, "Peak rate of lm and mle.", low=0, high=100)
-    schedule: str = setting(
-        "linear", "linear warms up, then falls to zero in mle.", choices=("linear", "constant")
-    )
+    schedule: str = setting("linear", "linear warms up, then falls to zero in mle.", choices=("linear", "constant"))
     learning_rate_decay: float = setting(1.0, "Further factor for each step.", low=0.001, high=1)
     learning_rate_decay_start: int = setting(0, "Step from which that factor applies.", low=0)
     weight_decay: float = setting(0.05, "Decoupled weight decay in lm and mle.", low=0, high=10)
@@ -148,29 +129,21 @@ class TrainingConfig(Settings):
     patience: int = setting(4, "End lm or mle after N validations with no gain; 0 never.", low=0)
     checkpoint_every: int = setting(250, "Steps between checkpoints.", low=1)
     log_every: int = setting(20, "Steps between log entries.", low=1)
-    precision: str = setting(
-        "auto", "Type of matrix products.", choices=("auto", "float32", "bfloat16")
-    )
+    precision: str = setting("auto", "Type of matrix products.", choices=("auto", "float32", "bfloat16"))
     jit_compile: bool = setting(False, "Compile with XLA at fixed shapes, for accelerators.")
     profile: bool = setting(False, "Trace a few steps of each stage for TensorBoard's profiler.")
-    strategy: str = setting(
-        "single", "tf.distribute strategy.", choices=("single", "mirrored", "multi_worker")
-    )
+    strategy: str = setting("single", "tf.distribute strategy.", choices=("single", "mirrored", "multi_worker"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class GanConfig(Settings):
     """The `dis` and `gan` stages."""
 
-    gan_batch_size: int | None = setting(
-        None, "Their batch size (auto: batch_size).", low=1, high=65_536
-    )
+    gan_batch_size: int | None = setting(None, "Their batch size (auto: batch_size).", low=1, high=65_536)
     gan_learning_rate: float = setting(5e-5, "Generator's rate in gan.", low=0, high=100)
     dis_learning_rate: float = setting(1e-3, "Discriminator's rate.", low=0, high=100)
     critic_learning_rate: float = setting(1e-3, "Critic's rate.", low=0, high=100)
-    dis_train_iterations: int = setting(
-        1, "Discriminator updates for each generator update.", low=1, high=100
-    )
+    dis_train_iterations: int = setting(1, "Discriminator updates for each generator update.", low=1, high=100)
     dis_trains_embedding: bool = setting(False, "The discriminator also trains a shared embedding.")
     gan_keep_prob: float = setting(1.0, "Generator's dropout keep rate in them.", low=0.01, high=1)
     dis_keep_prob: float = setting(0.9, "Discriminator's dropout keep rate.", low=0.01, high=1)
@@ -182,9 +155,7 @@ class GanConfig(Settings):
     monte_carlo_rollouts: int = setting(2, "Roll-outs from each position.", low=1, high=256)
     rl_discount_rate: float = setting(0.9, "Discount of later rewards.", low=0, high=1)
     baseline_method: str = setting(
-        "critic",
-        "What is subtracted from the return.",
-        choices=("critic", "ema", "dis_batch", "leave_one_out", "none"),
+        "critic", "What is subtracted from the return.", choices=("critic", "ema", "dis_batch", "leave_one_out", "none")
     )
     baseline_decay: float = setting(0.9, "Decay of the ema baseline.", low=0, high=1)
     num_rollouts: int = setting(1, "Fills of each text in a generator update.", low=1, high=256)
@@ -195,9 +166,7 @@ class GanConfig(Settings):
     guard_perplexity_ratio: float = setting(
         1.03, "Collapse guard: most that validation perplexity may grow, as a ratio.", low=1
     )
-    guard_diversity_drop: float = setting(
-        5.0, "Most points that unique 4-grams may lose.", low=0, high=100
-    )
+    guard_diversity_drop: float = setting(5.0, "Most points that unique 4-grams may lose.", low=0, high=100)
     guard_patience: int = setting(2, "Failed checks in a row that end gan.", low=1)
 
 
@@ -222,11 +191,7 @@ class Config:
     def run_directory(self) -> Path:
         """`base_directory`, or a folder under `runs/` named after the data."""
         data = self.data
-        name = (
-            Path(data.data_path).resolve().stem
-            if data.data_set == "text" and data.data_path
-            else data.data_set
-        )
+        name = Path(data.data_path).resolve().stem if data.data_set == "text" and data.data_path else data.data_set
         return Path(self.training.base_directory or Path("runs", re.sub(r"[^\w.-]", "_", name)))
 
     def sections(self) -> dict[str, Settings]:

@@ -30,15 +30,10 @@ def discounted_returns(rewards: tf.Tensor, discount: float) -> tf.Tensor:
     """R_t = sum over s >= t of discount^(s - t) r_s. Given positions count in the exponent."""
     at = tf.range(tf.shape(rewards)[1], dtype=tf.float32)
     delay = at[:, None] - at
-    return tf.matmul(
-        rewards,
-        tf.where(delay > 0, discount ** tf.maximum(delay, 1.0), tf.cast(delay == 0, tf.float32)),
-    )
+    return tf.matmul(rewards, tf.where(delay > 0, discount ** tf.maximum(delay, 1.0), tf.cast(delay == 0, tf.float32)))
 
 
-def advantages(
-    returns: tf.Tensor, baselines: tf.Tensor, chosen: tf.Tensor, limit: float
-) -> tf.Tensor:
+def advantages(returns: tf.Tensor, baselines: tf.Tensor, chosen: tf.Tensor, limit: float) -> tf.Tensor:
     """Return minus baseline, clipped to the limit; zero where the generator did not choose."""
     return tf.where(chosen, tf.clip_by_value(returns - baselines, -limit, limit), 0.0)
 

@@ -88,9 +88,7 @@ class Run:
             with files.replacing(self.path / "data" / f"{name}.npz") as file:
                 np.savez(file, **vars(corpus.splits[name].compact()))
         fingerprint = corpus.fingerprint() if "train" in corpus.splits else None
-        self.update(
-            config=config.values(), corpus=fingerprint, borrowed_vocabulary=borrowed_vocabulary
-        )
+        self.update(config=config.values(), corpus=fingerprint, borrowed_vocabulary=borrowed_vocabulary)
 
     def borrows_vocabulary(self) -> bool:
         """Whether the vocabulary came with earlier weights, and not from this run's corpus."""
@@ -102,9 +100,7 @@ class Run:
     def split(self, name: str) -> Split:
         path = self.path / "data" / f"{name}.npz"
         if not path.exists():
-            raise UserError(
-                f"{self.path} has no {name} split. Give the text to score as --data_path=FILE."
-            )
+            raise UserError(f"{self.path} has no {name} split. Give the text to score as --data_path=FILE.")
         with _reading(path), np.load(path, allow_pickle=False) as arrays:
             return Split(**arrays)
 
@@ -137,14 +133,10 @@ class Run:
         """A stage's chosen weights; by default those of the stage trained last."""
         last, stages = self.manifest().get("last_stage"), self.stages()
         if not stages:
-            raise UserError(
-                f"{self.path} holds no trained model yet. Repeat its train command to go on."
-            )
+            raise UserError(f"{self.path} holds no trained model yet. Repeat its train command to go on.")
         stage = stage or (last if last in stages else stages[-1])
         if stage not in stages:
-            raise UserError(
-                f"{self.path} has no {stage} model. Choose --stage from: {', '.join(stages)}."
-            )
+            raise UserError(f"{self.path} has no {stage} model. Choose --stage from: {', '.join(stages)}.")
         return _read(self._model_path(stage))
 
     def save_model(self, snapshot: Snapshot) -> None:
@@ -159,9 +151,7 @@ class Run:
                 return _read(path)
             except UserError:
                 if not quiet:
-                    log.warning(
-                        "The checkpoint %s is damaged; falling back to the one before.", path
-                    )
+                    log.warning("The checkpoint %s is damaged; falling back to the one before.", path)
         if paths:
             raise UserError(
                 f"Every {stage} checkpoint in {paths[0].parent} is damaged. Delete them to start that stage again."
@@ -214,20 +204,13 @@ def _reading(path: Path) -> Iterator[Path]:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise UserError(
-            f"{path} is damaged or missing ({type(error).__name__}). Restore it from a copy."
-        ) from None
+        raise UserError(f"{path} is damaged or missing ({type(error).__name__}). Restore it from a copy.") from None
 
 
 def _write(path: Path, snapshot: Snapshot) -> None:
     about = json.dumps({"config": snapshot.config.values(), "facts": snapshot.facts})
     with files.replacing(path) as file:
-        np.savez(
-            file,
-            allow_pickle=False,
-            about=np.frombuffer(about.encode(), np.uint8),
-            **snapshot.arrays,
-        )
+        np.savez(file, allow_pickle=False, about=np.frombuffer(about.encode(), np.uint8), **snapshot.arrays)
 
 
 def _read(path: Path) -> Snapshot:

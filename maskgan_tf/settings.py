@@ -11,12 +11,7 @@ from maskgan_tf.errors import UserError
 
 
 def setting(
-    default: Any,
-    help: str,
-    *,
-    choices: Sequence[str] = (),
-    low: float = -math.inf,
-    high: float = math.inf,
+    default: Any, help: str, *, choices: Sequence[str] = (), low: float = -math.inf, high: float = math.inf
 ) -> Any:
     """A dataclass field that `Settings` checks and the command line turns into a flag."""
     metadata = {"help": help, "choices": tuple(choices), "low": low, "high": high}

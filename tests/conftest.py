@@ -13,9 +13,7 @@ import maskgan_tf
 from maskgan_tf.cli.main import main
 from tests import helpers
 
-hypothesis.settings.register_profile(
-    "quick", derandomize=True, max_examples=60, deadline=None, database=None
-)
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
 
@@ -32,23 +30,13 @@ def trained(tmp_path_factory):
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     with filelock.FileLock(root / "trained.lock"):
         if not (root / "trained").exists():
-            rows = [
-                f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}"
-                for text in helpers.reviews(400)
-            ]
+            rows = [f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}" for text in helpers.reviews(400)]
             (root / "reviews.csv").write_text("\n".join(["text,mood", *rows]))
             steps = {"lm_steps": 20, "mle_steps": 250, "dis_steps": 4, "gan_steps": 4}
             config = helpers.tiny(
-                root / "reviews.csv",
-                root / "trained",
-                label_field="mood",
-                rnn_size=32,
-                batch_size=32,
-                **steps,
+                root / "reviews.csv", root / "trained", label_field="mood", rnn_size=32, batch_size=32, **steps
             )
-            maskgan_tf.train(
-                config.replace(stages="lm,mle,dis,gan", sequence_length=12, learning_rate=0.02)
-            )
+            maskgan_tf.train(config.replace(stages="lm,mle,dis,gan", sequence_length=12, learning_rate=0.02))
     return root / "trained"
 
 

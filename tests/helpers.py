@@ -30,41 +30,25 @@ def reviews(count, seed=0):
 
 
 def tiny(data, folder, **changes):
-    values = {
-        "rnn_size": 8,
-        "batch_size": 8,
-        "sequence_length": 8,
-        "stages": "mle",
-        "mle_steps": 6,
-        "log_every": 1,
-    }
+    values = {"rnn_size": 8, "batch_size": 8, "sequence_length": 8, "stages": "mle", "mle_steps": 6, "log_every": 1}
     return Config().replace(**values | {"data_path": data, "base_directory": folder} | changes)
 
 
 def as_flags(config):
     defaults = Config().values()
     return [
-        f"--{k}={','.join(v) if isinstance(v, tuple) else v}"
-        for k, v in config.values().items()
-        if v != defaults[k]
+        f"--{k}={','.join(v) if isinstance(v, tuple) else v}" for k, v in config.values().items() if v != defaults[k]
     ]
 
 
 def start(*arguments, env=None, **options):
     """Starts a command in a process of its own."""
     environment = (
-        os.environ
-        | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
-        | (env or {})
+        os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])} | (env or {})
     )
     command = [sys.executable, "-m", "maskgan_tf", *map(str, arguments)]
     return subprocess.Popen(
-        command,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        **options,
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options
     )
 
 
@@ -79,17 +63,10 @@ def random_model(vocabulary=None, adversarial=True, engine=None, **changes):
     """A model whose weights are all random and large enough to matter, and its config."""
     from maskgan_tf.networks.maskgan import MaskGAN
 
-    config = Config().replace(
-        **{"rnn_size": 8, "sequence_length": 8, "dis_keep_prob": 1.0} | changes
-    )
-    model, rng = (
-        MaskGAN(config, vocabulary or letters(), adversarial, engine),
-        np.random.default_rng(0),
-    )
+    config = Config().replace(**{"rnn_size": 8, "sequence_length": 8, "dis_keep_prob": 1.0} | changes)
+    model, rng = (MaskGAN(config, vocabulary or letters(), adversarial, engine), np.random.default_rng(0))
     for name, variable in sorted(model.named().items()):
-        variable.assign(
-            rng.normal(0, 0.4, variable.shape).astype(np.float32) + name.endswith("gain")
-        )
+        variable.assign(rng.normal(0, 0.4, variable.shape).astype(np.float32) + name.endswith("gain"))
     return model, config
 
 
@@ -111,18 +88,14 @@ def batch_of(tokens, missing, lengths=None):
 
     tokens, missing = np.array(tokens, np.int32), np.array(missing, bool)
     lengths = np.array(lengths or [missing.shape[1]] * len(tokens))
-    return Batch(
-        *map(tf.constant, Windows(tokens, lengths, np.zeros(len(tokens), np.int32)).hiding(missing))
-    )
+    return Batch(*map(tf.constant, Windows(tokens, lengths, np.zeros(len(tokens), np.int32)).hiding(missing)))
 
 
 def random_batch(width=6):
     """Blanks at both ends, a span, nothing given, no blank, and padding."""
     missing = np.zeros((5, width), bool)
     missing[0, [0, -1]] = missing[1, 2:4] = missing[2] = missing[4, 1] = True
-    return batch_of(
-        np.random.default_rng(1).integers(1, 6, (5, width + 1)), missing, [width] * 4 + [3]
-    )
+    return batch_of(np.random.default_rng(1).integers(1, 6, (5, width + 1)), missing, [width] * 4 + [3])
 
 
 def noise(seed=0):
@@ -138,9 +111,7 @@ def gradients(tape, loss, variables):
 
     found = tape.gradient(loss, [v.value for v in variables], unconnected_gradients="zero")
     dense = [
-        tf.math.unsorted_segment_sum(g.values, g.indices, g.dense_shape[0])
-        if isinstance(g, tf.IndexedSlices)
-        else g
+        tf.math.unsorted_segment_sum(g.values, g.indices, g.dense_shape[0]) if isinstance(g, tf.IndexedSlices) else g
         for g in found
     ]
     return {v.name: g.numpy() for v, g in zip(variables, dense, strict=True)}

@@ -30,19 +30,14 @@ def imports():
 
 def test_imports_go_one_way():
     tier = {name: number for number, names in enumerate(TIERS) for name in names}
-    inner = [
-        (part, name.split(".")[1]) for part, name in imports() if name.startswith("maskgan_tf.")
-    ]
+    inner = [(part, name.split(".")[1]) for part, name in imports() if name.startswith("maskgan_tf.")]
     assert len(inner) > 100
     assert [(part, other) for part, other in inner if tier[other] > tier[part]] == []
 
 
 def test_flags_and_the_originals_quirks_stop_in_cli():
     assert {part for part, name in imports() if name.startswith("absl")} == {"cli"}
-    assert {part for part, name in imports() if name.startswith("maskgan_tf.compat")} == {
-        "cli",
-        "compat",
-    }
+    assert {part for part, name in imports() if name.startswith("maskgan_tf.compat")} == {"cli", "compat"}
 
 
 def test_the_choices_of_flags_are_the_registered_ones():
@@ -52,11 +47,7 @@ def test_the_choices_of_flags_are_the_registered_ones():
     from maskgan_tf.networks.trunks import DISCRIMINATORS
     from maskgan_tf.training.baselines import BASELINES
 
-    fields = {
-        k: v
-        for section in Config().sections().values()
-        for k, v in section.__dataclass_fields__.items()
-    }
+    fields = {k: v for section in Config().sections().values() for k, v in section.__dataclass_fields__.items()}
     registries = {
         "mask_strategy": MASKS,
         "tokenizer": TOKENIZERS,
@@ -92,9 +83,7 @@ def test_impossible_settings_are_refused_by_name(values):
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [
-        (page, target)
-        for page in pages
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+        (page, target) for page in pages for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     ]
     assert links
     assert [target for page, target in links if not (page.parent / target).exists()] == []

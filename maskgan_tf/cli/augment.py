@@ -18,19 +18,13 @@ if TYPE_CHECKING:
 _TEXTS_AT_ONCE = 512
 
 
-def write_variants(
-    infiller: "Infiller", rows: Iterator[tables.Row], flags: Flags, options: dict[str, Any]
-) -> None:
+def write_variants(infiller: "Infiller", rows: Iterator[tables.Row], flags: Flags, options: dict[str, Any]) -> None:
     path = Path(flags["input"] or "")
     as_json = flags["json"] or path.suffix.lower() in tables.JSON_SUFFIXES
     as_table = (
-        not as_json
-        and bool(flags["input"])
-        and tables.is_table(path, flags["text_field"] or flags["label_field"])
+        not as_json and bool(flags["input"]) and tables.is_table(path, flags["text_field"] or flags["label_field"])
     )
-    writer = csv.writer(
-        sys.stdout, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n"
-    )
+    writer = csv.writer(sys.stdout, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
     for number, (row, variant) in enumerate(_variants(infiller, rows, flags, options)):
         cells = row.cells | {row.text_column: variant}
         if as_json:
@@ -51,25 +45,12 @@ def _variants(
         labels = [(row.label if infiller.labels else None) or options.get("label") for row in chunk]
         drawn = {}
         for label in dict.fromkeys(labels):
-            seed = (
-                None
-                if options.get("seed") is None
-                else (options["seed"] + next(calls) * 1_000_003) % 2**31
-            )
+            seed = None if options.get("seed") is None else (options["seed"] + next(calls) * 1_000_003) % 2**31
             texts = [row.text for row, its in zip(chunk, labels, strict=True) if its == label]
             drawn[label] = iter(
-                infiller.augment(
-                    texts,
-                    flags["augment"],
-                    flags["refill"],
-                    **options | {"label": label, "seed": seed},
-                )
+                infiller.augment(texts, flags["augment"], flags["refill"], **options | {"label": label, "seed": seed})
             )
-        yield from (
-            (row, variant)
-            for row, label in zip(chunk, labels, strict=True)
-            for variant in next(drawn[label])
-        )
+        yield from ((row, variant) for row, label in zip(chunk, labels, strict=True) for variant in next(drawn[label]))
 
 
 def _inert(cell: str) -> str:

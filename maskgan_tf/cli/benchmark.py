@@ -15,12 +15,7 @@ log = logging.getLogger(__name__)
 # `paper` is the model and the steps of benchmarks/torch_peer.py, which carries no state.
 _SIZES = {
     "recipe": ["--flagfile=imdb.flags", "--nocarry_state"],
-    "paper": [
-        "--flagfile=ptb_paper.flags",
-        "--mask_strategy=contiguous",
-        "--is_present_rate=0.5",
-        "--nocarry_state",
-    ],
+    "paper": ["--flagfile=ptb_paper.flags", "--mask_strategy=contiguous", "--is_present_rate=0.5", "--nocarry_state"],
 }
 _REPEATS = {"recipe": {"mle": 21, "gan": 7}, "paper": {"mle": 15, "gan": 3}}
 
@@ -41,43 +36,22 @@ def _define_settings(flags: Flags) -> None:
 def config_of(size: str, changes: dict[str, Any]) -> Config:
     flags = Flags()
     _define_settings(flags)
-    flags.parse(
-        [
-            argument.replace("flagfile=", f"flagfile={flag_files.BUNDLED}/")
-            for argument in _SIZES[size]
-        ]
-    )
+    flags.parse([argument.replace("flagfile=", f"flagfile={flag_files.BUNDLED}/") for argument in _SIZES[size]])
     return Config().replace(**flags.given() | changes)
 
 
 def run(flags: Flags) -> None:
-    configs = {
-        size: config_of(size, flags.given(Config().values()))
-        for size in _SIZES
-        if size in flags["sizes"]
-    }
+    configs = {size: config_of(size, flags.given(Config().values())) for size in _SIZES if size in flags["sizes"]}
     console.load_tensorflow()
     from maskgan_tf.training import benchmark, hardware
 
     results: dict[str, Any] = {}
     table = [
-        [
-            "sizes",
-            "step",
-            "precision",
-            "seconds",
-            "first step, s",
-            "GFLOP",
-            "share of matmul rate",
-            "peak GB so far",
-        ]
+        ["sizes", "step", "precision", "seconds", "first step, s", "GFLOP", "share of matmul rate", "peak GB so far"]
     ]
     for size, config in configs.items():
         precision = hardware.engine_for(config).dtype
-        results[size] = {
-            "precision": precision,
-            "matmul_gflops": benchmark.matmul_gflops(precision),
-        }
+        results[size] = {"precision": precision, "matmul_gflops": benchmark.matmul_gflops(precision)}
         for stage in flags["steps"]:
             log.info("Timing the %s step at the %s's sizes.", stage, size)
             row = benchmark.measure(config, stage, flags["repeats"] or _REPEATS[size][stage])
@@ -96,8 +70,6 @@ def run(flags: Flags) -> None:
             table.append([size, stage, precision, *figures])
     if flags["json"]:
         headline = results[list(configs)[-1]]
-        console.print_json(
-            {stage: headline[stage]["seconds"] for stage in flags["steps"]} | results
-        )
+        console.print_json({stage: headline[stage]["seconds"] for stage in flags["steps"]} | results)
     else:
         console.print_table(table)

@@ -29,18 +29,11 @@ _DATA_FLAGS = ("data_set", "data_path", "text_field", "label_field", "encoding")
 
 def define(flags: Flags) -> None:
     flags.add_model()
-    flags.add(
-        "data_path",
-        str,
-        None,
-        "A file to score whole, or a data set's folder (auto: the run's own splits).",
-    )
+    flags.add("data_path", str, None, "A file to score whole, or a data set's folder (auto: the run's own splits).")
     flags.add("split", str, "valid", "The split to score.", choices=("valid", "test", "train"))
     flags.add_settings(DataConfig, ["data_set", "text_field", "label_field", "encoding"])
     flags.add("mask_strategy", str, "random", "Where the blanks go.", choices=MASK_STRATEGIES)
-    flags.add(
-        "is_present_rate", float, 0.5, "Share of tokens that stay visible.", low=0, high=0.999
-    )
+    flags.add("is_present_rate", float, 0.5, "Share of tokens that stay visible.", low=0, high=0.999)
     flags.add(
         "sequence_length",
         int,
@@ -52,9 +45,7 @@ def define(flags: Flags) -> None:
     flags.add("seed", int, 0, "Seed of masks and samples.", low=0, high=2**31 - 1)
     flags.add_json()
     flags.heading("Slower measures:")
-    flags.add(
-        "grid", bool, False, "Repeat for several mask layouts and rates, and as a language model."
-    )
+    flags.add("grid", bool, False, "Repeat for several mask layouts and rates, and as a language model.")
     flags.add("bleu", bool, False, "BLEU of the filled text.")
     flags.add(
         "samples",
@@ -65,12 +56,7 @@ def define(flags: Flags) -> None:
         high=1_000_000,
     )
     flags.add("temperature", float, 1.0, "Their temperature.", low=0.001, high=100)
-    flags.add(
-        "judge",
-        str,
-        None,
-        "RUN or RUN:STAGE of a separately trained model that scores the samples.",
-    )
+    flags.add("judge", str, None, "RUN or RUN:STAGE of a separately trained model that scores the samples.")
     flags.add(
         "reverse",
         int,
@@ -79,15 +65,8 @@ def define(flags: Flags) -> None:
         low=10,
         high=1_000_000,
     )
-    flags.add(
-        "temperatures", tuple, (), "Sweep these temperatures, such as 0.8,0.9,1. Needs a judge."
-    )
-    flags.add(
-        "compare",
-        tuple,
-        (),
-        "More RUN or RUN:STAGE for the sweep (auto: the run's mle beside its gan).",
-    )
+    flags.add("temperatures", tuple, (), "Sweep these temperatures, such as 0.8,0.9,1. Needs a judge.")
+    flags.add("compare", tuple, (), "More RUN or RUN:STAGE for the sweep (auto: the run's mle beside its gan).")
     flags.add("report", str, None, "Write an HTML page with all of these but --reverse.")
 
 
@@ -115,10 +94,7 @@ def run(flags: Flags) -> None:
     }
     results |= measures.infilling(subject, split, *mask, seed)
     if flags["grid"] or everything:
-        results["grid"] = [
-            measures.infilling(subject, split, *each, seed)
-            for each in [*measures.GRID, ("all", 0.0)]
-        ]
+        results["grid"] = [measures.infilling(subject, split, *each, seed) for each in [*measures.GRID, ("all", 0.0)]]
         results["lm_perplexity"] = results["grid"][-1]["infill_perplexity"]
     if flags["bleu"] or everything:
         results["infill_bleu"] = measures.infill_bleu(subject, split, *mask, seed)
@@ -144,9 +120,7 @@ def run(flags: Flags) -> None:
 
 
 def _temperatures(flags: Flags) -> list[float]:
-    written = flags["temperatures"] or (
-        _TEMPERATURES if flags["compare"] or flags["report"] else ()
-    )
+    written = flags["temperatures"] or (_TEMPERATURES if flags["compare"] or flags["report"] else ())
     try:
         values = [float(value) for value in written]
     except ValueError:
@@ -164,9 +138,7 @@ def _judge(flags: Flags, subject: "Subject") -> tuple["Subject | None", str]:
     elif flags["report"] and own:
         judge = type(subject)(subject.run, own[0], subject.length)
     elif flags["temperatures"] or flags["compare"]:
-        raise UserError(
-            "A temperature sweep needs --judge=RUN, a model trained separately on the same text."
-        )
+        raise UserError("A temperature sweep needs --judge=RUN, a model trained separately on the same text.")
     else:
         return None, ""
     if judge.vocabulary.tokenizer != subject.vocabulary.tokenizer:
@@ -175,11 +147,11 @@ def _judge(flags: Flags, subject: "Subject") -> tuple["Subject | None", str]:
         )
     note = ""
     if judge.run.path.resolve() == subject.run.path.resolve():
-        note = "It comes from this same run, so it favours that stage's samples. Give --judge=RUN for a fair comparison."
-    elif judge.vocabulary.tokens != subject.vocabulary.tokens:
         note = (
-            "Its vocabulary differs from the model's, so words that it lacks are scored as unknown."
+            "It comes from this same run, so it favours that stage's samples. Give --judge=RUN for a fair comparison."
         )
+    elif judge.vocabulary.tokens != subject.vocabulary.tokens:
+        note = "Its vocabulary differs from the model's, so words that it lacks are scored as unknown."
     if note:
         log.warning("The judge is %s. %s", judge.name, note)
     return judge, note
@@ -200,9 +172,7 @@ def _split(flags: Flags, subject: "Subject") -> tuple[str, "Split"]:
     if not flags["data_path"] and name != "train":
         return name, subject.run.split(name)
     path = Path(flags["data_path"] or "").expanduser()
-    has_splits = data.data_set != "text" and (
-        path.is_dir() or path.suffix.lower() in (".gz", ".tgz", ".tar")
-    )
+    has_splits = data.data_set != "text" and (path.is_dir() or path.suffix.lower() in (".gz", ".tgz", ".tar"))
     if flags["data_path"] and not has_splits:
         # A file of one's own: the run's column names apply only if it is a table too.
         is_table = path.is_dir() or tables.is_table(path)
@@ -211,30 +181,22 @@ def _split(flags: Flags, subject: "Subject") -> tuple[str, "Split"]:
             for field in ("text_field", "label_field")
         }
         own = DataConfig(data_path=str(path), encoding=flags["encoding"], **fields)
-        return path.name, preparation.encode_records(
-            sources.open_source(own).splits["train"](), subject.vocabulary
-        )
+        return path.name, preparation.encode_records(sources.open_source(own).splits["train"](), subject.vocabulary)
     splits = old_runs.corpus_for(data, subject.vocabulary).splits
     if name not in splits:
         raise UserError(f"{data.data_path} has no {name} split.")
     return name, splits[name]
 
 
-def _samples(
-    flags: Flags, subject: "Subject", judge: "Subject | None", split: "Split"
-) -> dict[str, Any]:
+def _samples(flags: Flags, subject: "Subject", judge: "Subject | None", split: "Split") -> dict[str, Any]:
     from maskgan_tf.evaluation import measures
 
     count, temperature, seed = flags["samples"] or _SAMPLES, flags["temperature"], flags["seed"]
     try:
-        train = old_runs.corpus_for(subject.snapshot.config.data, subject.vocabulary).splits[
-            "train"
-        ]
+        train = old_runs.corpus_for(subject.snapshot.config.data, subject.vocabulary).splits["train"]
     except UserError:
         train = None
-        log.warning(
-            "The training text is no longer where it was, so the share copied from it is left out."
-        )
+        log.warning("The training text is no longer where it was, so the share copied from it is left out.")
     drawn, real = subject.sample(count, temperature, seed), subject.openings(split, count)
     results = {"temperature": temperature}
     for name, texts, held_out in (("samples", drawn, split), ("real", real, None)):
@@ -249,9 +211,7 @@ def _samples(
     return results
 
 
-def _sweep(
-    flags: Flags, subject: "Subject", judge: "Subject", temperatures: list[float]
-) -> dict[str, Any]:
+def _sweep(flags: Flags, subject: "Subject", judge: "Subject", temperatures: list[float]) -> dict[str, Any]:
     from maskgan_tf.evaluation import measures
 
     own = [
@@ -264,9 +224,7 @@ def _sweep(
     by_stage: dict[str, Any] = {}
     for each in subjects:
         log.info("Sweeping the temperature of %s.", each.name)
-        curve = measures.curve(
-            each, judge, temperatures, flags["samples"] or _SAMPLES, flags["seed"]
-        )
+        curve = measures.curve(each, judge, temperatures, flags["samples"] or _SAMPLES, flags["seed"])
         curves[f"{each.run.path}:{each.stage}" if each.name in curves else each.name] = curve
         by_stage.setdefault(each.stage, curve)
     if not {"gan", "mle"} <= by_stage.keys():

@@ -10,9 +10,7 @@ from maskgan_tf.errors import UserError
 BUNDLED = Path(__file__).parent / "recipes"
 
 
-def expand(
-    arguments: Sequence[str], folder: Path = Path(), parents: tuple[Path, ...] = ()
-) -> Iterator[str]:
+def expand(arguments: Sequence[str], folder: Path = Path(), parents: tuple[Path, ...] = ()) -> Iterator[str]:
     """The arguments, with each `--flagfile` replaced by that file's flags."""
     remaining = iter(arguments)
     for argument in remaining:
@@ -41,19 +39,13 @@ def find(name: str, folder: Path = Path()) -> Path:
 def read(path: Path) -> list[str]:
     """A file's flags, each as `--name` or `--name=value`."""
     lines = enumerate(read_lines(path, cure="Save it as UTF-8."), 1)
-    return [
-        _flag(line.strip(), f"{path}, line {n}")
-        for n, line in lines
-        if not re.match(r"\s*(#|//|$)", line)
-    ]
+    return [_flag(line.strip(), f"{path}, line {n}") for n, line in lines if not re.match(r"\s*(#|//|$)", line)]
 
 
 def _flag(line: str, place: str) -> str:
     match = re.fullmatch(r"--?(\w[\w-]*)(?:(?:\s*=\s*|\s+)(.*))?", line)
     if not match:
-        raise UserError(
-            f"{place}: {line[:60]!r} is not a flag. Write --name=value, with two plain hyphens."
-        )
+        raise UserError(f"{place}: {line[:60]!r} is not a flag. Write --name=value, with two plain hyphens.")
     name, value = match[1], match[2]
     if value is None:
         return f"--{name}"
@@ -66,9 +58,7 @@ def _flag(line: str, place: str) -> str:
         (r"\$\{?[A-Za-z_]", "variables are not expanded in a flag file"),
     ):
         if re.search(trap, line[len(name) + 1 :]):
-            raise UserError(
-                f"{place}: {cure}. If the value really is {value[:60]!r}, put it in quotes."
-            )
+            raise UserError(f"{place}: {cure}. If the value really is {value[:60]!r}, put it in quotes.")
     return f"--{name}={value}"
 
 

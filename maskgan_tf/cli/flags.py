@@ -33,62 +33,42 @@ class Flags:
     def heading(self, title: str) -> None:
         self._help.append(f"\n{title}")
 
-    def add(
-        self, name: str, kind: type, default: Any = None, help: str | None = None, **limits: Any
-    ) -> None:
+    def add(self, name: str, kind: type, default: Any = None, help: str | None = None, **limits: Any) -> None:
         """Defines a flag. One with no `help` stays out of `--help`. `limits` are those of `setting`."""
         field = settings.setting(default, help or "", **limits)
         field.name, field.type = name, kind
         self._add_field(field)
 
-    def add_settings(
-        self, group: type, only: Iterable[str] | None = None, hidden: bool = False
-    ) -> None:
+    def add_settings(self, group: type, only: Iterable[str] | None = None, hidden: bool = False) -> None:
         for field in dataclasses.fields(group):
             if only is None or field.name in only:
                 self._add_field(field, hidden)
 
     def add_model(self) -> None:
         self.add("model", str, None, "The run folder.")
-        self.add(
-            "stage", str, None, "Which of its models (auto: the one trained last).", choices=STAGES
-        )
+        self.add("stage", str, None, "Which of its models (auto: the one trained last).", choices=STAGES)
 
     def add_json(self) -> None:
         self.add("json", bool, False, "Print the results as JSON.")
 
     def _add_field(self, field: dataclasses.Field, hidden: bool = False) -> None:
         kind, about = settings.value_type(field), field.metadata
-        _DEFINERS.get(kind, absl_flags.DEFINE_string)(
-            field.name, None, "-", flag_values=self._values
-        )
+        _DEFINERS.get(kind, absl_flags.DEFINE_string)(field.name, None, "-", flag_values=self._values)
         self._fields[field.name] = field
         if about["help"] and not hidden:
-            default = (
-                ",".join(map(str, field.default))
-                if isinstance(field.default, tuple)
-                else field.default
-            )
+            default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             shown = (
                 f"--[no]{field.name}"
                 if kind is bool
                 else f"--{field.name}={'|'.join(about['choices']) or ('N' if kind in (int, float) else '...')}"
             )
-            text = about["help"] + (
-                "" if default in (None, "") or default is False else f" Default: {default}."
-            )
+            text = about["help"] + ("" if default in (None, "") or default is False else f" Default: {default}.")
             self._help.append(
-                f"  {shown}\n"
-                + textwrap.fill(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
+                f"  {shown}\n" + textwrap.fill(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
             )
 
     def help(self) -> str:
-        return "\n".join(
-            [
-                *self._help,
-                "  --flagfile=FILE\n      Read flags from a file, one a line. Later flags win.",
-            ]
-        )
+        return "\n".join([*self._help, "  --flagfile=FILE\n      Read flags from a file, one a line. Later flags win."])
 
     @staticmethod
     def asks_for_help(arguments: Sequence[str]) -> bool:
@@ -103,9 +83,7 @@ class Flags:
         except absl_flags.Error as error:
             raise UserError(f"{error}\n--help lists the flags.") from None
         if self.texts and not self.takes_texts:
-            raise UserError(
-                f"Unexpected argument {self.texts[0]!r}. Write flags as --name=value, --name or --noname."
-            )
+            raise UserError(f"Unexpected argument {self.texts[0]!r}. Write flags as --name=value, --name or --noname.")
         self.given()  # Checks every value.
 
     def given(self, among: Iterable[str] | None = None) -> dict[str, Any]:

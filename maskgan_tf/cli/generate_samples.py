@@ -15,13 +15,7 @@ from maskgan_tf.run import Run
 
 def define(flags: Flags) -> None:
     flags.add("output_path", str, "/tmp", "The folder for reviews.txt.")
-    flags.add(
-        "sample_mode",
-        str,
-        "train",
-        "The split that gives the context.",
-        choices=("train", "validation"),
-    )
+    flags.add("sample_mode", str, "train", "The split that gives the context.", choices=("train", "validation"))
     flags.add("number_epochs", int, 1, "Passes over that split.", low=1)
     flags.add("output_masked_logs", bool, False, "Put * before each filled word.")
     flags.add_json()
@@ -36,18 +30,10 @@ def run(flags: Flags) -> None:
     base = values.get("base_directory")
     name = old_runs.starting_point(translation) or (base if base and Run(base).exists() else None)
     if not name:
-        raise UserError(
-            "There is no model to sample from. Give --maskgan_ckpt, or a trained --base_directory."
-        )
+        raise UserError("There is no model to sample from. Give --maskgan_ckpt, or a trained --base_directory.")
     folder = old_runs.as_run(name, values.get("data_path"))
-    config = folder.config().replace(
-        **{"mask_strategy": "random", "is_present_rate": 0.5, "batch_size": 20} | values
-    )
-    if (
-        values.get("data_path")
-        and config.data.data_set == "text"
-        and Path(values["data_path"]).is_dir()
-    ):
+    config = folder.config().replace(**{"mask_strategy": "random", "is_present_rate": 0.5, "batch_size": 20} | values)
+    if values.get("data_path") and config.data.data_set == "text" and Path(values["data_path"]).is_dir():
         config = config.replace(data_set="ptb")
     console.load_tensorflow()
     from maskgan_tf.compat import samples
@@ -55,16 +41,11 @@ def run(flags: Flags) -> None:
     corpus = old_runs.corpus_for(config.data, folder.vocabulary(), translation.prefix_label)
     split = corpus.splits["train" if flags["sample_mode"] == "train" else "valid"]
     options = samples.Options(
-        flags["number_epochs"],
-        flags["epoch_size_override"],
-        bool(flags["use_gen_mode"]),
-        flags["output_masked_logs"],
+        flags["number_epochs"], flags["epoch_size_override"], bool(flags["use_gen_mode"]), flags["output_masked_logs"]
     )
     path, count = Path(flags["output_path"]).expanduser() / "reviews.txt", 0
     with files.replacing(path) as file:
-        for line in samples.lines(
-            folder.model(), corpus.vocabulary, split, config.training, options
-        ):
+        for line in samples.lines(folder.model(), corpus.vocabulary, split, config.training, options):
             file.write(f"{line}\n".encode())
             count += 1
     if flags["json"]:

@@ -24,10 +24,7 @@ _REAL = "real"
 def define(flags: Flags) -> None:
     flags.takes_texts = True
     flags.add(
-        "systems",
-        tuple,
-        (),
-        "Two or more of: RUN, RUN:STAGE, a file with a text a line, or real (held-out text).",
+        "systems", tuple, (), "Two or more of: RUN, RUN:STAGE, a file with a text a line, or real (held-out text)."
     )
     flags.add("output", str, None, "The folder for the page and the key.")
     flags.add("pairs", int, 100, "Pairs for each two systems.", low=1, high=10_000)
@@ -54,16 +51,12 @@ def run(flags: Flags) -> None:
         raise UserError("--systems needs two or more different systems.")
     page, key = output / "rate.html", output / "key.json"
     if key.exists():
-        raise UserError(
-            f"{output} already holds a study, whose ratings need its key. Choose a new --output."
-        )
+        raise UserError(f"{output} already holds a study, whose ratings need its key. Choose a new --output.")
     needed = flags["pairs"] * (len(systems) - 1)
     texts = _texts(flags, needed)
     for name, its in texts.items():
         if len(its) < needed:
-            raise UserError(
-                f"{name} has {len(its)} texts, and the study needs {needed}. Lower --pairs."
-            )
+            raise UserError(f"{name} has {len(its)} texts, and the study needs {needed}. Lower --pairs.")
     study.make(texts, flags["pairs"], flags["seed"], page, key)
     if flags["json"]:
         console.print_json({"page": str(page), "key": str(key)})
@@ -90,13 +83,8 @@ def _texts(flags: Flags, count: int) -> dict[str, list[str]]:
                 "".join(subject.words(text))
                 for text in subject.sample(count, flags["temperature"], flags["seed"] + number)
             ]
-        if (
-            _REAL in flags["systems"]
-        ):  # Through the same vocabulary, so that its spelling gives nothing away.
-            texts[_REAL] = [
-                "".join(first.words(text))
-                for text in first.openings(first.run.split("valid"), count)
-            ]
+        if _REAL in flags["systems"]:  # Through the same vocabulary, so that its spelling gives nothing away.
+            texts[_REAL] = ["".join(first.words(text)) for text in first.openings(first.run.split("valid"), count)]
     elif _REAL in flags["systems"] and _REAL not in texts:
         raise UserError("real is a run's held-out text, so --systems must name a run too.")
     return {name: texts[name] for name in flags["systems"]}
@@ -111,9 +99,6 @@ def _tally(flags: Flags) -> None:
         return
     table = [["first", "second", "question", "prefer first", "tie", "prefer second", "ratings"]]
     for row in rows:
-        shares = (
-            f"{row[name]:.0%} ({low:.0%} to {high:.0%})"
-            for name, (low, high) in row["intervals"].items()
-        )
+        shares = (f"{row[name]:.0%} ({low:.0%} to {high:.0%})" for name, (low, high) in row["intervals"].items())
         table.append([row["first"], row["second"], row["question"], *shares, str(row["ratings"])])
     console.print_table(table)

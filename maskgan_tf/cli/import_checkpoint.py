@@ -17,14 +17,7 @@ def define(flags: Flags) -> None:
     flags.add("vocab", str, None, "Its vocabulary: a token a line, in the order of the ids.")
     flags.add("data_path", str, None, "Or the PTB or IMDB folder that it was trained on.")
     flags.add("output", str, None, "The run folder to write.")
-    flags.add(
-        "sequence_length",
-        int,
-        20,
-        "The length that it was trained at.",
-        low=2,
-        high=MAX_SEQUENCE_LENGTH,
-    )
+    flags.add("sequence_length", int, 20, "The length that it was trained at.", low=2, high=MAX_SEQUENCE_LENGTH)
     flags.add_settings(DataConfig, ["encoding"])
     flags.add("seed", int)  # Nothing is drawn; every command accepts the flag.
     flags.add_json()
@@ -33,29 +26,19 @@ def define(flags: Flags) -> None:
 def run(flags: Flags) -> None:
     checkpoint, output = flags.required("checkpoint"), Run(flags.required("output"))
     if not flags["vocab"] and not flags["data_path"]:
-        raise UserError(
-            "The original stores no vocabulary. Give --vocab=FILE, or its data folder as --data_path."
-        )
+        raise UserError("The original stores no vocabulary. Give --vocab=FILE, or its data folder as --data_path.")
     if output.path.exists() and (output.path.is_file() or any(output.path.iterdir())):
         raise UserError(f"{output.path} is not empty. Choose a new --output folder.")
     console.load_tensorflow()
     from maskgan_tf.compat import importing, tf1_checkpoint
 
-    vocab, data = (
-        Path(flags[name]).expanduser() if flags[name] else None for name in ("vocab", "data_path")
-    )
+    vocab, data = (Path(flags[name]).expanduser() if flags[name] else None for name in ("vocab", "data_path"))
     prefix = tf1_checkpoint.find_prefix(Path(checkpoint).expanduser())
-    snapshot, corpus = importing.convert(
-        prefix, vocab, data, flags["sequence_length"], flags["encoding"]
-    )
+    snapshot, corpus = importing.convert(prefix, vocab, data, flags["sequence_length"], flags["encoding"])
     importing.store(output, snapshot, corpus)
     if flags["json"]:
         console.print_json(
-            {
-                "run": str(output.path),
-                "step": snapshot.facts["step"],
-                "model": vars(snapshot.config.model),
-            }
+            {"run": str(output.path), "step": snapshot.facts["step"], "model": vars(snapshot.config.model)}
         )
     else:
         print(output.path)

@@ -42,21 +42,10 @@ def define(flags: Flags) -> None:
     flags.add_settings(Decoding)
     flags.add_json()
     flags.heading("In place of filling:")
-    flags.add(
-        "candidates", str, None, "Score these fills: | between fills, ; between the blanks of one."
-    )
+    flags.add("candidates", str, None, "Score these fills: | between fills, ; between the blanks of one.")
     flags.add("looks_real", bool, False, "Show the discriminator's probability for each token.")
-    flags.add(
-        "augment",
-        int,
-        None,
-        "Write N variants of each record, with its other columns.",
-        low=1,
-        high=10_000,
-    )
-    flags.add(
-        "refill", float, 0.15, "Share of the words that a variant draws afresh.", low=0.001, high=1
-    )
+    flags.add("augment", int, None, "Write N variants of each record, with its other columns.", low=1, high=10_000)
+    flags.add("refill", float, 0.15, "Share of the words that a variant draws afresh.", low=0.001, high=1)
     flags.add("label_field", str, None, "The column with each record's class, for --augment.")
 
 
@@ -65,14 +54,7 @@ def run(flags: Flags) -> None:
     folder.manifest()
     if flags.texts and flags["input"]:
         raise UserError("Give texts as arguments or in --input, not both.")
-    if (
-        len(
-            tasks := [
-                f"--{name}" for name in ("candidates", "looks_real", "augment") if flags[name]
-            ]
-        )
-        > 1
-    ):
+    if len(tasks := [f"--{name}" for name in ("candidates", "looks_real", "augment") if flags[name]]) > 1:
         raise UserError(f"Choose one of {' and '.join(tasks)}.")
     console.load_tensorflow()
     from maskgan_tf.inference.infiller import Infiller
@@ -85,20 +67,14 @@ def run(flags: Flags) -> None:
             scores = infiller.looks_real(text, flags["label"])
             if flags["json"]:
                 console.print_json(
-                    {
-                        "input": text,
-                        "tokens": [{"token": token, "probability": p} for token, p in scores],
-                    }
+                    {"input": text, "tokens": [{"token": token, "probability": p} for token, p in scores]}
                 )
             else:
                 print(" ".join(f"{token}[{p:.2f}]" for token, p in scores))
     elif flags["candidates"]:
         candidates = [fill.split(";") for fill in flags["candidates"].split("|")]
         _print(
-            (
-                (text, infiller.score(text, candidates, flags["label"], flags["blank"]))
-                for text in _texts(flags)
-            ),
+            ((text, infiller.score(text, candidates, flags["label"], flags["blank"])) for text in _texts(flags)),
             flags["json"],
             True,
         )
@@ -106,9 +82,7 @@ def run(flags: Flags) -> None:
         _prompt(infiller, options, flags["json"])
     else:
         texts, copies = itertools.tee(_texts(flags))
-        _print(
-            ((next(copies), fills) for fills in infiller.fill_many(texts, **options)), flags["json"]
-        )
+        _print(((next(copies), fills) for fills in infiller.fill_many(texts, **options)), flags["json"])
 
 
 def _input(flags: Flags) -> Path | None:
@@ -128,21 +102,15 @@ def _rows(flags: Flags) -> Iterator[tables.Row]:
     return (tables.Row({"text": text}, "text", None) for text in _texts(flags) if text.strip())
 
 
-def _print(
-    results: Iterable[tuple[str, list["Fill"]]], as_json: bool, with_scores: bool = False
-) -> None:
+def _print(results: Iterable[tuple[str, list["Fill"]]], as_json: bool, with_scores: bool = False) -> None:
     reported: set[str] = set()
     for text, fills in results:
         unknown = list(dict.fromkeys(word for fill in fills for word in fill.unknown))
-        if (new := [word for word in unknown if word not in reported]) and len(
-            reported
-        ) < _MOST_REPORTED:
+        if (new := [word for word in unknown if word not in reported]) and len(reported) < _MOST_REPORTED:
             log.warning("the model does not know: %s", ", ".join(new[:_MOST_REPORTED]))
             reported.update(new)
         if as_json:
-            listed = [
-                {"text": fill.text, "blanks": fill.blanks, "score": fill.score} for fill in fills
-            ]
+            listed = [{"text": fill.text, "blanks": fill.blanks, "score": fill.score} for fill in fills]
             console.print_json({"input": text, "fills": listed, "unknown": unknown})
         else:
             for fill in fills:
@@ -156,9 +124,7 @@ def _prompt(infiller: "Infiller", options: dict[str, Any], as_json: bool) -> Non
         import readline  # noqa: F401 - gives input() editing and history
 
     marker = marker_pattern(options.get("blank"))
-    styled = (
-        "\033[1;32m{}\033[0m" if sys.stdout.isatty() and "NO_COLOR" not in os.environ else "[{}]"
-    )
+    styled = "\033[1;32m{}\033[0m" if sys.stdout.isatty() and "NO_COLOR" not in os.environ else "[{}]"
     log.info("Type a text with %s for each blank. Ctrl-D ends.", options.get("blank") or "___")
     with contextlib.suppress(EOFError):
         while True:
@@ -171,13 +137,7 @@ def _prompt(infiller: "Infiller", options: dict[str, Any], as_json: bool) -> Non
             if not as_json:
                 between = re.split(marker, text)
                 marked = ([styled.format(blank) for blank in fill.blanks] + [""] for fill in fills)
-                texts = (
-                    "".join(itertools.chain(*zip(between, blanks, strict=True)))
-                    for blanks in marked
-                )
-                fills = [
-                    dataclasses.replace(fill, text=shown)
-                    for fill, shown in zip(fills, texts, strict=True)
-                ]
+                texts = ("".join(itertools.chain(*zip(between, blanks, strict=True))) for blanks in marked)
+                fills = [dataclasses.replace(fill, text=shown) for fill, shown in zip(fills, texts, strict=True)]
             _print([(text, fills)], as_json, len(fills) > 1)
     print()

@@ -38,9 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         listing = "".join(f"  {command:18} {summary}\n" for command, summary in COMMANDS.items())
         opening = "" if asked else f"There is no command {name!r}.\n"
         print(
-            f"{opening}usage: maskgan COMMAND [--help]\n\n{listing}",
-            end="",
-            file=sys.stdout if asked else sys.stderr,
+            f"{opening}usage: maskgan COMMAND [--help]\n\n{listing}", end="", file=sys.stdout if asked else sys.stderr
         )
         return 0 if asked else 2
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts somewhere else.
@@ -62,9 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         log.error(
-            "%s%s. Check the path and the free disk space, then repeat the command.",
-            place,
-            error.strerror or error,
+            "%s%s. Check the path and the free disk space, then repeat the command.", place, error.strerror or error
         )
         return 2
     except LostWorkerError as error:

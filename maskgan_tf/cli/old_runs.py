@@ -33,9 +33,7 @@ def as_run(name: str, data_path: str | None) -> Run:
         for folder in (path, *list(path.parents)[:2]):
             inside = path.relative_to(folder).parts[:1]
             if Run(folder).exists() and (
-                not inside
-                or inside[0] in ("train", "models", "checkpoints")
-                or inside[0].startswith("model.ckpt")
+                not inside or inside[0] in ("train", "models", "checkpoints") or inside[0].startswith("model.ckpt")
             ):
                 return Run(folder)
     console.load_tensorflow()
@@ -46,18 +44,14 @@ def as_run(name: str, data_path: str | None) -> Run:
     if not data_path:
         raise UserError(f"{name} stores no vocabulary. Give the folder of its data as --data_dir.")
     snapshot, corpus = importing.convert(prefix, None, Path(data_path))
-    key = hashlib.sha256(
-        (snapshot.facts["digest"] + corpus.vocabulary.to_json()).encode()
-    ).hexdigest()[:32]
+    key = hashlib.sha256((snapshot.facts["digest"] + corpus.vocabulary.to_json()).encode()).hexdigest()[:32]
     run = Run(cache_directory() / f"imported-{key}")
     if not (run.exists() and run.stages()):
         importing.store(run, snapshot, corpus)
     return run
 
 
-def corpus_for(
-    data: DataConfig, vocabulary: "Vocabulary | None", prefix_label: bool = True
-) -> "Corpus":
+def corpus_for(data: DataConfig, vocabulary: "Vocabulary | None", prefix_label: bool = True) -> "Corpus":
     """Reads any data set, the original's IMDB records included."""
     from maskgan_tf.compat import imdb_records
     from maskgan_tf.data.preparation import load_corpus

@@ -12,9 +12,7 @@ from maskgan_tf.run import Run
 def define(flags: Flags) -> None:
     flags.add_model()
     flags.add("count", int, 5, "How many samples.", low=0)
-    flags.add(
-        "length", int, None, "Most tokens after the prompt (auto: the training length).", low=1
-    )
+    flags.add("length", int, None, "Most tokens after the prompt (auto: the training length).", low=1)
     flags.add("prompt", str, "", "Text to go on from.")
     flags.add_settings(Sampling)
     flags.add_json()

@@ -18,11 +18,7 @@ _RANGE = re.compile(r"(?i)(log\s*:)?\s*(\S+?)\s*\.\.\s*(\S+)")
 
 def read(path: Path) -> dict[str, distributions.BaseDistribution]:
     """`--a=0.1..0.5` is a range, `--a=log:1e-4..1e-2` a logarithmic one, and `--a=x,y,z` a choice."""
-    fields = {
-        field.name: field
-        for section in Config().sections().values()
-        for field in dataclasses.fields(section)
-    }
+    fields = {field.name: field for section in Config().sections().values() for field in dataclasses.fields(section)}
     space: dict[str, distributions.BaseDistribution] = {}
     for flag in flag_files.read(path):
         name, _, written = flag.removeprefix("--").partition("=")
@@ -42,9 +38,7 @@ def read(path: Path) -> dict[str, distributions.BaseDistribution]:
                 [_value(path, name, text.strip()) for text in written.split(",")]
             )
     if not space:
-        raise UserError(
-            f"{path} names no flag to vary. Write lines such as --learning_rate=log:1e-3..1e-2."
-        )
+        raise UserError(f"{path} names no flag to vary. Write lines such as --learning_rate=log:1e-3..1e-2.")
     return space
 
 

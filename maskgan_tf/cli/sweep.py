@@ -34,16 +34,9 @@ _MOST_CRASHES = 10
 def define(flags: Flags) -> None:
     flags.add("space", str, "mle.space", "The search space's file.")
     flags.add("study", str, None, "The study's folder.")
-    flags.add(
-        "trials", int, 30, "Trials in all, counting earlier commands and other machines.", low=1
-    )
+    flags.add("trials", int, 30, "Trials in all, counting earlier commands and other machines.", low=1)
     flags.add("workers", int, 1, "Processes on this machine.", low=1, high=256)
-    flags.add(
-        "objective",
-        str,
-        "valid_perplexity",
-        "A field of metrics.jsonl, for the model that a trial keeps.",
-    )
+    flags.add("objective", str, "valid_perplexity", "A field of metrics.jsonl, for the model that a trial keeps.")
     flags.add("maximize", bool, False, "Higher is better.")
     flags.add_json()
     for section in Config().sections().values():
@@ -57,14 +50,9 @@ def run(flags: Flags) -> None:
     from maskgan_tf.data.sources import open_source
     from maskgan_tf.training.sweep import Sweep
 
-    folder, space = (
-        Path(flags.required("study")).expanduser(),
-        search_space.read(flag_files.find(flags["space"])),
-    )
+    folder, space = (Path(flags.required("study")).expanduser(), search_space.read(flag_files.find(flags["space"])))
     values = (
-        {"stages": "lm,mle"}
-        | training_flags.translated(flags).values
-        | {"base_directory": folder / "trials" / "new"}
+        {"stages": "lm,mle"} | training_flags.translated(flags).values | {"base_directory": folder / "trials" / "new"}
     )
     base = training_flags.layered(values)
     if base.data.data_path or base.data.data_set == "text":
@@ -89,9 +77,7 @@ def run(flags: Flags) -> None:
         )
         print(flag_files.write(best.params), end="")
     log.info(
-        "Next: maskgan train --flagfile=%s --base_directory=%s --stages=dis,gan",
-        folder / "best.flags",
-        folder / "best",
+        "Next: maskgan train --flagfile=%s --base_directory=%s --stages=dis,gan", folder / "best.flags", folder / "best"
     )
 
 
@@ -124,9 +110,7 @@ def _work(sweep: "Sweep", workers: int) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if workers > 1:
         for pool in ("INTRAOP", "INTEROP"):
-            os.environ.setdefault(
-                f"TF_NUM_{pool}_THREADS", str(max((os.cpu_count() or 1) // workers, 1))
-            )
+            os.environ.setdefault(f"TF_NUM_{pool}_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
     console.set_up()
     logging.getLogger("maskgan_tf").setLevel(logging.WARNING)
     logging.getLogger("maskgan_tf.training.sweep").setLevel(logging.INFO)

@@ -40,26 +40,18 @@ def run(flags: Flags) -> None:
             values["init_stage"] = "lm"
     config = training_flags.layered(values, translation.defaults)
     if config.data.data_set == "text" and not config.data.data_path:
-        raise UserError(
-            "There is no text to train on. Give --data_path=FILE, or try --flagfile=demo.flags."
-        )
+        raise UserError("There is no text to train on. Give --data_path=FILE, or try --flagfile=demo.flags.")
     console.load_tensorflow()
     from maskgan_tf.training.stages import train
 
-    folder = train(
-        config, load=functools.partial(old_runs.corpus_for, prefix_label=translation.prefix_label)
-    )
+    folder = train(config, load=functools.partial(old_runs.corpus_for, prefix_label=translation.prefix_label))
     if flags["json"]:
         last = {entry["stage"]: entry for entry in Run(folder).metrics()}
         console.print_json({"run": str(folder), "stages": last})
     else:
         print(folder)
     name = shlex.quote(str(folder))
-    log.info(
-        'Next: maskgan infill --model=%s "Some text with a ___."\n      tensorboard --logdir=%s',
-        name,
-        name,
-    )
+    log.info('Next: maskgan infill --model=%s "Some text with a ___."\n      tensorboard --logdir=%s', name, name)
 
 
 def _evaluate(translation: Translation, as_json: bool) -> None:
@@ -68,19 +60,10 @@ def _evaluate(translation: Translation, as_json: bool) -> None:
     base = values.get("base_directory")
     name = base if base and Run(base).exists() else old_runs.starting_point(translation)
     if not name:
-        raise UserError(
-            "There is no model to evaluate. Name a trained --base_directory, or give --maskgan_ckpt."
-        )
+        raise UserError("There is no model to evaluate. Name a trained --base_directory, or give --maskgan_ckpt.")
     flags = Flags()
     evaluate.define(flags)
-    passed = (
-        "data_set",
-        "data_path",
-        "mask_strategy",
-        "is_present_rate",
-        "sequence_length",
-        "seed",
-    )
+    passed = ("data_set", "data_path", "mask_strategy", "is_present_rate", "sequence_length", "seed")
     model = old_runs.as_run(name, values.get("data_path")).path
     flags.parse(
         [

@@ -12,15 +12,7 @@ from maskgan_tf.run import Run
 log = logging.getLogger(__name__)
 
 # What one command asks for; the next command in the same folder does not inherit it.
-_PER_COMMAND = (
-    "base_directory",
-    "stages",
-    "max_minutes",
-    "init_from",
-    "init_stage",
-    "profile",
-    "strategy",
-)
+_PER_COMMAND = ("base_directory", "stages", "max_minutes", "init_from", "init_stage", "profile", "strategy")
 _PATHS = ("data_path", "valid_path", "test_path")
 
 
@@ -37,9 +29,7 @@ def define_old(flags: Flags) -> None:
 
 def translated(flags: Flags, sampling: bool = False) -> old_flags.Translation:
     """The given settings, with those of the original's flags translated."""
-    translation = old_flags.translate(
-        flags.given(old_flags.FLAGS), flags.given(Config().values()), sampling
-    )
+    translation = old_flags.translate(flags.given(old_flags.FLAGS), flags.given(Config().values()), sampling)
     for warning in translation.warnings:
         log.warning("%s", warning)
     for name in translation.values.keys() & _PATHS:
@@ -53,25 +43,15 @@ def layered(values: dict[str, Any], defaults: dict[str, Any] | None = None) -> C
     run = Run(
         Config()
         .replace(
-            **{
-                k: v
-                for k, v in ((defaults or {}) | values).items()
-                if k in ("base_directory", "data_set", "data_path")
-            }
+            **{k: v for k, v in ((defaults or {}) | values).items() if k in ("base_directory", "data_set", "data_path")}
         )
         .run_directory()
     )
     if run.exists() and run.has_trained():
-        layers |= {
-            name: value for name, value in run.config().values().items() if name not in _PER_COMMAND
-        }
+        layers |= {name: value for name, value in run.config().values().items() if name not in _PER_COMMAND}
     layers |= defaults or {}
     if values.get("init_from") and (Run(values["init_from"]).exists() or not layers):
         start = Run(values["init_from"]).model(values.get("init_stage"))
         shape = vars(start.config.model)
-        layers |= {
-            k: v
-            for k, v in shape.items()
-            if start.has_discriminator or not k.startswith(("dis", "critic"))
-        }
+        layers |= {k: v for k, v in shape.items() if start.has_discriminator or not k.startswith(("dis", "critic"))}
     return Config().replace(**(layers | values | {"base_directory": str(run.path)}))

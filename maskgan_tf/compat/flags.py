@@ -107,19 +107,13 @@ def _generator(result: Translation, name: str, value: str) -> None:
 def _discriminator(result: Translation, name: str, value: str) -> None:
     if value in ("rnn_nas", "fnn"):
         reason, nearest = (
-            ("TensorFlow 2 has no NAS cell", "rnn_zaremba")
-            if value == "rnn_nas"
-            else ("it never ran", "cnn")
+            ("TensorFlow 2 has no NAS cell", "rnn_zaremba") if value == "rnn_nas" else ("it never ran", "cnn")
         )
-        raise UserError(
-            f"{name}={value} is not supported: {reason}. The nearest choice is {nearest}."
-        )
+        raise UserError(f"{name}={value} is not supported: {reason}. The nearest choice is {nearest}.")
     if not re.fullmatch(r"seq2seq_vd|cnn|(rnn|bidirectional)(_zaremba|_vd)?", value):
         raise UserError(f"{name}={value} is unknown. Use seq2seq_vd, rnn, bidirectional or cnn.")
     if value in ("rnn", "bidirectional"):
-        result.warnings.append(
-            f"{name}={value} uses plain LSTMs here, with no layer normalisation."
-        )
+        result.warnings.append(f"{name}={value} uses plain LSTMs here, with no layer normalisation.")
     result.values["discriminator"] = value.partition("_")[0]
 
 
@@ -153,15 +147,9 @@ FLAGS: dict[str, tuple[type, Rule]] = {
     "use_gen_mode": (bool, _later),
     "gen_training_strategy": (str, _later),
     "generator_optimizer": (str, _becomes("optimizer")),
-    "perplexity_threshold": (
-        float,
-        _ignored("see --guard_perplexity_ratio; non-finite updates are skipped"),
-    ),
+    "perplexity_threshold": (float, _ignored("see --guard_perplexity_ratio; non-finite updates are skipped")),
     "zoneout_drop_prob": (float, _ignored("there is no zoneout")),
-    "keep_prob": (
-        float,
-        _ignored("all dropout is variational; use --gen_keep_prob and --dis_keep_prob"),
-    ),
+    "keep_prob": (float, _ignored("all dropout is variational; use --gen_keep_prob and --dis_keep_prob")),
     "gen_pretrain_steps": (int, _becomes("lm_steps")),
     "dis_pretrain_steps": (int, _becomes("dis_steps")),
     "print_every": (int, _becomes("validate_every")),
@@ -173,10 +161,7 @@ FLAGS: dict[str, tuple[type, Rule]] = {
     "epoch_size_override": (int, _later),
     "maskgan_ckpt": (str, _later),
     "language_model_ckpt_dir": (str, _later),
-    "language_model_ckpt_dir_reversed": (
-        str,
-        _ignored("the backward half of a discriminator starts fresh"),
-    ),
+    "language_model_ckpt_dir_reversed": (str, _ignored("the backward half of a discriminator starts fresh")),
     "prefix_label": (bool, _later),
     "n_gram_eval": (int, _ignored(_UNUSED)),
     "eval_epoch_size_override": (int, _ignored(_UNUSED)),
@@ -203,11 +188,7 @@ HPARAMS: dict[str, tuple[type, Rule]] = {
     "dis_vd_keep_prob": (float, _becomes("dis_keep_prob")),
     "dis_num_filters": (int, _ignored("the cnn has dis_rnn_size filters in all")),
     "dis_hidden_dim": (int, _ignored("there is no fnn discriminator")),
-    **{
-        f"{network}_nas_keep_prob_{n}": (float, _ignored(_NAS))
-        for network in ("gen", "dis")
-        for n in (0, 1)
-    },
+    **{f"{network}_nas_keep_prob_{n}": (float, _ignored(_NAS)) for network in ("gen", "dis") for n in (0, 1)},
 }
 
 
@@ -222,9 +203,7 @@ def translate(old: dict[str, Any], new: dict[str, Any], sampling: bool = False) 
     if "generator_model" in old:
         result.defaults = dict(DEFAULTS)
         if "vocab_size" in new:
-            result.warnings.append(
-                "--vocab_size is ignored: as in the original, the data decides it."
-            )
+            result.warnings.append("--vocab_size is ignored: as in the original, the data decides it.")
             del result.values["vocab_size"]
     if "data_dir" in old:
         result.values.setdefault("data_set", "ptb")
@@ -232,23 +211,15 @@ def translate(old: dict[str, Any], new: dict[str, Any], sampling: bool = False) 
         result.values["mask_strategy"] = "all"
     if not sampling:
         unused = [name for name in ("use_gen_mode", "epoch_size_override") if name in old]
-        result.warnings += [
-            f"--{name} is ignored: only generate_samples reads it." for name in unused
-        ]
-    if (
-        result.evaluates == "valid"
-        and result.values.get("data_set") == "imdb"
-        and "data_dir" in old
-    ):
+        result.warnings += [f"--{name} is ignored: only generate_samples reads it." for name in unused]
+    if result.evaluates == "valid" and result.values.get("data_set") == "imdb" and "data_dir" in old:
         result.evaluates = "test"  # The original validates on test_lm.tfrecords.
     _choose_stages(result, old)
     result.checkpoint = old.get("maskgan_ckpt") or old.get("language_model_ckpt_dir") or None
     if old.get("language_model_ckpt_dir"):
         result.wants_language_model = not old.get("maskgan_ckpt")
         if old.get("maskgan_ckpt"):
-            result.warnings.append(
-                "--language_model_ckpt_dir is ignored: --maskgan_ckpt starts every network."
-            )
+            result.warnings.append("--language_model_ckpt_dir is ignored: --maskgan_ckpt starts every network.")
     return result
 
 
@@ -256,18 +227,12 @@ def _choose_stages(result: Translation, old: dict[str, Any]) -> None:
     if old.keys().isdisjoint({"generator_model", "gen_training_strategy", "max_steps"}):
         return
     if "generator_model" not in old and "gen_training_strategy" not in old:
-        raise UserError(
-            "--max_steps needs --gen_training_strategy. Or use --mle_steps and --gan_steps."
-        )
+        raise UserError("--max_steps needs --gen_training_strategy. Or use --mle_steps and --gan_steps.")
     strategy = old.get("gen_training_strategy", "reinforce")
     if strategy not in ("reinforce", "cross_entropy"):
-        raise UserError(
-            f"--gen_training_strategy={strategy} is unknown: choose reinforce or cross_entropy."
-        )
+        raise UserError(f"--gen_training_strategy={strategy} is unknown: choose reinforce or cross_entropy.")
     main, values = "gan" if strategy == "reinforce" else "mle", result.values
-    values.setdefault(
-        "stages", (main, *(stage for stage in ("lm", "dis") if values.get(f"{stage}_steps")))
-    )
+    values.setdefault("stages", (main, *(stage for stage in ("lm", "dis") if values.get(f"{stage}_steps"))))
     values.setdefault(f"{main}_steps", old.get("max_steps", _MAX_STEPS))
 
 

@@ -25,17 +25,10 @@ def vocabulary_of(lines: list[str], size: int | None = None) -> Vocabulary:
     """The original's ids. A smaller vocabulary, on which it failed, gets the three markers at its end."""
     tokens = list(lines)
     if len(tokens) >= END_ID:
-        tokens = ["" if token == END else token for token in tokens] + [""] * (
-            END_ID + 3 - len(tokens)
-        )
+        tokens = ["" if token == END else token for token in tokens] + [""] * (END_ID + 3 - len(tokens))
         tokens[END_ID], first_label = END, END_ID + 1
         if size in (END_ID + 1, END_ID + 2) and len(lines) <= size:  # Trained with no labels.
-            return Vocabulary(
-                tokens=tokens[:size],
-                tokenizer="whitespace",
-                layout="records",
-                first_word_given=True,
-            )
+            return Vocabulary(tokens=tokens[:size], tokenizer="whitespace", layout="records", first_word_given=True)
     else:
         tokens += [END] * (END not in tokens) + ["", ""]
         first_label = len(tokens) - 2
@@ -43,11 +36,7 @@ def vocabulary_of(lines: list[str], size: int | None = None) -> Vocabulary:
     for name, index in labels.items():
         tokens[index] = f"<label:{name}>"
     return Vocabulary(
-        tokens=tokens,
-        labels=labels,
-        tokenizer="whitespace",
-        layout="records",
-        first_word_given=size is not None,
+        tokens=tokens, labels=labels, tokenizer="whitespace", layout="records", first_word_given=size is not None
     )
 
 
@@ -60,9 +49,7 @@ def load(config: DataConfig, vocabulary: Vocabulary | None, prefix_label: bool) 
     own = vocabulary_of(lines)
     shared = min(len(lines), END_ID)
     if vocabulary and vocabulary.tokens[:shared] != own.tokens[:shared]:
-        raise UserError(
-            f"{folder / 'vocab.txt'} is not the vocabulary that the model was trained with."
-        )
+        raise UserError(f"{folder / 'vocab.txt'} is not the vocabulary that the model was trained with.")
     vocabulary = vocabulary or (own if prefix_label else dataclasses.replace(own, labels={}))
     reviews = _read(folder / "train_lm.tfrecords", vocabulary, prefix_label)
     train, valid = cut_records(np.arange(len(reviews)), config)
@@ -73,10 +60,7 @@ def load(config: DataConfig, vocabulary: Vocabulary | None, prefix_label: bool) 
 
 
 def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
-    labels = [
-        vocabulary.labels.get(name, vocabulary.end) if prefix_label else vocabulary.end
-        for name in _CLASSES
-    ]
+    labels = [vocabulary.labels.get(name, vocabulary.end) if prefix_label else vocabulary.end for name in _CLASSES]
     end, records, openers = vocabulary.end, [], []
     try:
         for serialized in tf.data.TFRecordDataset(str(path)).batch(512):
@@ -86,10 +70,7 @@ def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
                 {"token_id": tf.io.FixedLenSequenceFeature([], tf.int64)},
             )
             for sentiment, padded, length in zip(
-                context["class"].numpy(),
-                sequences["token_id"].numpy(),
-                lengths["token_id"].numpy(),
-                strict=True,
+                context["class"].numpy(), sequences["token_id"].numpy(), lengths["token_id"].numpy(), strict=True
             ):
                 ids = np.where(padded[:length] == END_ID, end, padded[:length])
                 if sentiment not in (0, 1) or np.any((ids < 0) | (ids >= len(vocabulary))):
@@ -100,9 +81,7 @@ def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
                     records.append(np.append(ids, [end] * int(ids[-1] != end)).astype(np.int32))
                     openers.append(labels[sentiment])
     except tf.errors.OpError as error:
-        raise UserError(
-            f"{path} does not hold the original's IMDB records ({error.message[:150]})."
-        ) from None
+        raise UserError(f"{path} does not hold the original's IMDB records ({error.message[:150]}).") from None
     if not records:
         raise UserError(f"{path} holds no reviews.")
     return Split.of(records, np.array(openers))

@@ -21,18 +21,10 @@ def convert(
     """The model, and its vocabulary with whatever held-out text `data` has."""
     weights, step = tf1_checkpoint.read(prefix)
     size = len(weights["generator.embedding.table"])
-    is_imdb = (
-        data is not None
-        and (data / "vocab.txt").is_file()
-        and not (data / "ptb.train.txt").exists()
-    )
-    kept = {
-        k: v for k, v in flags.DEFAULTS.items() if k not in ("discriminator", "baseline_method")
-    }
+    is_imdb = data is not None and (data / "vocab.txt").is_file() and not (data / "ptb.train.txt").exists()
+    kept = {k: v for k, v in flags.DEFAULTS.items() if k not in ("discriminator", "baseline_method")}
     config = Config().replace(
-        **kept
-        | tf1_checkpoint.architecture(weights)
-        | {"sequence_length": length, "encoding": encoding}
+        **kept | tf1_checkpoint.architecture(weights) | {"sequence_length": length, "encoding": encoding}
     )
     config = config.replace(
         data_set="imdb" if is_imdb else "ptb" if data else "text", data_path=data and data.resolve()
@@ -47,16 +39,10 @@ def convert(
         )
     splits = {}
     if data and (not is_imdb or imdb_records.holds_records(data)):
-        corpus = (
-            imdb_records.load(config.data, vocabulary, True)
-            if is_imdb
-            else load_corpus(config.data, vocabulary)
-        )
+        corpus = imdb_records.load(config.data, vocabulary, True) if is_imdb else load_corpus(config.data, vocabulary)
         splits = {name: split for name, split in corpus.splits.items() if name != "train"}
     facts = {"stage": IMPORTED, "step": step, "origin": None, "digest": digest(weights)}
-    snapshot = Snapshot(
-        weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)}
-    )
+    snapshot = Snapshot(weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)})
     return _complete(prefix, snapshot, vocabulary), Corpus(vocabulary, splits)
 
 
@@ -86,10 +72,7 @@ def _from_file(path: Path, size: int, encoding: str, is_imdb: bool) -> Vocabular
     if (is_imdb and len(tokens) != size) or min(size, len(tokens)) >= imdb_records.END_ID:
         return imdb_records.vocabulary_of(tokens, size)
     return Vocabulary(
-        tokens=tokens,
-        tokenizer="whitespace",
-        layout="records" if is_imdb else "stream",
-        first_word_given=True,
+        tokens=tokens, tokenizer="whitespace", layout="records" if is_imdb else "stream", first_word_given=True
     )
 
 

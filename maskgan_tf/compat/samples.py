@@ -28,11 +28,7 @@ class Options(NamedTuple):
 
 
 def lines(
-    snapshot: Snapshot,
-    vocabulary: Vocabulary,
-    split: Split,
-    config: TrainingConfig,
-    options: Options,
+    snapshot: Snapshot, vocabulary: Vocabulary, split: Split, config: TrainingConfig, options: Options
 ) -> Iterator[str]:
     generator, size, length = (
         load_model(snapshot, vocabulary).generator,
@@ -44,14 +40,11 @@ def lines(
     carries = is_stream and config.carry_state and not unconditional
 
     @tf.function(
-        input_signature=[BATCH_SPEC, generator.decoder.state_spec(), tf.TensorSpec([2], tf.int64)],
-        autograph=False,
+        input_signature=[BATCH_SPEC, generator.decoder.state_spec(), tf.TensorSpec([2], tf.int64)], autograph=False
     )
     def fill(batch: Batch, state: Any, seed: tf.Tensor) -> tuple[sampling.Rollout, Any]:
         context = generator.encode(batch, state=state)
-        rollout = sampling.sample(
-            generator, context, batch, Noise(seed), None, _GREEDY if options.greedy else 1.0
-        )
+        rollout = sampling.sample(generator, context, batch, Noise(seed), None, _GREEDY if options.greedy else 1.0)
         return rollout, generator.read_window(batch, state=state)[2] if carries else state
 
     lane = max(split.num_tokens // size, 1)
@@ -63,41 +56,22 @@ def lines(
             state = generator.decoder.zero_state(size)
         if is_stream:
             windows = batching.cut(
-                split,
-                0 * rows,
-                (rows * lane + step * length) % split.num_tokens,
-                length,
-                vocabulary.end,
+                split, 0 * rows, (rows * lane + step * length) % split.num_tokens, length, vocabulary.end
             )
         else:
-            windows = batching.cut(
-                split, (step * size + rows) % len(split), 0 * rows, length, vocabulary.end
-            )
+            windows = batching.cut(split, (step * size + rows) % len(split), 0 * rows, length, vocabulary.end)
         if unconditional:  # No word of the corpus may shape such a sample.
-            windows.tokens[:, 0], windows.lengths[:] = (
-                windows.labels if vocabulary.labels else vocabulary.end,
-                length,
-            )
-        batch = windows.masked(
-            "all" if unconditional else config.mask_strategy, config.is_present_rate, rng
-        )
+            windows.tokens[:, 0], windows.lengths[:] = (windows.labels if vocabulary.labels else vocabulary.end, length)
+        batch = windows.masked("all" if unconditional else config.mask_strategy, config.is_present_rate, rng)
         rollout, state = fill(
-            batch.blind() if snapshot.facts["blind"] else batch,
-            state,
-            np.array([config.seed, number]),
+            batch.blind() if snapshot.facts["blind"] else batch, state, np.array([config.seed, number])
         )
         for first, tokens, chosen in zip(
-            batch.inputs[:, 0],
-            rollout.tokens.numpy(),
-            rollout.chosen.numpy() & options.starred,
-            strict=True,
+            batch.inputs[:, 0], rollout.tokens.numpy(), rollout.chosen.numpy() & options.starred, strict=True
         ):
             yield " ".join(
                 [
                     vocabulary.tokens[first],
-                    *(
-                        "*" * int(new) + vocabulary.tokens[token]
-                        for token, new in zip(tokens, chosen, strict=True)
-                    ),
+                    *("*" * int(new) + vocabulary.tokens[token] for token, new in zip(tokens, chosen, strict=True)),
                 ]
             )

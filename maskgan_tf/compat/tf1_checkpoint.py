@@ -57,9 +57,7 @@ def find_prefix(path: Path) -> str:
         raise UserError(
             f"There is no checkpoint at {path}. Give a run folder, a prefix such as train/model.ckpt-1000, or its folder."
         )
-    return str(
-        max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))
-    ).removesuffix(".index")
+    return str(max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))).removesuffix(".index")
 
 
 def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
@@ -71,27 +69,18 @@ def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
             raise UserError(
                 f"{prefix} is not a checkpoint of MaskGAN or of its language model: it has no gen/decoder/rnn/embedding."
             )
-        theirs = {
-            name: reader.get_tensor(name) for name in names if not _BOOKKEEPING.fullmatch(name)
-        }
+        theirs = {name: reader.get_tensor(name) for name in names if not _BOOKKEEPING.fullmatch(name)}
         step = int(reader.get_tensor("global_step")) if "global_step" in names else 0
     except (tf.errors.OpError, RuntimeError, IndexError) as error:
-        raise UserError(
-            f"{prefix} cannot be read; it may be damaged or incomplete ({str(error)[:150]})."
-        ) from None
+        raise UserError(f"{prefix} cannot be read; it may be damaged or incomplete ({str(error)[:150]}).") from None
     left_out = []
     if "dis/encoder/rnn/missing_embedding" not in theirs:
         left_out = [name for name in theirs if name.startswith("dis/")]
     kept = {name: value for name, value in theirs.items() if name not in left_out}
     if left_out:
-        log.warning(
-            "Left out the %d tensors of its discriminator: only seq2seq_vd can be imported.",
-            len(left_out),
-        )
+        log.warning("Left out the %d tensors of its discriminator: only seq2seq_vd can be imported.", len(left_out))
     if unknown := [name for name in kept if name not in _NAMES and not _CELL.fullmatch(name)]:
-        raise UserError(
-            f"{prefix} has tensors that a seq2seq_vd model does not: {', '.join(unknown[:5])}."
-        )
+        raise UserError(f"{prefix} has tensors that a seq2seq_vd model does not: {', '.join(unknown[:5])}.")
     log.info(
         "%s: %d weights imported; %d counters and optimizer slots left out.",
         prefix,
@@ -126,9 +115,7 @@ def architecture(weights: Arrays) -> dict[str, Any]:
     """The model settings under which these weights compute what the original did."""
 
     def depth(network: str) -> int:
-        return sum(
-            bool(re.fullmatch(rf"{network}\.decoder\.lstm\.\d+\.bias", name)) for name in weights
-        )
+        return sum(bool(re.fullmatch(rf"{network}\.decoder\.lstm\.\d+\.bias", name)) for name in weights)
 
     attention = (
         "bahdanau"
@@ -142,9 +129,7 @@ def architecture(weights: Arrays) -> dict[str, Any]:
         "rnn_size": weights["generator.embedding.table"].shape[-1],
         "num_layers": max(depth("generator"), 1),
         "attention": attention,
-        "encoder_embedding": "separate"
-        if "generator.encoder.embedding.table" in weights
-        else "shared",
+        "encoder_embedding": "separate" if "generator.encoder.embedding.table" in weights else "shared",
     }
     if not is_language_model(weights):
         settings |= {"encoder_reads": "inputs", "label_every_step": False}

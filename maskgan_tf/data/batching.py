@@ -72,27 +72,17 @@ def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, (np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]) * width
 
 
-def consecutive_windows(
-    split: Split, vocabulary: Vocabulary, width: int, batch_size: int
-) -> Iterator[Windows]:
+def consecutive_windows(split: Split, vocabulary: Vocabulary, width: int, batch_size: int) -> Iterator[Windows]:
     """Every token once. Each row goes on in the next batch where it stopped in this one."""
     rows, offsets = _tiling(split, width)
     steps = -(-len(rows) // batch_size)
     if vocabulary.layout == "stream":
-        steps = max(
-            steps, min(len(rows), 16)
-        )  # Few lanes for a short text, since each starts cold.
+        steps = max(steps, min(len(rows), 16))  # Few lanes for a short text, since each starts cold.
     for step in range(steps):
         index = np.arange(step, step + -(-len(rows) // steps) * steps, steps)
         inside = index < len(rows)
         index = np.where(inside, index, 0)
-        yield cut(
-            split,
-            rows[index],
-            np.where(inside, offsets[index], split.lengths[0]),
-            width,
-            vocabulary.end,
-        )
+        yield cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary.end)
 
 
 class TrainingWindows:
@@ -100,9 +90,7 @@ class TrainingWindows:
 
     UNLABELLED_SHARE = 0.1  # Teaches a labelled model to work without a label too.
 
-    def __init__(
-        self, split: Split, vocabulary: Vocabulary, seed: list[int], in_order: bool
-    ) -> None:
+    def __init__(self, split: Split, vocabulary: Vocabulary, seed: list[int], in_order: bool) -> None:
         """With `in_order`, each row of a stream goes on where it stopped at the step before."""
         self._split, self._seed, self._in_order = split, seed, in_order
         self._end, self._labelled = vocabulary.end, bool(vocabulary.labels)
@@ -120,16 +108,12 @@ class TrainingWindows:
         rng = np.random.default_rng([*self._seed, 1, step])
         all_rows, all_offsets = self._tiling(width)
         epochs, places = np.divmod(step * batch_size + np.arange(batch_size), len(all_rows))
-        index = np.concatenate(
-            [self._order(e, len(all_rows))[places[epochs == e]] for e in np.unique(epochs)]
-        )
+        index = np.concatenate([self._order(e, len(all_rows))[places[epochs == e]] for e in np.unique(epochs)])
         rows, offsets = all_rows[index], all_offsets[index]
         # Later windows of a long record shift, so that each epoch cuts it differently.
         shifted = offsets + rng.integers(-(width // 2), width // 2 + 1, batch_size)
         offsets = np.where(
-            offsets > 0,
-            np.minimum(shifted, self._split.ends[rows] - self._split.starts[rows] - width),
-            0,
+            offsets > 0, np.minimum(shifted, self._split.ends[rows] - self._split.starts[rows] - width), 0
         )
         windows = cut(self._split, rows, offsets, width, self._end)
         if self._labelled:

@@ -6,17 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
 
-_PACKAGES = (
-    "asyncio",
-    "collections",
-    "email",
-    "http",
-    "importlib",
-    "json",
-    "logging",
-    "unittest",
-    "urllib",
-)
+_PACKAGES = ("asyncio", "collections", "email", "http", "importlib", "json", "logging", "unittest", "urllib")
 _SENTENCE = re.compile(r"[A-Z][a-z]*(?:,? [A-Za-z][a-z'-]*){3,30}\.")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -55,16 +56,14 @@ class MaskganPtb(tfds.core.GeneratorBasedBuilder):
 
 def ptb() -> tuple[Splits, str]:
     builder = _prepared(
-        MaskganPtb(), "--data_path=FOLDER with ptb.train.txt, ptb.valid.txt and ptb.test.txt"
+        MaskganPtb(data_dir=_data_dir()), "--data_path=FOLDER with ptb.train.txt, ptb.valid.txt and ptb.test.txt"
     )
-    return {
-        s: functools.partial(_records, builder, s, "text", None) for s in PTB_CHECKSUMS
-    }, builder.info.full_name
+    return {s: functools.partial(_records, builder, s, "text", None) for s in PTB_CHECKSUMS}, builder.info.full_name
 
 
 def imdb() -> tuple[Splits, str]:
     builder = _prepared(
-        tfds.builder("imdb_reviews"), "--data_path=aclImdb_v1.tar.gz, or the unpacked folder"
+        tfds.builder("imdb_reviews", data_dir=_data_dir()), "--data_path=aclImdb_v1.tar.gz, or the unpacked folder"
     )
     splits = {"train": "train+unsupervised", "test": "test"}
     return {
@@ -72,30 +71,20 @@ def imdb() -> tuple[Splits, str]:
     }, builder.info.full_name
 
 
-def catalogue(
-    name: str, text_field: str | None, label_field: str | None, data_dir: str | None
-) -> tuple[Splits, str]:
+def catalogue(name: str, text_field: str | None, label_field: str | None, data_dir: str | None) -> tuple[Splits, str]:
     """Any TFDS data set with a text feature. `data_dir` is the TFDS folder that holds it."""
     if not name or ":" in name.rstrip("0123456789.*").removesuffix(":"):
-        raise UserError(
-            "Name a data set of the TFDS catalogue, such as --data_set=tfds:ag_news_subset."
-        )
+        raise UserError("Name a data set of the TFDS catalogue, such as --data_set=tfds:ag_news_subset.")
     try:
-        builder = tfds.builder(name, data_dir=data_dir)
+        builder = tfds.builder(name, data_dir=data_dir or _data_dir())
     except (ValueError, ImportError) as error:
         raise UserError(f"TFDS cannot open {name!r}: {str(error).splitlines()[0]}") from None
     features = builder.info.features
-    texts = {
-        k: "text"
-        for k, f in features.items()
-        if isinstance(f, tfds.features.Tensor) and f.dtype == "string"
-    }
+    texts = {k: "text" for k, f in features.items() if isinstance(f, tfds.features.Tensor) and f.dtype == "string"}
     if not texts:
         raise UserError(f"tfds:{name} has no text feature.")
     text = tables.choose_text_column(f"tfds:{name}", [texts], text_field)
-    label = label_field and tables.find_column(
-        f"tfds:{name}", list(features.keys()), label_field, "--label_field"
-    )
+    label = label_field and tables.find_column(f"tfds:{name}", list(features.keys()), label_field, "--label_field")
     _prepared(builder, "--data_path=FOLDER, a TFDS data folder where it is already prepared")
     names = {"train": "train", "validation": "valid", "valid": "valid", "test": "test"}
     splits: Splits = {
@@ -106,6 +95,11 @@ def catalogue(
     if "train" not in splits:
         raise UserError(f"tfds:{name} has no train split.")
     return splits, str(builder.data_dir)
+
+
+def _data_dir() -> str | None:
+    """TFDS reads this variable only when it is imported."""
+    return os.environ.get("TFDS_DATA_DIR")
 
 
 def _prepared(builder: Any, local_option: str) -> Any:
@@ -121,16 +115,10 @@ def _prepared(builder: Any, local_option: str) -> Any:
             mock.patch.object(requests.Session, "send", impatient_send),
             contextlib.redirect_stdout(sys.stderr),
         ):
-            builder.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
-    except (
-        Exception
-    ) as error:  # TFDS lets through whatever the network, a checksum or a builder raises.
-        cause = " ".join(str(error).split())[:200]
-        raise UserError(
-            f"Could not download {builder.name}: {cause}\nUse a local copy: {local_option}."
-        ) from None
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    except Exception as error:  # TFDS lets through whatever the network, a checksum or a builder raises.
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise UserError(f"Could not download {builder.name}: {cause}\nUse a local copy: {local_option}.") from None
     return builder
 
 
@@ -144,6 +132,4 @@ def _records(builder: Any, split: str, text: str, label: str | None) -> Iterator
             value = names[value] if value >= 0 else None
         elif isinstance(value, bytes):
             value = value.decode("utf-8")
-        yield Record(
-            example[text].decode("utf-8", "replace"), None if value is None else str(value)
-        )
+        yield Record(example[text].decode("utf-8", "replace"), None if value is None else str(value))

@@ -19,14 +19,10 @@ def _span(starts: np.ndarray, counts: np.ndarray, width: int) -> np.ndarray:
 
 def _count(lengths: np.ndarray, share: Share) -> np.ndarray:
     """The nearest whole number of tokens, but never none of a share above zero."""
-    return np.maximum(
-        np.floor(lengths * share + 0.5 + 1e-9), np.minimum(lengths, np.ceil(share))
-    ).astype(int)
+    return np.maximum(np.floor(lengths * share + 0.5 + 1e-9), np.minimum(lengths, np.ceil(share))).astype(int)
 
 
-def _contiguous(
-    rng: np.random.Generator, lengths: np.ndarray, width: int, share: Share
-) -> np.ndarray:
+def _contiguous(rng: np.random.Generator, lengths: np.ndarray, width: int, share: Share) -> np.ndarray:
     """One span, anywhere from the first position to the last."""
     counts = _count(lengths, share)
     return _span(rng.integers(0, lengths - counts + 1), counts, width)

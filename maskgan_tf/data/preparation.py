@@ -54,14 +54,10 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None) -> Cor
     source = open_source(config)
     if vocabulary:
         if config.tokenizer not in (None, vocabulary.tokenizer):
-            raise UserError(
-                f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer."
-            )
+            raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
         vocabulary = dataclasses.replace(vocabulary, layout=config.layout or vocabulary.layout)
     settings = {k: v for k, v in vars(config).items() if not k.endswith("_path")}
-    key = json.dumps(
-        [_CACHE_VERSION, source.identity, settings, vocabulary and vocabulary.to_json()]
-    )
+    key = json.dumps([_CACHE_VERSION, source.identity, settings, vocabulary and vocabulary.to_json()])
     folder = cache_directory() / hashlib.sha256(key.encode()).hexdigest()[:32]
     if folder.exists():
         try:
@@ -86,9 +82,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None) -> Cor
 def encode_records(records: Iterable[Record], vocabulary: Vocabulary) -> Split:
     """All of the records as one split, for evaluation."""
     with tempfile.TemporaryFile() as provisional, tempfile.TemporaryFile() as final:
-        reader = _Reader(
-            tokenizers.token_pattern(vocabulary.tokenizer, vocabulary.token_pattern), provisional
-        )
+        reader = _Reader(tokenizers.token_pattern(vocabulary.tokenizer, vocabulary.token_pattern), provisional)
         rows = reader.read(records)
         if not len(rows):
             raise UserError("There is no text to score.")
@@ -117,12 +111,7 @@ class _Reader:
         chunk: list[Record] = []
         for text, label in tqdm(records, "Reading", unit=" records", leave=False, disable=None):
             chunk.append(
-                Record(
-                    _LINE_BREAKS.sub(" ", text.strip())
-                    if "\n" in text or "\r" in text
-                    else text.strip(),
-                    label,
-                )
+                Record(_LINE_BREAKS.sub(" ", text.strip()) if "\n" in text or "\r" in text else text.strip(), label)
             )
             size += len(chunk[-1].text)
             if size > _CHUNK_CHARS:
@@ -138,15 +127,12 @@ class _Reader:
         self.sample = self.sample or [text[:2000] for text in texts if text][:2000]
         tokens = tokenizers.split(texts, self.pattern)[0]
         distinct, index = tf.unique(tokens.flat_values)
-        ids = np.array(
-            [self.words.setdefault(word, len(self.words)) for word in distinct.numpy()], np.int32
-        )
+        ids = np.array([self.words.setdefault(word, len(self.words)) for word in distinct.numpy()], np.int32)
         lengths = tokens.row_lengths().numpy()
         self.file.write(np.insert(ids[index.numpy()], np.cumsum(lengths[lengths > 0]), 0).tobytes())
         self._lengths.extend(lengths[lengths > 0] + 1)
         self._classes.extend(
-            self.labels.setdefault(record.label, len(self.labels))
-            for record in itertools.compress(chunk, lengths)
+            self.labels.setdefault(record.label, len(self.labels)) for record in itertools.compress(chunk, lengths)
         )
         if len(self.labels) > MAX_LABELS + 1:
             raise UserError(f"--label_field has more than the limit of {MAX_LABELS:,} classes.")
@@ -154,14 +140,10 @@ class _Reader:
     def everything(self) -> Split:
         self.file.flush()
         ends = np.cumsum(self._lengths)
-        return Split(
-            np.memmap(self.file, np.int32, "r"), ends - self._lengths, ends, np.array(self._classes)
-        )
+        return Split(np.memmap(self.file, np.int32, "r"), ends - self._lengths, ends, np.array(self._classes))
 
 
-def _prepare(
-    source: Source, config: DataConfig, vocabulary: Vocabulary | None, folder: Path
-) -> None:
+def _prepare(source: Source, config: DataConfig, vocabulary: Vocabulary | None, folder: Path) -> None:
     tokenizer = vocabulary.tokenizer if vocabulary else config.tokenizer or source.tokenizer
     custom = vocabulary.token_pattern if vocabulary else config.token_pattern
     with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
@@ -169,15 +151,11 @@ def _prepare(
         rows = {name: reader.read(records()) for name, records in source.splits.items()}
         for name in ("train", "valid"):
             if name in rows and not len(rows[name]):
-                raise UserError(
-                    f"The {name} data holds no text. Check the file, and --text_field for a table."
-                )
+                raise UserError(f"The {name} data holds no text. Check the file, and --text_field for a table.")
         everything = reader.everything()
         size = everything.select(rows["train"]).num_tokens
         if size < MIN_TOKENS:
-            raise UserError(
-                f"The text has only {size} tokens, and training needs at least {MIN_TOKENS}."
-            )
+            raise UserError(f"The text has only {size} tokens, and training needs at least {MIN_TOKENS}.")
         by_size = "records" if len(rows["train"]) >= _FEW_RECORDS else "stream"
         layout = vocabulary.layout if vocabulary else config.layout or source.layout or by_size
         if "valid" not in rows and layout == "records":
@@ -188,9 +166,7 @@ def _prepare(
                 train = train.head(size - _stream_tail(size, config))
             vocabulary = _learn_vocabulary(reader, train, config, tokenizer, layout)
         encoded = _encode(reader, vocabulary, final)
-    splits = {
-        name: _laid_out(encoded, chosen, vocabulary) for name, chosen in rows.items() if len(chosen)
-    }
+    splits = {name: _laid_out(encoded, chosen, vocabulary) for name, chosen in rows.items() if len(chosen)}
     if "valid" not in splits:
         whole = splits["train"]
         splits["train"] = whole.head(whole.num_tokens - _stream_tail(whole.num_tokens, config))
@@ -212,27 +188,20 @@ def _stream_tail(tokens: int, config: DataConfig) -> int:
     return int(np.clip(tokens * config.valid_fraction, 10, 100 * MAX_VALIDATION_RECORDS))
 
 
-def _learn_vocabulary(
-    reader: _Reader, train: Split, config: DataConfig, tokenizer: str, layout: str
-) -> Vocabulary:
+def _learn_vocabulary(reader: _Reader, train: Split, config: DataConfig, tokenizer: str, layout: str) -> Vocabulary:
     if layout == "stream" and config.label_field:
         raise UserError("--label_field needs separate records: add --layout=records.")
     lowercase = tokenizer in ("word", "wordpiece") if config.lowercase is None else config.lowercase
     words = [word.decode() for word in reader.words]
     written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
-    forms = (
-        [w.decode() for w in tokenizers.fold(tf.constant(words)).numpy()] if lowercase else words
-    )
+    forms = [w.decode() for w in tokenizers.fold(tf.constant(words)).numpy()] if lowercase else words
     folded = dict(zip(words, forms, strict=True))
     counts: collections.Counter[str] = collections.Counter()
     for word, count in written.items():
         counts[folded[word]] += count
     markers = {END: counts.pop(""), UNKNOWN: counts.pop(UNKNOWN, 0)}
     if literal := sum(counts.pop(marker, 0) for marker in RESERVED):
-        log.warning(
-            "%d tokens are spelt like the markers <m>, ___ or <eos>; they count as unknown.",
-            literal,
-        )
+        log.warning("%d tokens are spelt like the markers <m>, ___ or <eos>; they count as unknown.", literal)
     counts = +counts
     if tokenizer == "wordpiece":
         pieces = Vocabulary(
@@ -241,9 +210,7 @@ def _learn_vocabulary(
             layout=layout,
         )
         spelt = tokenizers.lookup(list(counts), pieces)
-        uses = np.bincount(
-            spelt.flat_values, np.repeat(list(counts.values()), spelt.row_lengths()), len(pieces)
-        )
+        uses = np.bincount(spelt.flat_values, np.repeat(list(counts.values()), spelt.row_lengths()), len(pieces))
         counts = collections.Counter(dict(zip(pieces.tokens[2:], uses[2:], strict=True)))
 
     def by_frequency(table: dict[str, int]) -> list[str]:
@@ -263,11 +230,7 @@ def _learn_vocabulary(
         token_pattern=config.token_pattern,
         lowercase=lowercase,
         layout=layout,
-        spellings={
-            token: form
-            for token, form in spellings.items()
-            if token in kept and tokenizer != "char"
-        },
+        spellings={token: form for token, form in spellings.items() if token in kept and tokenizer != "char"},
         whole_records=layout == "records" and bool(np.median(train.lengths) <= WHOLE_RECORD_TOKENS),
         **spelling.spacing(reader.sample, tokenizer, reader.pattern),
     )
@@ -280,9 +243,7 @@ def _id_type(vocabulary: Vocabulary) -> type:
 def _encode(reader: _Reader, vocabulary: Vocabulary, file: BinaryIO) -> Split:
     """Writes the final ids of everything that the reader has read."""
     provisional = reader.everything()
-    words = [
-        UNKNOWN if word.decode().lower() in RESERVED else word.decode() for word in reader.words
-    ]
+    words = [UNKNOWN if word.decode().lower() in RESERVED else word.decode() for word in reader.words]
     end = tf.ragged.constant([[vocabulary.end]], tf.int64)
     table = tf.concat([end, tokenizers.lookup(words[1:], vocabulary)], axis=0)
     ends, written = [], 0
@@ -295,9 +256,7 @@ def _encode(reader: _Reader, vocabulary: Vocabulary, file: BinaryIO) -> Split:
     file.flush()
     limits = np.concatenate(ends)
     openers = np.array([vocabulary.label_id(label) for label in reader.labels])[provisional.openers]
-    return Split(
-        np.memmap(file, _id_type(vocabulary), "r"), np.append(0, limits[:-1]), limits, openers
-    )
+    return Split(np.memmap(file, _id_type(vocabulary), "r"), np.append(0, limits[:-1]), limits, openers)
 
 
 def _laid_out(everything: Split, rows: np.ndarray, vocabulary: Vocabulary) -> Split:

@@ -20,19 +20,7 @@ log = logging.getLogger(__name__)
 
 Records = Callable[[], Iterable[Record]]
 _FOLDER_SUFFIXES = ("", ".txt", ".text", ".md", *tables.JSON_SUFFIXES, *tables.TABLE_SUFFIXES)
-_PACKED_SUFFIXES = (
-    ".gz",
-    ".tgz",
-    ".tar",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".xlsx",
-    ".xls",
-    ".docx",
-    ".pdf",
-    ".parquet",
-)
+_PACKED_SUFFIXES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz", ".xlsx", ".xls", ".docx", ".pdf", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -54,9 +42,7 @@ class Source:
 def open_source(config: DataConfig) -> Source:
     name = config.data_set.partition(":")[0].lower()
     if name not in DATASETS:
-        raise UserError(
-            f"--data_set={config.data_set} is unknown: choose imdb, ptb, demo, text or tfds:NAME."
-        )
+        raise UserError(f"--data_set={config.data_set} is unknown: choose imdb, ptb, demo, text or tfds:NAME.")
     source = DATASETS[name](config)
     splits, identity = dict(source.splits), source.identity
     for split, path in (("valid", config.valid_path), ("test", config.test_path)):
@@ -69,9 +55,7 @@ def open_source(config: DataConfig) -> Source:
 
 def _own_text(config: DataConfig) -> Source:
     if not config.data_path:
-        raise UserError(
-            "There is no text to train on. Give --data_path=FILE, or try --flagfile=demo.flags."
-        )
+        raise UserError("There is no text to train on. Give --data_path=FILE, or try --flagfile=demo.flags.")
     files = _text_files(_existing(config.data_path))
     return Source({"train": functools.partial(_file_records, files, config)}, _digest(files))
 
@@ -87,9 +71,7 @@ def _demo(config: DataConfig) -> Source:
 def _ptb(config: DataConfig) -> Source:
     splits: dict[str, Records]
     if config.data_path:
-        files = {
-            s: _existing(config.data_path) / f"ptb.{s}.txt" for s in ("train", "valid", "test")
-        }
+        files = {s: _existing(config.data_path) / f"ptb.{s}.txt" for s in ("train", "valid", "test")}
         if not files["train"].is_file():
             raise UserError(
                 f"--data_set=ptb needs a folder with ptb.train.txt, and {config.data_path} is not one. "
@@ -120,18 +102,14 @@ def _imdb(config: DataConfig) -> Source:
         for text, label in reviews():
             yield Record(re.sub(r"<br\s*/?>", " ", text), label if config.label_field else None)
 
-    return Source(
-        {s: functools.partial(cleaned, r) for s, r in splits.items()}, identity, "records"
-    )
+    return Source({s: functools.partial(cleaned, r) for s, r in splits.items()}, identity, "records")
 
 
 def _tfds(config: DataConfig) -> Source:
     from maskgan_tf.data import downloads
 
     name = config.data_set.partition(":")[2]
-    return Source(
-        *downloads.catalogue(name, config.text_field, config.label_field, config.data_path)
-    )
+    return Source(*downloads.catalogue(name, config.text_field, config.label_field, config.data_path))
 
 
 DATASETS: dict[str, Callable[[DataConfig], Source]] = {
@@ -163,16 +141,13 @@ def _text_files(path: Path) -> list[Path]:
     visible = [
         file
         for file in path.rglob("*")
-        if file.is_file()
-        and not any(p.startswith((".", "__MACOSX")) for p in file.relative_to(path).parts)
+        if file.is_file() and not any(p.startswith((".", "__MACOSX")) for p in file.relative_to(path).parts)
     ]
     files = [file for file in visible if file.suffix.lower() in _FOLDER_SUFFIXES]
     if not files:
         raise UserError(f"{path} holds no .txt, .md, .csv, .tsv or .jsonl file.")
     if len(files) < len(visible):
-        log.warning(
-            "%s: left out %d files that are not text or tables.", path, len(visible) - len(files)
-        )
+        log.warning("%s: left out %d files that are not text or tables.", path, len(visible) - len(files))
     return _natural_order(files)
 
 
@@ -184,9 +159,7 @@ def _digest(files: Sequence[Path]) -> str:
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
-            digest.update(
-                path.suffix.lower().encode() + hashlib.file_digest(file, "sha256").digest()
-            )
+            digest.update(path.suffix.lower().encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 
@@ -225,6 +198,4 @@ def _local_reviews(path: Path, split: str) -> Iterator[Record]:
             f"{path} is not a readable aclImdb archive ({error}). For your own text add --data_set=text."
         ) from None
     if not found and split == "train":
-        raise UserError(
-            f"{path} has no reviews under train/pos or train/neg. For your own text add --data_set=text."
-        )
+        raise UserError(f"{path} has no reviews under train/pos or train/neg. For your own text add --data_set=text.")

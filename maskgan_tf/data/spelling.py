@@ -25,9 +25,7 @@ def spacing(texts: Sequence[str], tokenizer: str, pattern: str) -> dict[str, Any
         return {"spaced": tokenizer == "whitespace"}
     before, after = collections.defaultdict(list), collections.defaultdict(list)
     touches = []
-    for tokens, starts, ends in zip(
-        *(part.to_list() for part in tokenizers.split(texts, pattern)), strict=True
-    ):
+    for tokens, starts, ends in zip(*(part.to_list() for part in tokenizers.split(texts, pattern)), strict=True):
         for left, right, end, start in zip(tokens, tokens[1:], ends, starts[1:], strict=False):
             touches.append(end == start)
             after[left.decode()].append(end == start)

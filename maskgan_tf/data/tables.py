@@ -90,9 +90,7 @@ def choose_text_column(place: object, rows: Sequence[dict[str, Any]], wanted: st
             if _key(candidates[0]) != "text":
                 log.info("%s: reading the column %r.", place, candidates[0])
             return candidates[0]
-    raise UserError(
-        f"{place}: which column is the text? Give --text_field, one of: {_listed(rows[0])}."
-    )
+    raise UserError(f"{place}: which column is the text? Give --text_field, one of: {_listed(rows[0])}.")
 
 
 def find_column(place: object, names: Iterable[str], wanted: str, flag: str) -> str:
@@ -100,9 +98,7 @@ def find_column(place: object, names: Iterable[str], wanted: str, flag: str) -> 
         return wanted
     matches = [name for name in names if _key(name) == _key(wanted)]
     if len(matches) != 1:
-        raise UserError(
-            f"{place}: no single column {wanted!r}. Give {flag}, one of: {_listed(names)}."
-        )
+        raise UserError(f"{place}: no single column {wanted!r}. Give {flag}, one of: {_listed(names)}.")
     return matches[0]
 
 
@@ -127,15 +123,11 @@ def _json_rows(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, dict[str
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict | str):
-            raise UserError(
-                f"{path}, line {number}: JSON Lines needs one whole object on each line."
-            )
+            raise UserError(f"{path}, line {number}: JSON Lines needs one whole object on each line.")
         yield number, value if isinstance(value, dict) else {"text": value}
 
 
-def _table_rows(
-    path: Path, lines: Iterator[str], text_field: str | None
-) -> Iterator[tuple[int, dict[str, Any]]]:
+def _table_rows(path: Path, lines: Iterator[str], text_field: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
     head = list(itertools.islice(lines, _HEAD_LINES))
     separator, header_line = _find_header(head, text_field)
     text = (line + "\n" for line in itertools.chain(head[header_line:], lines))
@@ -165,9 +157,7 @@ def _column_names(path: Path, cells: list[str]) -> list[str]:
     names = [cell.strip() or f"column {index}" for index, cell in enumerate(cells, 1)]
     for name, count in collections.Counter(names).items():
         if count > 1:
-            raise UserError(
-                f"{path}: {count} columns are called {name!r}. Rename one, or add a header row."
-            )
+            raise UserError(f"{path}: {count} columns are called {name!r}. Rename one, or add a header row.")
     return names
 
 
@@ -189,10 +179,11 @@ def _find_header(head: list[str], text_field: str | None) -> tuple[str, int]:
         rows = tables[separator]
         for index, (line, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
             if _filled(cells) > 1 and _share_of_width(rows[index:], len(cells)) > 0.9:
-                shapes.append((len(cells), separator, line))
+                shapes.append((line, -len(cells), separator))
                 break
     if shapes:
-        return max(shapes)[1:]
+        line, _, separator = min(shapes)
+        return separator, line
     return _NO_SEPARATOR, next((line for line, _ in tables[_NO_SEPARATOR]), 0)
 
 

@@ -28,9 +28,7 @@ def read_lines(
             raw = sys.stdin.buffer if path is None else stack.enter_context(open(path, "rb"))
             file = io.TextIOWrapper(raw, encoding, errors="maskgan.mark")
         except LookupError:
-            raise UserError(
-                f"--encoding={encoding} is unknown. Try utf-8, cp1252 or utf-16."
-            ) from None
+            raise UserError(f"--encoding={encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
         except OSError as error:
             raise UserError(f"Cannot read {name}: {error.strerror}.") from None
         stack.callback(file.detach)

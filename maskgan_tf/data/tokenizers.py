@@ -30,9 +30,7 @@ def token_pattern(tokenizer: str, custom: str | None) -> str:
     try:
         matches_nothing = bool(tf.strings.regex_full_match("", tf.constant(custom)))
     except tf.errors.InvalidArgumentError:
-        raise UserError(
-            f"--token_pattern={custom} is not an RE2 pattern (RE2 has no look-around)."
-        ) from None
+        raise UserError(f"--token_pattern={custom} is not an RE2 pattern (RE2 has no look-around).") from None
     if matches_nothing:
         raise UserError(f"--token_pattern={custom} matches the empty text. Use + in place of *.")
     return TOKENIZERS[tokenizer].replace("{}", custom)
@@ -42,9 +40,7 @@ def split(texts: Sequence[str], pattern: str) -> tuple[tf.RaggedTensor, ...]:
     """Tokens with their start and end offsets in bytes, each [text, token]."""
     import tensorflow_text
 
-    clean = tf.constant(
-        [text.replace("\0", " ").encode("utf-8", "replace") for text in texts], tf.string
-    )
+    clean = tf.constant([text.replace("\0", " ").encode("utf-8", "replace") for text in texts], tf.string)
     return tensorflow_text.regex_split_with_offsets(clean, f"{pattern}|[{SPACE}]", pattern)
 
 
@@ -58,9 +54,7 @@ def learn_wordpieces(counts: Mapping[str, int], size: int) -> list[str]:
     from tensorflow_text.tools.wordpiece_vocab import wordpiece_tokenizer_learner_lib as learner
 
     common = collections.Counter(counts).most_common(50_000)
-    pieces = learner.learn(
-        common, size, [], lower_thresh=2, num_iterations=2, max_unique_chars=size // 2
-    )
+    pieces = learner.learn(common, size, [], lower_thresh=2, num_iterations=2, max_unique_chars=size // 2)
     # The learner gives each letter as the start of a word; a rare one must be able to continue one too.
     letters = [CONTINUATION + piece for piece in pieces if len(piece) == 1 and piece.isalnum()]
     ordered = [piece for piece in pieces if len(piece) == 1] + letters + pieces
@@ -80,14 +74,9 @@ def lookup(words: Sequence[str], vocabulary: Vocabulary) -> tf.RaggedTensor:
         import tensorflow_text
 
         pieces = tensorflow_text.WordpieceTokenizer(
-            table,
-            max_bytes_per_word=MAX_WORD_BYTES,
-            token_out_type=tf.string,
-            unknown_token=UNKNOWN,
+            table, max_bytes_per_word=MAX_WORD_BYTES, token_out_type=tf.string, unknown_token=UNKNOWN
         ).tokenize(first_choice)
         return tf.ragged.map_flat_values(table.lookup, pieces)
     found = table.lookup(first_choice)
     found = tf.where(found < 0, table.lookup(folded), found)
-    return tf.RaggedTensor.from_tensor(
-        tf.where(found < 0, tf.constant(unknown, tf.int64), found)[:, None]
-    )
+    return tf.RaggedTensor.from_tensor(tf.where(found < 0, tf.constant(unknown, tf.int64), found)[:, None])

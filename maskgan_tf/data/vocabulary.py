@@ -53,9 +53,7 @@ class Vocabulary:
 
     def special_ids(self) -> list[int]:
         """The ids that are never a fill."""
-        marked = [
-            index for index, token in enumerate(self.tokens) if token in RESERVED or not token
-        ]
+        marked = [index for index, token in enumerate(self.tokens) if token in RESERVED or not token]
         return marked + list(self.labels.values())
 
     def word_ids(self) -> dict[str, int]:

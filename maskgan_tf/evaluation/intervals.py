@@ -12,9 +12,7 @@ def of_ratio(numerators: np.ndarray, denominators: np.ndarray, resamples: int = 
     """Percentile bootstrap of sum(numerators) / sum(denominators), resampling the pairs."""
     rng, size = np.random.default_rng(0), len(numerators)
     draws = (rng.integers(0, size, size) for _ in range(resamples))
-    low, high = np.percentile(
-        [numerators[d].sum() / denominators[d].sum() for d in draws], [2.5, 97.5]
-    )
+    low, high = np.percentile([numerators[d].sum() / denominators[d].sum() for d in draws], [2.5, 97.5])
     return float(low), float(high)
 
 
@@ -28,13 +26,7 @@ def of_statistics(
     """
     rng, whole = np.random.default_rng(0), measure(items)
     halves = [
-        measure([items[n] for n in rng.permutation(len(items))[: max(len(items) // 2, 1)]])
-        for _ in range(resamples)
+        measure([items[n] for n in rng.permutation(len(items))[: max(len(items) // 2, 1)]]) for _ in range(resamples)
     ]
-    margins = {
-        name: 1.96 * float(np.std([half[name] for half in halves], ddof=1)) for name in whole
-    }
-    return {
-        name: (max(value - margins[name], 0.0), min(value + margins[name], 100.0))
-        for name, value in whole.items()
-    }
+    margins = {name: 1.96 * float(np.std([half[name] for half in halves], ddof=1)) for name in whole}
+    return {name: (max(value - margins[name], 0.0), min(value + margins[name], 100.0)) for name, value in whole.items()}

@@ -46,39 +46,23 @@ class Scorer:
         blind: use the generator as a language model, without its encoder.
     """
 
-    def __init__(
-        self, generator: Generator, vocabulary: Vocabulary, length: int, carry: bool, blind: bool
-    ) -> None:
+    def __init__(self, generator: Generator, vocabulary: Vocabulary, length: int, carry: bool, blind: bool) -> None:
         self._generator, self._vocabulary, self._length = generator, vocabulary, length
         self._carry, self._blind = carry and vocabulary.layout == "stream", blind
         self._read = tf.function(
-            self._sums,
-            input_signature=[BATCH_SPEC, generator.decoder.state_spec()],
-            autograph=False,
+            self._sums, input_signature=[BATCH_SPEC, generator.decoder.state_spec()], autograph=False
         )
 
     def _sums(self, batch: Batch, state: Any) -> tuple[tf.Tensor, Any]:
         generator = self._generator
-        features, wanted, next_state = generator.read_window(
-            batch, state=state if self._carry else None
-        )
+        features, wanted, next_state = generator.read_window(batch, state=state if self._carry else None)
         log_probs = tf.nn.log_softmax(generator.logits(features))
         true = tf.gather(log_probs, wanted.take(batch.targets), batch_dims=1)
         rank = tf.reduce_sum(tf.cast(log_probs > true[:, None], tf.float32), axis=1)
-        sums = tf.stack(
-            [
-                -true,
-                tf.ones_like(true),
-                tf.cast(rank < 1, tf.float32),
-                tf.cast(rank < 5, tf.float32),
-            ],
-            1,
-        )
+        sums = tf.stack([-true, tf.ones_like(true), tf.cast(rank < 1, tf.float32), tf.cast(rank < 5, tf.float32)], 1)
         return tf.reduce_sum(wanted.put(sums), axis=1), next_state or state
 
-    def score(
-        self, split: Split, strategy: str, is_present_rate: float, seed: int = 0
-    ) -> Likelihood:
+    def score(self, split: Split, strategy: str, is_present_rate: float, seed: int = 0) -> Likelihood:
         rng, rows, state = np.random.default_rng(seed), [], None
         for windows in consecutive_windows(
             split, self._vocabulary, self._length, max(_TOKENS_A_BATCH // self._length, 1)

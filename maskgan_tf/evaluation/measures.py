@@ -30,20 +30,14 @@ def infilling(subject: Subject, split: Split, strategy: str, rate: float, seed: 
         "top1_accuracy": intervals.of_ratio(scores.top1, scores.blanks),
         "top5_accuracy": intervals.of_ratio(scores.top5, scores.blanks),
     }
-    return (
-        {"mask_strategy": strategy, "is_present_rate": rate}
-        | scores.summary()
-        | {"intervals": bounds}
-    )
+    return {"mask_strategy": strategy, "is_present_rate": rate} | scores.summary() | {"intervals": bounds}
 
 
 def bleu(outputs: Sequence[Ids], references: Sequence[Ids]) -> float:
     """Corpus BLEU-4 on the model's own tokens."""
     import sacrebleu
 
-    outputs_text, references_text = (
-        [" ".join(map(str, text)) for text in texts] for texts in (outputs, references)
-    )
+    outputs_text, references_text = ([" ".join(map(str, text)) for text in texts] for texts in (outputs, references))
     return sacrebleu.corpus_bleu(outputs_text, [references_text], tokenize="none", force=True).score
 
 
@@ -64,10 +58,7 @@ def infill_bleu(subject: Subject, split: Split, strategy: str, rate: float, seed
         filled, emptied, real = zip(*some, strict=True)
         return {"bleu": bleu(filled, real), "bleu_left_empty": bleu(emptied, real)}
 
-    return measure(triples) | {
-        "windows": len(triples),
-        "intervals": intervals.of_statistics(measure, triples),
-    }
+    return measure(triples) | {"windows": len(triples), "intervals": intervals.of_statistics(measure, triples)}
 
 
 def of_texts(
@@ -82,17 +73,13 @@ def of_texts(
     def diversity(some: Sequence[Ids]) -> dict[str, float]:
         return metrics.unique_ngrams(some) | metrics.self_bleu(some)
 
-    result: Result = {
-        "count": len(texts),
-        "mean_length": float(np.mean([len(text) for text in texts])),
-    } | diversity(texts)
+    result: Result = {"count": len(texts), "mean_length": float(np.mean([len(text) for text in texts]))} | diversity(
+        texts
+    )
     bounds: Result = dict(intervals.of_statistics(diversity, texts))
     if judge:
         scores = judge.score_texts(texts, source)
-        result["judge_perplexity"], bounds["judge_perplexity"] = (
-            scores.perplexity,
-            _perplexity_interval(scores),
-        )
+        result["judge_perplexity"], bounds["judge_perplexity"] = (scores.perplexity, _perplexity_interval(scores))
     if held_out is not None:
         result |= metrics.ngram_match(texts, (record.tolist() for record in held_out.records()))
     if train is not None:
@@ -100,13 +87,8 @@ def of_texts(
     return result | {"intervals": bounds}
 
 
-def curve(
-    subject: Subject, judge: Subject, temperatures: Sequence[float], count: int, seed: int
-) -> list[Result]:
-    return [
-        {"temperature": t} | of_texts(subject.sample(count, t, seed), subject, judge)
-        for t in sorted(temperatures)
-    ]
+def curve(subject: Subject, judge: Subject, temperatures: Sequence[float], count: int, seed: int) -> list[Result]:
+    return [{"temperature": t} | of_texts(subject.sample(count, t, seed), subject, judge) for t in sorted(temperatures)]
 
 
 def verdict(gan: Result, mle_curve: Sequence[Result]) -> Result:
@@ -116,10 +98,7 @@ def verdict(gan: Result, mle_curve: Sequence[Result]) -> Result:
     but not the variation between training runs.
     """
     points = sorted(mle_curve, key=lambda point: point[DIVERSITY])
-    xs, ys = (
-        [point[DIVERSITY] for point in points],
-        [math.log(point["judge_perplexity"]) for point in points],
-    )
+    xs, ys = ([point[DIVERSITY] for point in points], [math.log(point["judge_perplexity"]) for point in points])
     if len(set(xs)) < 2 or not xs[0] <= gan[DIVERSITY] <= xs[-1]:
         return {
             "outcome": "unknown",
@@ -130,9 +109,7 @@ def verdict(gan: Result, mle_curve: Sequence[Result]) -> Result:
     across = float(np.interp(more, xs, ys) - np.interp(fewer, xs, ys))
     margin = math.sqrt(2) * math.hypot(math.log(high / low), across) / 2
     outcome = "better" if gap + margin < 0 else "worse" if gap - margin > 0 else "same"
-    opening = {"better": "gan beats", "worse": "gan loses to", "same": "gan does no better than"}[
-        outcome
-    ]
+    opening = {"better": "gan beats", "worse": "gan loses to", "same": "gan does no better than"}[outcome]
     ratio, bounds = math.exp(gap), [math.exp(gap - margin), math.exp(gap + margin)]
     text = (
         f"At equal diversity, {opening} mle with its temperature tuned: the judge's perplexity of its samples "

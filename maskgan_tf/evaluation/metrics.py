@@ -61,20 +61,14 @@ def self_bleu_scores(outputs: Sequence[Text]) -> list[float]:
     lengths = collections.Counter(len(text) for text in outputs)
     scores = []
     for text, orders in zip(outputs, counts, strict=True):
-        matches = [
-            sum(min(count, highest[gram][0]) for gram, count in order.items()) for order in orders
-        ]
+        matches = [sum(min(count, highest[gram][0]) for gram, count in order.items()) for order in orders]
         if not matches[0]:
             scores.append(0.0)
             continue
         others = lengths - collections.Counter([len(text)])
         nearest = min((abs(length - len(text)), length) for length in others)[1]
         precision = (
-            sum(
-                math.log((m or 0.1) / max(order.total(), 1))
-                for m, order in zip(matches, orders, strict=True)
-            )
-            / 4
+            sum(math.log((m or 0.1) / max(order.total(), 1)) for m, order in zip(matches, orders, strict=True)) / 4
         )
         scores.append(100 * math.exp(precision + min(0.0, 1 - nearest / len(text))))
     return scores

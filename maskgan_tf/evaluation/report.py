@@ -18,9 +18,7 @@ def write_report(path: Path, results: dict[str, Any], subject: Subject, seed: in
     )
     curves = plots.learning_curves(subject.run.metrics())
     sweep = None
-    if (
-        "curves" in results
-    ):  # Diversity depends on the count, so real text is drawn only at an equal one.
+    if "curves" in results:  # Diversity depends on the count, so real text is drawn only at an equal one.
         real = results["real"] if results["real"]["count"] == results["samples"]["count"] else None
         sweep = plots.quality_against_diversity(results["curves"], real)
     rendering.write_page(
@@ -31,8 +29,5 @@ def write_report(path: Path, results: dict[str, Any], subject: Subject, seed: in
         learning_curves=curves and plots.as_data_url(curves),
         sweep=sweep and plots.as_data_url(sweep),
         coloured=subject.snapshot.has_discriminator,
-        samples=[
-            list(zip(subject.words(text), row, strict=False))
-            for text, row in zip(texts, judged, strict=True)
-        ],
+        samples=[list(zip(subject.words(text), row, strict=False)) for text, row in zip(texts, judged, strict=True)],
     )

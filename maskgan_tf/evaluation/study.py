@@ -26,18 +26,12 @@ CHOICES = ("A", "tie", "B")
 def make(texts: Mapping[str, Sequence[str]], pairs: int, seed: int, page: Path, key: Path) -> None:
     """`pairs` comparisons for each two systems. No text appears twice, and sides are balanced."""
     rng, unused = np.random.default_rng(seed), {name: iter(its) for name, its in texts.items()}
-    sides = [
-        two[:: 1 if n % 2 else -1] for two in itertools.combinations(texts, 2) for n in range(pairs)
-    ]
+    sides = [two[:: 1 if n % 2 else -1] for two in itertools.combinations(texts, 2) for n in range(pairs)]
     sides = [sides[n] for n in rng.permutation(len(sides))]
     shown = [[next(unused[name]) for name in two] for two in sides]
     study = hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:12]
-    files.write_text(
-        key, json.dumps({"study": study, "systems": list(texts), "pairs": sides}, indent=1)
-    )
-    rendering.write_page(
-        page, "study.html", study=study, pairs=shown, questions=QUESTIONS, choices=CHOICES
-    )
+    files.write_text(key, json.dumps({"study": study, "systems": list(texts), "pairs": sides}, indent=1))
+    rendering.write_page(page, "study.html", study=study, pairs=shown, questions=QUESTIONS, choices=CHOICES)
 
 
 def tally(key_path: Path, rating_paths: Sequence[Path]) -> list[dict[str, Any]]:
@@ -52,9 +46,7 @@ def tally(key_path: Path, rating_paths: Sequence[Path]) -> list[dict[str, Any]]:
         if ratings["study"] != key["study"]:
             raise UserError(f"{path} rates another study than {key_path}.")
         if (rater := str(ratings.get("rater", path))) in raters:
-            raise UserError(
-                f"{raters[rater]} and {path} come from the same rater. Keep the later one."
-            )
+            raise UserError(f"{raters[rater]} and {path} come from the same rater. Keep the later one.")
         raters[rater] = path
         try:
             for name, choice in ratings["answers"].items():
@@ -71,9 +63,7 @@ def tally(key_path: Path, rating_paths: Sequence[Path]) -> list[dict[str, Any]]:
     if not votes:
         raise UserError("The raters' files hold no answers.")
     rows = []
-    for (first, second), question in itertools.product(
-        itertools.combinations(key["systems"], 2), QUESTIONS
-    ):
+    for (first, second), question in itertools.product(itertools.combinations(key["systems"], 2), QUESTIONS):
         if (first, second, question) in votes:
             counts = np.array(list(votes[first, second, question].values()))
             outcomes = dict(zip(("prefer_first", "tie", "prefer_second"), counts.T, strict=True))
@@ -88,8 +78,7 @@ def tally(key_path: Path, rating_paths: Sequence[Path]) -> list[dict[str, Any]]:
                 | {name: float(column.sum() / counts.sum()) for name, column in outcomes.items()}
                 | {
                     "intervals": {
-                        name: intervals.of_ratio(column, counts.sum(axis=1))
-                        for name, column in outcomes.items()
+                        name: intervals.of_ratio(column, counts.sum(axis=1)) for name, column in outcomes.items()
                     }
                 }
             )

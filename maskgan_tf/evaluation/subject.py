@@ -31,27 +31,17 @@ class Subject:
         self._filler = Filler(self.snapshot, self.vocabulary)
         self._generator = self._filler.model.generator
         self.scorer = Scorer(
-            self._generator,
-            self.vocabulary,
-            self.length,
-            self.snapshot.config.training.carry_state,
-            self._filler.blind,
+            self._generator, self.vocabulary, self.length, self.snapshot.config.training.carry_state, self._filler.blind
         )
         self._fill = tf.function(
-            self._draw,
-            input_signature=[BATCH_SPEC, tf.TensorSpec([]), tf.TensorSpec([2], tf.int64)],
-            autograph=False,
+            self._draw, input_signature=[BATCH_SPEC, tf.TensorSpec([]), tf.TensorSpec([2], tf.int64)], autograph=False
         )
 
     @classmethod
     def named(cls, name: str, length: int | None = None) -> "Subject":
         """From `RUN` or `RUN:STAGE`."""
         folder, _, stage = name.rpartition(":")
-        return (
-            cls(Run(folder), stage, length)
-            if folder and stage in STAGES
-            else cls(Run(name), None, length)
-        )
+        return cls(Run(folder), stage, length) if folder and stage in STAGES else cls(Run(name), None, length)
 
     def _draw(self, batch: Batch, temperature: tf.Tensor, seed: tf.Tensor) -> sampling.Rollout:
         end = self.vocabulary.end if self.vocabulary.layout == "records" else None
@@ -59,9 +49,7 @@ class Subject:
         return sampling.sample(self._generator, context, batch, Noise(seed), end, temperature)
 
     def fill(self, batch: Batch, temperature: float, seed: Sequence[int] = (0, 0)) -> list[Ids]:
-        tokens, chosen = (
-            part.numpy() for part in self._fill(batch, temperature, np.array(seed, np.int64))
-        )
+        tokens, chosen = (part.numpy() for part in self._fill(batch, temperature, np.array(seed, np.int64)))
         return [row[kept].tolist() for row, kept in zip(tokens, chosen | batch.given, strict=True)]
 
     def sample(self, count: int, temperature: float, seed: int) -> list[Ids]:
@@ -74,9 +62,7 @@ class Subject:
                 np.full(rows, self.length),
                 np.full(rows, end, np.int32),
             )
-            samples += self.fill(
-                empty.hiding(np.ones((rows, self.length), bool)), temperature, (seed, first)
-            )
+            samples += self.fill(empty.hiding(np.ones((rows, self.length), bool)), temperature, (seed, first))
         return samples
 
     def openings(self, split: Split, count: int) -> list[Ids]:
@@ -90,21 +76,15 @@ class Subject:
             ]
         return [
             record[: self.length].tolist()
-            for record in split.select(
-                np.random.default_rng(0).permutation(len(split))[:count]
-            ).records()
+            for record in split.select(np.random.default_rng(0).permutation(len(split))[:count]).records()
         ]
 
     def score_texts(self, texts: Sequence[Ids], source: "Subject") -> Likelihood:
         """As a language model that reads each text from its start. The ids are those of `source`."""
         ids = self.vocabulary.word_ids()
-        ours = np.array(
-            [ids.get(token, self.vocabulary.unknown) for token in source.vocabulary.tokens]
-        )
+        ours = np.array([ids.get(token, self.vocabulary.unknown) for token in source.vocabulary.tokens])
         return self._isolated.score(
-            Split.of([ours[text] for text in texts], np.full(len(texts), self.vocabulary.end)),
-            "all",
-            0,
+            Split.of([ours[text] for text in texts], np.full(len(texts), self.vocabulary.end)), "all", 0
         )
 
     @functools.cached_property
@@ -119,20 +99,14 @@ class Subject:
         spaces = tf.where(tf.range(len(text)) > 0, codec.space_between(tf.roll(ids, 1, 0), ids), "")
         return [
             word.decode()
-            for word in (
-                spaces + tf.where(ids == self.vocabulary.end, "/", codec.spelt(ids, False))
-            ).numpy()
+            for word in (spaces + tf.where(ids == self.vocabulary.end, "/", codec.spelt(ids, False))).numpy()
         ]
 
     def realness(self, texts: Sequence[Ids]) -> np.ndarray:
         """[texts, length]: the discriminator's probability of each token, with the whole text hidden."""
-        tokens = np.array(
-            [text + [self.vocabulary.end] * (self.length - len(text)) for text in texts], np.int32
-        )
+        tokens = np.array([text + [self.vocabulary.end] * (self.length - len(text)) for text in texts], np.int32)
         ends = np.full(len(texts), self.vocabulary.end, np.int32)
-        windows = Windows(
-            np.column_stack([ends, tokens]), np.array([len(text) for text in texts]), ends
-        )
+        windows = Windows(np.column_stack([ends, tokens]), np.array([len(text) for text in texts]), ends)
         batch = Batch(*map(tf.constant, windows.masked("all", 0, np.random.default_rng(0))))
         judge = Filler(self.snapshot, self.vocabulary, adversarial=True).model.discriminator
         return tf.sigmoid(judge.judge(batch, batch.targets, batch.missing).logits).numpy()

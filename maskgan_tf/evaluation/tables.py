@@ -29,27 +29,18 @@ _LABELS = {
 def _cell(result: dict[str, Any], name: str) -> str:
     def number(value: float) -> str:
         return (
-            f"{value:,}"
-            if isinstance(value, int)
-            else f"{value:.1%}"
-            if name.endswith("accuracy")
-            else f"{value:,.1f}"
+            f"{value:,}" if isinstance(value, int) else f"{value:.1%}" if name.endswith("accuracy") else f"{value:,.1f}"
         )
 
     if name not in result:
         return ""
     bounds = result.get("intervals", {}).get(name)
-    return number(result[name]) + (
-        f" ({number(bounds[0])} to {number(bounds[1])})" if bounds else ""
-    )
+    return number(result[name]) + (f" ({number(bounds[0])} to {number(bounds[1])})" if bounds else "")
 
 
 def _upright(columns: dict[str, dict[str, Any]]) -> Table:
     names = [name for name in _LABELS if any(name in result for result in columns.values())]
-    return [
-        ["", *columns],
-        *([_LABELS[name], *(_cell(result, name) for result in columns.values())] for name in names),
-    ]
+    return [["", *columns], *([_LABELS[name], *(_cell(result, name) for result in columns.values())] for name in names)]
 
 
 def tables(results: dict[str, Any]) -> Iterator[tuple[str, Table]]:
@@ -66,10 +57,7 @@ def tables(results: dict[str, Any]) -> Iterator[tuple[str, Table]]:
             [r["mask_strategy"], f"{1 - r['is_present_rate']:.0%}", *(_cell(r, n) for n in names)]
             for r in results["grid"]
         ]
-        yield (
-            "By layout and rate",
-            [["layout", "hidden", *(_LABELS[name] for name in names)], *rows],
-        )
+        yield ("By layout and rate", [["layout", "hidden", *(_LABELS[name] for name in names)], *rows])
     if "infill_bleu" in results:
         yield "Infill BLEU", _upright({results["model"]: results["infill_bleu"]})
     if "samples" in results:

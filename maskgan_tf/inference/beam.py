@@ -18,9 +18,7 @@ class Sampler(NamedTuple):
     seed: Any  # int64 [2]
 
     def fork(self, index: tf.Tensor) -> "Sampler":
-        return self._replace(
-            seed=tf.random.fold_in(self.seed, tf.cast(index, tf.int64), alg="philox")
-        )
+        return self._replace(seed=tf.random.fold_in(self.seed, tf.cast(index, tf.int64), alg="philox"))
 
 
 class Rules(NamedTuple):
@@ -41,11 +39,7 @@ def fill_window(
         Tokens [M, width, T] and the model's log-probability of each fill [M, width], best first.
         Where fewer fills exist, the rest score minus infinity.
     """
-    count, length, size = (
-        tf.shape(batch.targets)[0],
-        tf.shape(batch.targets)[1],
-        generator.embedding.vocab_size,
-    )
+    count, length, size = (tf.shape(batch.targets)[0], tf.shape(batch.targets)[1], generator.embedding.vocab_size)
     context = generator.encode(batch).rows(tf.repeat(tf.range(count), width))
     operands, table = generator.decoder.operands(), tf.convert_to_tensor(generator.embedding.table)
     stop = tf.reduce_max(ops.count_through_last(batch.missing))
@@ -56,23 +50,14 @@ def fill_window(
         blank = tf.gather(batch.missing, t, axis=1)
         rows = tf.cast(tf.where(blank), tf.int32)
         wanted = ops.Positions(tf.repeat(blank, width)[:, None], generator.engine)
-        features = generator.features(
-            context, state[-1].h[:, None], wanted, tf.fill([count * width, 1], t)
-        )
-        log_probs = tf.reshape(
-            tf.nn.log_softmax(generator.logits(features, table)), [-1, width, size]
-        )
+        features = generator.features(context, state[-1].h[:, None], wanted, tf.fill([count * width, 1], t))
+        log_probs = tf.reshape(tf.nn.log_softmax(generator.logits(features, table)), [-1, width, size])
         forced, starts_word = (
-            tf.gather_nd(tf.gather(x, t, axis=1), rows)[:, None]
-            for x in (rules.forced, rules.starts_word)
+            tf.gather_nd(tf.gather(x, t, axis=1), rows)[:, None] for x in (rules.forced, rules.starts_word)
         )
-        permitted = tf.where(
-            forced >= 0, forced == tf.range(size), rules.allowed & ~(rules.continues & starts_word)
-        )
+        permitted = tf.where(forced >= 0, forced == tf.range(size), rules.allowed & ~(rules.continues & starts_word))
         totals = tf.reshape(
-            log_probs
-            + tf.where(permitted, 0.0, NEVER)[:, None]
-            + tf.gather_nd(scores, rows)[..., None],
+            log_probs + tf.where(permitted, 0.0, NEVER)[:, None] + tf.gather_nd(scores, rows)[..., None],
             [-1, width * size],
         )
         if sampler is None:
@@ -86,17 +71,13 @@ def fill_window(
             for old, new in ((unchanged, choice // size), (given, choice % size), (scores, best))
         )
 
-    def step(
-        t: tf.Tensor, token: tf.Tensor, state: Any, tokens: tf.Tensor, scores: tf.Tensor
-    ) -> tuple:
+    def step(t: tf.Tensor, token: tf.Tensor, state: Any, tokens: tf.Tensor, scores: tf.Tensor) -> tuple:
         state = generator.step(context, token, tf.fill([count * width], t), state, operands)
 
         def branch() -> tuple:
             parents, chosen, best = extend(t, state, scores)
             sources = tf.reshape(parents + tf.range(count)[:, None] * width, [-1])
-            written = tf.where(
-                tf.range(length) == t, tf.reshape(chosen, [-1, 1]), tf.gather(tokens, sources)
-            )
+            written = tf.where(tf.range(length) == t, tf.reshape(chosen, [-1, 1]), tf.gather(tokens, sources))
             return tf.nest.map_structure(lambda x: tf.gather(x, sources), state), written, best
 
         any_blank = tf.reduce_any(tf.gather(batch.missing, t, axis=1))
@@ -116,9 +97,7 @@ def fill_window(
         generator.decoder.state_spec(),
         *[tf.TensorShape([None, None])] * 2,
     )
-    *_, tokens, scores = tf.while_loop(
-        lambda t, *_: t < stop, step, start, any_size, parallel_iterations=1
-    )
+    *_, tokens, scores = tf.while_loop(lambda t, *_: t < stop, step, start, any_size, parallel_iterations=1)
     return tf.reshape(tokens, [count, width, length]), scores
 
 
@@ -127,9 +106,7 @@ def _draw(logits: tf.Tensor, sampler: Sampler) -> tf.Tensor:
 
     def truncated() -> tf.Tensor:
         size = tf.shape(logits)[1]
-        ranked = tf.math.top_k(
-            logits, tf.where(sampler.top_k > 0, tf.minimum(sampler.top_k, size), size)
-        ).values
+        ranked = tf.math.top_k(logits, tf.where(sampler.top_k > 0, tf.minimum(sampler.top_k, size), size)).values
         kept = tf.cumsum(tf.nn.softmax(ranked), axis=1, exclusive=True) < sampler.top_p
         floor = tf.reduce_min(tf.where(kept, ranked, 0.0), axis=1, keepdims=True)
         return tf.where(logits >= floor, logits, NEVER)
@@ -145,6 +122,4 @@ def text_log_prob(generator: Generator, batch: Batch, counted: tf.Tensor) -> tf.
     features, wanted = generator.teacher_forced(
         generator.encode(hidden), sampling.preceding(batch, batch.targets), counted
     )
-    return tf.reduce_sum(
-        wanted.put(generator.log_probs(features, wanted.take(batch.targets))), axis=1
-    )
+    return tf.reduce_sum(wanted.put(generator.log_probs(features, wanted.take(batch.targets))), axis=1)

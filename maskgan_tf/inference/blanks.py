@@ -33,9 +33,7 @@ def marker_pattern(marker: str | None) -> str:
         return DEFAULT_MARKER
     if not marker.strip():
         raise UserError("--blank needs a visible marker, such as --blank=[MASK].")
-    return re.sub(
-        r"[\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]", lambda match: f"\\x{ord(match[0]):02x}", marker
-    )
+    return re.sub(r"[\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]", lambda match: f"\\x{ord(match[0]):02x}", marker)
 
 
 class Slots(NamedTuple):
@@ -48,9 +46,7 @@ class Slots(NamedTuple):
     is_blank: tf.Tensor  # where it is True, an id is a fill that the search must use
     extra: tf.Tensor  # 1, 2, ... over a blank's UNDECIDED slots; 0 elsewhere
     choices: tf.Tensor  # how many lengths the slot's blank can have
-    starts_word: (
-        tf.Tensor
-    )  # the blank that this slot belongs to may not continue the word before it
+    starts_word: tf.Tensor  # the blank that this slot belongs to may not continue the word before it
 
     @classmethod
     def fixed(cls, tokens: tf.Tensor, is_blank: tf.Tensor) -> "Slots":
@@ -77,40 +73,27 @@ def parse(codec: Codec, texts: tf.Tensor, marker: str | tf.Tensor) -> Parsed:
 
     counted = is_marker & tf.strings.regex_full_match(written, _COUNTED)
     low, high = (
-        tf.strings.to_number(
-            "0" + tf.strings.regex_replace(tf.where(counted, written, ""), _COUNTED, group),
-            tf.int32,
-        )
+        tf.strings.to_number("0" + tf.strings.regex_replace(tf.where(counted, written, ""), _COUNTED, group), tf.int32)
         for group in (r"\1", r"\2")
     )
     has_range = tf.strings.regex_full_match(written, r".*[-–].*")
     low, high = tf.where(counted, low, 1), tf.where(counted, tf.where(has_range, high, low), 1)
     slip = ~counted & tf.strings.regex_full_match(written, r"(?is)<m:.*")
-    bad = is_marker & (
-        slip
-        | (low < 1)
-        | (high < low)
-        | (high > MAX_BLANK_TOKENS)
-        | (high - low >= MAX_LENGTH_CHOICES)
-    )
+    bad = is_marker & (slip | (low < 1) | (high < low) | (high > MAX_BLANK_TOKENS) | (high - low >= MAX_LENGTH_CHOICES))
     problem = tf.strings.unsorted_segment_join(tf.where(bad, written + " ", ""), row, count)
     problem = tf.where(problem == "", "", problem + f"is not a blank: {_BAD_BLANK}")
 
     token_piece, ids, words = codec.encode(tf.where(is_marker, "", written))
     given = tf.math.unsorted_segment_sum(tf.ones_like(ids), token_piece, tf.size(written))
     sizes = tf.where(is_marker, high, given)
-    problem = tf.where(
-        too_long | (tf.math.unsorted_segment_sum(sizes, row, count) > MAX_SLOTS), _TOO_LONG, problem
-    )
+    problem = tf.where(too_long | (tf.math.unsorted_segment_sum(sizes, row, count) > MAX_SLOTS), _TOO_LONG, problem)
     sizes = tf.where(tf.gather(problem, row) == "", sizes, 0)
 
     lengths = tf.math.unsorted_segment_sum(sizes, row, count)
     at = tf.range(tf.maximum(tf.reduce_max(lengths), 0) + 1)  # One to spare, for an end marker.
     exists = at < lengths[:, None]
     flat = tf.cumsum(lengths, exclusive=True)[:, None] + at
-    piece = tf.reshape(
-        tf.searchsorted(tf.cumsum(sizes), tf.reshape(flat, [-1]), side="right"), tf.shape(flat)
-    )
+    piece = tf.reshape(tf.searchsorted(tf.cumsum(sizes), tf.reshape(flat, [-1]), side="right"), tf.shape(flat))
     piece = tf.where(exists, piece, 0)
 
     def of_piece(values: tf.Tensor) -> tf.Tensor:
@@ -120,13 +103,8 @@ def parse(codec: Codec, texts: tf.Tensor, marker: str | tf.Tensor) -> Parsed:
     is_blank = exists & of_piece(is_marker)
     optional = is_blank & (within < of_piece(high - low))
     token = tf.where(exists & ~is_blank, of_piece(tf.cumsum(given, exclusive=True)) + within + 1, 0)
-    ids, words = (
-        tf.gather(tf.concat([[0], ids], 0), token),
-        tf.gather(tf.concat([[""], words], 0), token),
-    )
-    tokens = tf.where(
-        is_blank, tf.where(optional, UNDECIDED, HIDDEN), tf.where(exists, codec.known(ids), ABSENT)
-    )
+    ids, words = (tf.gather(tf.concat([[0], ids], 0), token), tf.gather(tf.concat([[""], words], 0), token))
+    tokens = tf.where(is_blank, tf.where(optional, UNDECIDED, HIDDEN), tf.where(exists, codec.known(ids), ABSENT))
     follows_word = tf.strings.regex_full_match(tf.roll(written, 1, 0), r"(?s).*[\pL\pN]") | (
         (tf.roll(written, 1, 0) == "") & (column > 1)
     )
@@ -140,9 +118,7 @@ def parse(codec: Codec, texts: tf.Tensor, marker: str | tf.Tensor) -> Parsed:
     return Parsed(slots, piece, pieces, tf.where(ids < 0, words, ""), problem)
 
 
-def splice(
-    codec: Codec, parsed: Parsed, filled: tf.Tensor, line_end: int | None = None
-) -> tuple[tf.Tensor, tf.Tensor]:
+def splice(codec: Codec, parsed: Parsed, filled: tf.Tensor, line_end: int | None = None) -> tuple[tf.Tensor, tf.Tensor]:
     """Writes out the fills `filled` [B, K, L]. The id `line_end` becomes a line break.
 
     Returns:
@@ -161,37 +137,27 @@ def splice(
 
     def around(shift: int, pattern: str) -> tf.Tensor:
         """Whether the given text before (1) or after (-1) each token's marker matches."""
-        return tf.gather(
-            tf.roll(tf.strings.regex_full_match(written, f"(?s){pattern}"), shift, 0), piece
-        )
+        return tf.gather(tf.roll(tf.strings.regex_full_match(written, f"(?s){pattern}"), shift, 0), piece)
 
     # Where the user has put a space, a quote or a bracket beside a marker, the spacing is theirs.
     joins_marker = around(1, "")
     spaced_by_user = opens_piece & around(1, rf".*[{SPACE}{_OPENERS}]")
     before = tf.where(first | spaced_by_user, "", codec.space_between(previous, ids))
-    after = tf.where(
-        closes_piece & around(-1, r"[\pL\pN].*"), codec.space_between(ids, tf.roll(ids, -1, 0)), ""
-    )
+    after = tf.where(closes_piece & around(-1, r"[\pL\pN].*"), codec.space_between(ids, tf.roll(ids, -1, 0)), "")
     follows_stop = tf.strings.regex_full_match(tf.gather(codec.spellings, previous), "[.!?]")
     only_space = joins_marker | around(1, rf"[{SPACE}]+")
     opens_text = (tf.gather(column, piece) == 1) & around(1, rf"[{SPACE}{_OPENERS}]*")
     at_start = tf.where(
-        opens_piece,
-        opens_text | around(1, f".*{_SENTENCE_END}") | (only_space & follows_stop & ~first),
-        follows_stop,
+        opens_piece, opens_text | around(1, f".*{_SENTENCE_END}") | (only_space & follows_stop & ~first), follows_stop
     )
     words = before + codec.spelt(ids, at_start) + after
     if line_end is not None:
         words = tf.where(
-            ids == line_end,
-            "\n",
-            tf.where((previous == line_end) & ~first, codec.spelt(ids, True), words),
+            ids == line_end, "\n", tf.where((previous == line_end) & ~first, codec.spelt(ids, True), words)
         )
 
     in_blank = tf.gather_nd(parsed.slots.is_blank, slot)
-    fill = tf.strings.unsorted_segment_join(
-        words[in_blank], (places[:, 1] * size + piece)[in_blank], fills * size
-    )
+    fill = tf.strings.unsorted_segment_join(words[in_blank], (places[:, 1] * size + piece)[in_blank], fills * size)
     is_marker = column % 2 == 1
     whole = tf.where(is_marker, tf.reshape(codec.tidied(fill), [fills, size]), written)
     texts = tf.strings.unsorted_segment_join(tf.transpose(whole), row, count)

@@ -14,13 +14,9 @@ def cut_around(texts: tf.Tensor, pattern: str | tf.Tensor) -> tf.RaggedTensor:
     # An extra fence at the end keeps an empty text from splitting into nothing.
     pieces = tf.strings.split(fenced + _FENCE, _FENCE)
     last = tf.scatter_nd(
-        pieces.row_limits()[:, None] - 1,
-        tf.ones_like(pieces.row_limits()),
-        tf.shape(pieces.values, tf.int64),
+        pieces.row_limits()[:, None] - 1, tf.ones_like(pieces.row_limits()), tf.shape(pieces.values, tf.int64)
     )
-    return tf.RaggedTensor.from_row_lengths(
-        pieces.values[last == 0], pieces.row_lengths() - 1, validate=False
-    )
+    return tf.RaggedTensor.from_row_lengths(pieces.values[last == 0], pieces.row_lengths() - 1, validate=False)
 
 
 def places_in_row(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -34,31 +30,21 @@ class Codec(tf.Module):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._pattern = tokenizers.token_pattern(vocabulary.tokenizer, vocabulary.token_pattern)
-        self._lowercase, self._unknown, self._spaced = (
-            vocabulary.lowercase,
-            vocabulary.unknown,
-            vocabulary.spaced,
-        )
+        self._lowercase, self._unknown, self._spaced = (vocabulary.lowercase, vocabulary.unknown, vocabulary.spaced)
         self._pieces = vocabulary.tokenizer == "wordpiece"
         self._pairs_quotes = vocabulary.spaced and vocabulary.tokenizer != "whitespace"
         self._capitalises = vocabulary.lowercase and vocabulary.spaced
         ids = vocabulary.word_ids()
-        self._table = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values())), -1
-        )
+        self._table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values())), -1)
         self._longest = max(len(token.encode()) for token in ids)
         continues = [self._pieces and token.startswith(CONTINUATION) for token in vocabulary.tokens]
         left, right = set(vocabulary.glued_left), set(vocabulary.glued_right)
         self.continues = tf.constant(continues)
-        self._glued_left = (
-            tf.constant([token in left for token in vocabulary.tokens]) | self.continues
-        )
+        self._glued_left = tf.constant([token in left for token in vocabulary.tokens]) | self.continues
         self._glued_right = tf.constant([token in right for token in vocabulary.tokens])
         self.spellings = tf.constant(
             [
-                token.removeprefix(CONTINUATION)
-                if inner
-                else vocabulary.spellings.get(token, token)
+                token.removeprefix(CONTINUATION) if inner else vocabulary.spellings.get(token, token)
                 for token, inner in zip(vocabulary.tokens, continues, strict=True)
             ]
         )
@@ -93,18 +79,10 @@ class Codec(tf.Module):
                 tf.broadcast_to(words[:, None], tf.shape(grid)), grid + start[:, None], grid + tries
             )
             ids = self._table.lookup(tf.where(start > 0, CONTINUATION, "")[:, None] + spans)
-            length = tf.reduce_max(
-                tf.where((ids >= 0) & (start[:, None] + tries <= sizes[:, None]), tries, 0), axis=1
-            )
-            piece = tf.where(
-                length > 0, tf.gather(ids, tf.maximum(length - 1, 0), batch_dims=1), -2
-            )
+            length = tf.reduce_max(tf.where((ids >= 0) & (start[:, None] + tries <= sizes[:, None]), tries, 0), axis=1)
+            piece = tf.where(length > 0, tf.gather(ids, tf.maximum(length - 1, 0), batch_dims=1), -2)
             failed |= (length == 0) & (start < sizes)
-            return (
-                tf.where(failed, sizes, start + length),
-                failed,
-                tf.concat([found, piece[:, None]], axis=1),
-            )
+            return (tf.where(failed, sizes, start + length), failed, tf.concat([found, piece[:, None]], axis=1))
 
         too_long = sizes > tokenizers.MAX_WORD_BYTES
         _, failed, found = tf.while_loop(
@@ -113,9 +91,7 @@ class Codec(tf.Module):
             (tf.where(too_long, sizes, 0), too_long, tf.zeros([tf.size(words), 0], tf.int32)),
             (tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([None, None])),
         )
-        found = tf.concat(
-            [tf.where(failed, -1, -2)[:, None], tf.where(failed[:, None], -2, found)], axis=1
-        )
+        found = tf.concat([tf.where(failed, -1, -2)[:, None], tf.where(failed[:, None], -2, found)], axis=1)
         places = tf.where(found > -2)
         return tf.cast(places[:, 0], tf.int32), tf.gather_nd(found, places)
 
@@ -126,20 +102,12 @@ class Codec(tf.Module):
 
     def tidied(self, texts: tf.Tensor) -> tf.Tensor:
         """Closes up the spaces inside a pair of straight quotes, which could face either way."""
-        return (
-            tf.strings.regex_replace(texts, r'(^| )" ([^"]*[^" ]) "', r'\1"\2"')
-            if self._pairs_quotes
-            else texts
-        )
+        return tf.strings.regex_replace(texts, r'(^| )" ([^"]*[^" ]) "', r'\1"\2"') if self._pairs_quotes else texts
 
     def spelt(self, ids: tf.Tensor, opens_sentence: tf.Tensor) -> tf.Tensor:
         """How ids are written. A model that folds case gets its capitals back where a sentence opens."""
         words = tf.gather(self.spellings, ids)
         if not self._capitalises:
             return words
-        first = tf.strings.upper(
-            tf.strings.regex_replace(words, r"(?s)^(.).*", r"\1"), encoding="utf-8"
-        )
-        return tf.where(
-            opens_sentence, first + tf.strings.regex_replace(words, r"(?s)^.(.*)", r"\1"), words
-        )
+        first = tf.strings.upper(tf.strings.regex_replace(words, r"(?s)^(.).*", r"\1"), encoding="utf-8")
+        return tf.where(opens_sentence, first + tf.strings.regex_replace(words, r"(?s)^.(.*)", r"\1"), words)

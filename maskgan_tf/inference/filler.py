@@ -38,9 +38,7 @@ def load_model(snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = F
         )
     model = MaskGAN(snapshot.config, vocabulary, adversarial)
     loaded = model.take_over(snapshot.arrays)
-    if lacking := [
-        name for name in model.named() if name not in loaded and not name.startswith("critic.")
-    ]:
+    if lacking := [name for name in model.named() if name not in loaded and not name.startswith("critic.")]:
         raise UserError(
             f"The run's weights do not fit its settings and vocabulary ({lacking[0]}). Restore it from a copy."
         )
@@ -48,35 +46,23 @@ def load_model(snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = F
 
 
 class Filler:
-    def __init__(
-        self, snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = False
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = False) -> None:
         self.model, self.vocabulary, self.codec = (
             load_model(snapshot, vocabulary, adversarial),
             vocabulary,
             Codec(vocabulary),
         )
-        self.length, self.blind = (
-            settled(snapshot.config.training.sequence_length),
-            bool(snapshot.facts.get("blind")),
-        )
+        self.length, self.blind = (settled(snapshot.config.training.sequence_length), bool(snapshot.facts.get("blind")))
         self._search = Search(self.model.generator, self.codec.continues, self.length, self.blind)
         self.ordinary = np.ones(len(vocabulary), bool)
         self.ordinary[vocabulary.special_ids()] = False
 
-    def _framed(
-        self, slots: Slots, labels: tf.Tensor, closed: bool | tf.Tensor
-    ) -> tuple[Slots, tf.Tensor, tf.Tensor]:
+    def _framed(self, slots: Slots, labels: tf.Tensor, closed: bool | tf.Tensor) -> tuple[Slots, tf.Tensor, tf.Tensor]:
         """The slots as the model reads them, the token before them, and where that token was taken from."""
         vocabulary, tokens = self.vocabulary, slots.tokens
-        at, lengths = (
-            tf.range(tf.shape(tokens)[1]),
-            tf.reduce_sum(tf.cast(tokens != ABSENT, tf.int32), axis=1),
-        )
+        at, lengths = (tf.range(tf.shape(tokens)[1]), tf.reduce_sum(tf.cast(tokens != ABSENT, tf.int32), axis=1))
         if vocabulary.whole_records:
-            tokens = tf.where(
-                (at == lengths[:, None]) & (tokens == ABSENT) & closed, vocabulary.end, tokens
-            )
+            tokens = tf.where((at == lengths[:, None]) & (tokens == ABSENT) & closed, vocabulary.end, tokens)
         taken = (
             (at == 0)
             & vocabulary.first_word_given
@@ -102,9 +88,7 @@ class Filler:
         ranged = tf.reduce_any(slots.extra > 0, axis=1)
         # Without an encoder, only the text's own likelihood lets the words after a blank count.
         by_text = ranged | whole_text | (self.blind and sampler is None)
-        tokens, scores = self._search.run(
-            Request(framed, openers, labels, by_text, allowed, width, sampler)
-        )
+        tokens, scores = self._search.run(Request(framed, openers, labels, by_text, allowed, width, sampler))
         return tf.where(slots.is_blank[:, None], tokens, slots.tokens[:, None]), scores
 
     def fill(
@@ -131,41 +115,23 @@ class Filler:
         )
 
     def write(
-        self,
-        prompts: tf.Tensor,
-        length: tf.Tensor,
-        labels: tf.Tensor,
-        allowed: tf.Tensor,
-        sampler: Sampler,
+        self, prompts: tf.Tensor, length: tf.Tensor, labels: tf.Tensor, allowed: tf.Tensor, sampler: Sampler
     ) -> tuple[tf.Tensor, ...]:
         """Each prompt with up to `length` sampled tokens after it; and any problem with the prompt."""
         end, marker = self.vocabulary.end, "\ue000"
-        parsed = blanks.parse(
-            self.codec, tf.strings.regex_replace(prompts, marker, " ") + marker, marker
-        )
+        parsed = blanks.parse(self.codec, tf.strings.regex_replace(prompts, marker, " ") + marker, marker)
         # The marker is the last slot of a row: repeat it.
-        last = (
-            tf.reduce_sum(tf.cast(parsed.slots.tokens != ABSENT, tf.int32), axis=1, keepdims=True)
-            - 1
-        )
+        last = tf.reduce_sum(tf.cast(parsed.slots.tokens != ABSENT, tf.int32), axis=1, keepdims=True) - 1
         at = tf.range(tf.shape(parsed.piece)[1] + length)
-        source = tf.where(
-            at < last + length, tf.maximum(tf.minimum(at, last), 0), tf.shape(parsed.piece)[1] - 1
-        )
-        slots, piece = tf.nest.map_structure(
-            lambda x: tf.gather(x, source, batch_dims=1), (parsed.slots, parsed.piece)
-        )
+        source = tf.where(at < last + length, tf.maximum(tf.minimum(at, last), 0), tf.shape(parsed.piece)[1] - 1)
+        slots, piece = tf.nest.map_structure(lambda x: tf.gather(x, source, batch_dims=1), (parsed.slots, parsed.piece))
         may_end = (tf.range(len(self.vocabulary)) == end) & (end in self.vocabulary.special_ids())
-        tokens, _ = self.search(
-            slots, labels, allowed | may_end, tf.constant(1), sampler, closed=False
-        )
+        tokens, _ = self.search(slots, labels, allowed | may_end, tf.constant(1), sampler, closed=False)
         ends = slots.is_blank[:, None] & tf.gather(may_end, tf.maximum(tokens, 0)) & (tokens >= 0)
         if self.vocabulary.layout == "records":
             tokens = tf.where(tf.cumsum(tf.cast(ends, tf.int32), axis=2) > 0, ABSENT, tokens)
         line_end = end if end in self.vocabulary.special_ids() else None
-        texts, _ = blanks.splice(
-            self.codec, parsed._replace(slots=slots, piece=piece), tokens, line_end
-        )
+        texts, _ = blanks.splice(self.codec, parsed._replace(slots=slots, piece=piece), tokens, line_end)
         return tf.strings.regex_replace(texts[:, 0], r"^\n+|\n+$", ""), parsed.problem
 
     def realness(self, tokens: tf.Tensor, judged: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -175,9 +141,7 @@ class Filler:
             tokens: int32 [B, L], ids from the left and negative numbers after them.
             judged: int32 [B, L], 0 to skip; tokens with the same higher number are hidden together.
         """
-        framed, openers, taken = self._framed(
-            Slots.fixed(tokens, tf.zeros_like(tokens, tf.bool)), labels, True
-        )
+        framed, openers, taken = self._framed(Slots.fixed(tokens, tf.zeros_like(tokens, tf.bool)), labels, True)
         tokens, skipped = framed.tokens, tf.cast(taken[:, 0], tf.int32)
         places = tf.cast(tf.where((judged > 0) & (tokens >= 0)), tf.int32)
         row, position = tf.unstack(places, 2, axis=1)
@@ -194,26 +158,17 @@ class Filler:
             at < stop[:, None],
         )
         before = tf.where(
-            begin > first,
-            tf.gather(tf.reshape(tokens, [-1]), tf.maximum(flat[:, 0] - 1, 0)),
-            tf.gather(openers, row),
+            begin > first, tf.gather(tf.reshape(tokens, [-1]), tf.maximum(flat[:, 0] - 1, 0)), tf.gather(openers, row)
         )
         missing = exists & (groups == tf.gather_nd(judged, places)[:, None])
         inputs = tf.concat([before[:, None], targets[:, :-1]], axis=1)
         batch = Batch(
-            inputs,
-            targets,
-            missing,
-            exists & ~missing,
-            tf.minimum(stop - begin, self.length),
-            tf.gather(labels, row),
+            inputs, targets, missing, exists & ~missing, tf.minimum(stop - begin, self.length), tf.gather(labels, row)
         )
 
         def judge() -> tf.Tensor:
             logits = self.model.discriminator.judge(batch, targets, missing).logits
-            return tf.scatter_nd(
-                places, tf.gather(logits, position - begin, batch_dims=1), tf.shape(tokens)
-            )
+            return tf.scatter_nd(places, tf.gather(logits, position - begin, batch_dims=1), tf.shape(tokens))
 
         return tf.cond(tf.size(row) > 0, judge, lambda: tf.zeros_like(tokens, tf.float32))
 
@@ -222,9 +177,7 @@ class Filler:
         row, ids, words = self.codec.encode(texts)
         count = tf.size(texts, tf.int64)
         tokens, words = (
-            tf.RaggedTensor.from_value_rowids(values, tf.cast(row, tf.int64), count).to_tensor(
-                padding
-            )
+            tf.RaggedTensor.from_value_rowids(values, tf.cast(row, tf.int64), count).to_tensor(padding)
             for values, padding in ((self.codec.known(ids), ABSENT), (words, ""))
         )
         tokens = tf.pad(tokens, [[0, 0], [0, 1]], constant_values=ABSENT)

@@ -76,9 +76,7 @@ class Search:
         size = tf.shape(slots.tokens)[1]
         at = tf.range(size)
         required = (slots.tokens != ABSENT) & (slots.extra == 0)
-        rank = tf.cumsum(
-            tf.cast(required, tf.int32), axis=1, exclusive=True
-        )  # Optional slots do not count.
+        rank = tf.cumsum(tf.cast(required, tf.int32), axis=1, exclusive=True)  # Optional slots do not count.
         total = tf.reduce_sum(tf.cast(required, tf.int32), axis=1, keepdims=True)
         todo = slots.is_blank & (at >= done[:, None])
         first_rank = tf.reduce_min(tf.where(todo, rank, size), axis=1, keepdims=True)
@@ -88,9 +86,7 @@ class Search:
         limit = tf.where(end >= total, total, end - self.length // 4)
         factors = tf.cast(tf.where(todo & (slots.extra == 1), slots.choices, 1), tf.float32)
         products = tf.cast(tf.minimum(tf.math.cumprod(factors, axis=1), 1e6), tf.int32)
-        stop = tf.reduce_min(
-            tf.where(todo & ((rank >= limit) | (products > MAX_LAYOUTS)), at, size), axis=1
-        )
+        stop = tf.reduce_min(tf.where(todo & ((rank >= limit) | (products > MAX_LAYOUTS)), at, size), axis=1)
         region = todo & (at < stop[:, None])
         window = (rank >= begin) & (rank < end)
         return _Round(
@@ -110,17 +106,14 @@ class Search:
         most = tf.reduce_max(plan.layouts)
         # A problem is one layout after one hypothesis of one text.
         problems = tf.cast(
-            tf.where((scores > NEVER)[..., None] & (tf.range(most) < plan.layouts[:, None, None])),
-            tf.int32,
+            tf.where((scores > NEVER)[..., None] & (tf.range(most) < plan.layouts[:, None, None])), tf.int32
         )
         text = problems[:, 0]
         slots, mine = tf.nest.map_structure(lambda x: tf.gather(x, text), (request.slots, plan))
         laid_out = tf.gather_nd(tokens, problems[:, :2])
         length_choice = problems[:, 2:] // mine.place_values % slots.choices
         laid_out = tf.where(
-            mine.region & (laid_out == UNDECIDED),
-            tf.where(slots.extra <= length_choice, HIDDEN, ABSENT),
-            laid_out,
+            mine.region & (laid_out == UNDECIDED), tf.where(slots.extra <= length_choice, HIDDEN, ABSENT), laid_out
         )
 
         present = mine.window & (laid_out >= HIDDEN)
@@ -140,50 +133,29 @@ class Search:
         )
         targets = tf.maximum(seen, 0)
         inputs = tf.concat([opener[:, None], targets[:, :-1]], axis=1)
-        batch = Batch(
-            inputs, targets, missing, exists & (seen >= 0), lengths, tf.gather(request.labels, text)
-        )
+        batch = Batch(inputs, targets, missing, exists & (seen >= 0), lengths, tf.gather(request.labels, text))
         follows_blank = tf.pad(windowed(slots.is_blank)[:, :-1], [[0, 0], [1, 0]])
         starts_word = windowed(slots.starts_word) & ~follows_blank
         counted = exists & windowed(mine.counted) & tf.gather(request.whole_text, text)[:, None]
         sampler = request.sampler and request.sampler.fork(tf.reduce_sum(done))
         filled, fill_scores, text_scores = self._solve(
-            request,
-            batch.blind() if self.blind else batch,
-            starts_word,
-            windowed(slots.tokens),
-            counted,
-            sampler,
+            request, batch.blind() if self.blind else batch, starts_word, windowed(slots.tokens), counted, sampler
         )
 
-        gain = tf.where(
-            tf.gather(request.whole_text, text)[:, None] & (fill_scores > NEVER),
-            text_scores,
-            fill_scores,
-        )
+        gain = tf.where(tf.gather(request.whole_text, text)[:, None] & (fill_scores > NEVER), text_scores, fill_scores)
         totals = tf.gather_nd(scores, problems[:, :2])[:, None] + gain
         keys = totals
-        if (
-            sampler
-        ):  # Draws a layout in proportion to an estimate of the text's probability with it.
-            uniform = tf.random.stateless_uniform(
-                tf.shape(totals), sampler.fork(-1).seed, 1e-20, alg="philox"
-            )
-            keys = tf.where(
-                totals > NEVER, gain - fill_scores - tf.math.log(-tf.math.log(uniform)), NEVER
-            )
+        if sampler:  # Draws a layout in proportion to an estimate of the text's probability with it.
+            uniform = tf.random.stateless_uniform(tf.shape(totals), sampler.fork(-1).seed, 1e-20, alg="philox")
+            keys = tf.where(totals > NEVER, gain - fill_scores - tf.math.log(-tf.math.log(uniform)), NEVER)
         count = tf.shape(scores)[0]
-        grid = tf.tensor_scatter_nd_update(
-            tf.fill([count, width, most, width], NEVER), problems, keys
-        )
+        grid = tf.tensor_scatter_nd_update(tf.fill([count, width, most, width], NEVER), problems, keys)
         best, choice = tf.math.top_k(tf.reshape(grid, [count, -1]), width)
         numbers = tf.scatter_nd(problems, tf.range(tf.size(text)), [count, width, most])
         problem = tf.gather(tf.reshape(numbers, [count, -1]), choice // width, batch_dims=1)
         winner = tf.stack([problem, choice % width], axis=2)
         spread = tf.gather(tf.gather_nd(filled, winner), tf.gather(column, problem), batch_dims=2)
-        new_tokens = tf.where(
-            tf.gather(mine.region & present, problem), spread, tf.gather(laid_out, problem)
-        )
+        new_tokens = tf.where(tf.gather(mine.region & present, problem), spread, tf.gather(laid_out, problem))
         new_scores = tf.where(best > NEVER, tf.gather_nd(totals, winner), NEVER)
         # A text with no hypothesis left ends here, as one that is done does.
         active = plan.layouts > 0
@@ -206,9 +178,7 @@ class Search:
         """Fills the windows a chunk at a time: tokens [M, K, T], and two kinds of score [M, K]."""
         width, generator = request.width, self.generator
         logits_each = (
-            width
-            * generator.embedding.vocab_size
-            * tf.maximum(tf.reduce_max(ops.count_through_last(counted)) // 4, 1)
+            width * generator.embedding.vocab_size * tf.maximum(tf.reduce_max(ops.count_through_last(counted)) // 4, 1)
         )
         chunk = tf.maximum(_LOGITS_AT_ONCE // logits_each, 1)
         chunks = (tf.shape(forced)[0] + chunk - 1) // chunk
@@ -218,30 +188,19 @@ class Search:
                 lambda x: x[n * chunk : (n + 1) * chunk], (batch, starts_word, forced, counted)
             )
             rules = Rules(request.allowed, self.continues, starts, ids)
-            tokens, scores = beam.fill_window(
-                generator, part, rules, width, sampler and sampler.fork(n)
-            )
+            tokens, scores = beam.fill_window(generator, part, rules, width, sampler and sampler.fork(n))
 
             def whole_text() -> tf.Tensor:
-                texts, where = tf.nest.map_structure(
-                    lambda x: tf.repeat(x, width, axis=0), (part, scored)
-                )
+                texts, where = tf.nest.map_structure(lambda x: tf.repeat(x, width, axis=0), (part, scored))
                 texts = texts._replace(targets=tf.reshape(tokens, tf.shape(texts.targets)))
                 return tf.reshape(beam.text_log_prob(generator, texts, where), tf.shape(scores))
 
             values = (tokens, scores, tf.cond(tf.reduce_any(scored), whole_text, lambda: scores))
-            return n + 1, [
-                array.write(n, value) for array, value in zip(results, values, strict=True)
-            ]
+            return n + 1, [array.write(n, value) for array, value in zip(results, values, strict=True)]
 
         kinds = ((tf.int32, 3), (tf.float32, 2), (tf.float32, 2))
-        empty = [
-            tf.TensorArray(dtype, chunks, infer_shape=False, element_shape=[None] * rank)
-            for dtype, rank in kinds
-        ]
+        empty = [tf.TensorArray(dtype, chunks, infer_shape=False, element_shape=[None] * rank) for dtype, rank in kinds]
         return [
             array.concat()
-            for array in tf.while_loop(
-                lambda n, _: n < chunks, solve, (0, empty), parallel_iterations=1
-            )[1]
+            for array in tf.while_loop(lambda n, _: n < chunks, solve, (0, empty), parallel_iterations=1)[1]
         ]

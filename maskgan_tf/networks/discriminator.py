@@ -17,11 +17,7 @@ class Verdict(NamedTuple):
     def first_fill(self, where: tf.Tensor, engine: ops.Engine) -> "Verdict":
         """The part that concerns the first of several fills, whose places are `where`."""
         wanted = ops.Positions(where, engine)
-        return Verdict(
-            self.logits[: ops.dimension(where, 0)],
-            self.before[: ops.dimension(wanted.rows, 0)],
-            wanted,
-        )
+        return Verdict(self.logits[: ops.dimension(where, 0)], self.before[: ops.dimension(wanted.rows, 0)], wanted)
 
 
 class Linear(ops.Part):
@@ -29,10 +25,7 @@ class Linear(ops.Part):
 
     def __init__(self, name: str, engine: ops.Engine, size: int) -> None:
         super().__init__(name, engine)
-        self.kernel, self.bias = (
-            self.weight("kernel", (size, 1), ops.normal(0.01)),
-            self.weight("bias", (1,)),
-        )
+        self.kernel, self.bias = (self.weight("kernel", (size, 1), ops.normal(0.01)), self.weight("bias", (1,)))
 
     def score(self, features: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(features * tf.transpose(self.kernel), axis=1) + self.bias
@@ -50,21 +43,14 @@ class WordHead(ops.Part):
 
     def _query(self, before: tf.Tensor) -> tf.Tensor:
         # A trunk that starts from the generator already predicts the word: `scale` reads that off.
-        return (
-            before * self.scale + self.engine.matmul(before, self.kernel) / self.embedding.size**0.5
-        )
+        return before * self.scale + self.engine.matmul(before, self.kernel) / self.embedding.size**0.5
 
     def score(self, before: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(
-            self._query(before) * self.embedding.rows(tokens), axis=1
-        ) + self.offset.score(before)
+        return tf.reduce_sum(self._query(before) * self.embedding.rows(tokens), axis=1) + self.offset.score(before)
 
     def score_vocabulary(self, before: tf.Tensor) -> tf.Tensor:
         """[N, V]."""
-        return (
-            self.engine.matmul_rows(self._query(before), self.embedding.table)
-            + self.offset.score(before)[:, None]
-        )
+        return self.engine.matmul_rows(self._query(before), self.embedding.table) + self.offset.score(before)[:, None]
 
 
 class Discriminator(ops.Part):
@@ -74,17 +60,10 @@ class Discriminator(ops.Part):
         self.trunk = DISCRIMINATORS[shape.config.discriminator](name, shape)
         self.word_head = WordHead(f"{name}.word_head", shape) if shape.scores_words else None
         reads_token = not getattr(self.trunk, "predicts", False)
-        self.head = (
-            Linear(f"{name}.head", self.engine, shape.embedding.size) if reads_token else None
-        )
+        self.head = Linear(f"{name}.head", self.engine, shape.embedding.size) if reads_token else None
 
     def judge(
-        self,
-        batch: Batch,
-        tokens: tf.Tensor,
-        where: tf.Tensor,
-        copies: int = 1,
-        dropout: ops.Dropout = ops.NO_DROPOUT,
+        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int = 1, dropout: ops.Dropout = ops.NO_DROPOUT
     ) -> Verdict:
         """Judges `tokens` at `where`, both [copies * B, T]: that many fills of the same masked batch."""
         wanted = ops.Positions(where, self.engine)

@@ -6,9 +6,7 @@ from maskgan_tf.networks import ops
 
 
 class Embedding(ops.Part):
-    def __init__(
-        self, name: str, engine: ops.Engine, vocab_size: int, size: int, scale: float
-    ) -> None:
+    def __init__(self, name: str, engine: ops.Engine, vocab_size: int, size: int, scale: float) -> None:
         """`scale` multiplies what the LSTMs read, since rows that suit a softmax are too small for them."""
         super().__init__(name, engine)
         self.size, self.vocab_size, self.scale = size, vocab_size, scale

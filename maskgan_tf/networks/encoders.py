@@ -43,21 +43,15 @@ class OneWayEncoder(Encoder):
 
     def encode(self, batch: Batch, state: State, dropout: ops.Dropout) -> tuple[tf.Tensor, State]:
         if self.reads_inputs:
-            x = self._masked(
-                batch.inputs, tf.pad(batch.given[:, :-1], [[0, 0], [1, 0]], constant_values=True)
-            )
+            x = self._masked(batch.inputs, tf.pad(batch.given[:, :-1], [[0, 0], [1, 0]], constant_values=True))
         else:
             x = self._masked(batch.targets, batch.given)
-        return self.lstm.read(
-            x, batch.extent, state, self.lstm.draw_masks(dropout, ops.dimension(x, 0))
-        )
+        return self.lstm.read(x, batch.extent, state, self.lstm.draw_masks(dropout, ops.dimension(x, 0)))
 
     def hand_on(self, batch: Batch, state: State, decoded: State, dropout: ops.Dropout) -> State:
         """A second pass over the unmasked text. A language model has no encoder, so its decoder serves."""
         _, reread = self.encode(batch._replace(given=batch.given | batch.missing), state, dropout)
-        return tf.nest.map_structure(
-            lambda e, d: tf.where(batch.extent[:, None] > 0, e, d), reread, decoded
-        )
+        return tf.nest.map_structure(lambda e, d: tf.where(batch.extent[:, None] > 0, e, d), reread, decoded)
 
     def decoder_reach(self, batch: Batch) -> Any:
         return tf.where(batch.extent > 0, 0, super().decoder_reach(batch))

@@ -14,31 +14,21 @@ from maskgan_tf.networks.seq2seq import Context, Seq2Seq
 
 
 class Generator(Seq2Seq):
-    def __init__(
-        self, name: str, config: ModelConfig, embedding: Embedding, labelled: bool
-    ) -> None:
+    def __init__(self, name: str, config: ModelConfig, embedding: Embedding, labelled: bool) -> None:
         encoder_embedding = embedding
         if config.encoder_embedding == "separate":
             encoder_embedding = Embedding(
-                f"{name}.encoder.embedding",
-                embedding.engine,
-                embedding.vocab_size,
-                embedding.size,
-                embedding.scale,
+                f"{name}.encoder.embedding", embedding.engine, embedding.vocab_size, embedding.size, embedding.scale
             )
         super().__init__(name, config, config.num_layers, embedding, encoder_embedding, labelled)
         self.bias = self.weight("softmax_bias", (embedding.vocab_size,))
 
     def logits(self, features: tf.Tensor, table: Any = None) -> tf.Tensor:
         """[N, V]. A loop passes the `table` that it has read and cast beforehand."""
-        product = self.engine.matmul_rows(
-            features, self.embedding.table if table is None else table
-        )
+        product = self.engine.matmul_rows(features, self.embedding.table if table is None else table)
         return tf.nn.bias_add(product, self.bias)
 
-    def teacher_forced(
-        self, context: Context, inputs: tf.Tensor, where: tf.Tensor
-    ) -> tuple[tf.Tensor, Positions]:
+    def teacher_forced(self, context: Context, inputs: tf.Tensor, where: tf.Tensor) -> tuple[tf.Tensor, Positions]:
         """Features [N, H] at the True places of `where` [B, T], with the decoder reading `inputs`."""
         wanted = Positions(where, self.engine)
         outputs, _ = self.decode(context, inputs, ops.count_through_last(where))
@@ -52,15 +42,9 @@ class Generator(Seq2Seq):
         if state is None:
             return *self.teacher_forced(context, batch.inputs, batch.missing), None
         wanted = Positions(batch.missing, self.engine)
-        lengths = tf.maximum(
-            ops.count_through_last(batch.missing), self.encoder.decoder_reach(batch)
-        )
+        lengths = tf.maximum(ops.count_through_last(batch.missing), self.encoder.decoder_reach(batch))
         outputs, decoded = self.decode(context, batch.inputs, lengths)
-        return (
-            self.features(context, outputs, wanted),
-            wanted,
-            self.encoder.hand_on(batch, state, decoded, dropout),
-        )
+        return (self.features(context, outputs, wanted), wanted, self.encoder.hand_on(batch, state, decoded, dropout))
 
     def log_probs(self, features: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
         """[N]: the log-probability of each of the tokens [N]."""
@@ -70,9 +54,7 @@ class Generator(Seq2Seq):
         self, features: tf.Tensor, tokens: tf.Tensor, samples: tf.Tensor, noise: ops.Noise
     ) -> tf.Tensor:
         """An estimate of `log_probs` from part of the vocabulary; see `softmax.shortlist`."""
-        ids, log_weights, places = softmax.shortlist(
-            tokens, self.embedding.vocab_size, samples, noise.uniform(1)[0]
-        )
+        ids, log_weights, places = softmax.shortlist(tokens, self.embedding.vocab_size, samples, noise.uniform(1)[0])
         bias = ops.take(tf.convert_to_tensor(self.bias), ids) + log_weights
         logits = self.engine.matmul(features, tf.transpose(self.embedding.rows(ids)))
         return softmax.log_prob_of(tf.nn.bias_add(logits, bias), places)

@@ -56,9 +56,7 @@ class _Packing:
     def unpack(self, values: tf.Tensor) -> tf.Tensor:
         if self._live is not None:
             values = tf.where(self._live[:, None], values, 0.0)
-        spread = tf.scatter_nd(
-            self._flat[:, None], values, [self._batch * self._width, values.shape[1]]
-        )
+        spread = tf.scatter_nd(self._flat[:, None], values, [self._batch * self._width, values.shape[1]])
         return tf.reshape(spread, [self._batch, self._width, values.shape[1]])
 
     def final(self, first: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
@@ -72,12 +70,8 @@ class LSTM(Part):
         self.size = size
         forget_open = ops.constant(np.repeat([0.0, 1.0, 0.0, 0.0], size))
         inputs = [input_size] + [size] * (layers - 1)
-        self.kernels = [
-            self.weight(f"{n}.kernel", (d, 4 * size), ops.glorot) for n, d in enumerate(inputs)
-        ]
-        self.recurrent_kernels = [
-            self.weight(f"{n}.recurrent", (size, 4 * size), ops.glorot) for n in range(layers)
-        ]
+        self.kernels = [self.weight(f"{n}.kernel", (d, 4 * size), ops.glorot) for n, d in enumerate(inputs)]
+        self.recurrent_kernels = [self.weight(f"{n}.recurrent", (size, 4 * size), ops.glorot) for n in range(layers)]
         self.biases = [self.weight(f"{n}.bias", (4 * size,), forget_open) for n in range(layers)]
 
     def zero_state(self, rows: Any) -> State:
@@ -91,19 +85,13 @@ class LSTM(Part):
     def draw_masks(self, dropout: Dropout, rows: Any) -> Masks:
         return tuple(
             LayerMasks(
-                dropout.mask(rows, kernel.shape[0]),
-                dropout.mask(rows, self.size) if dropout.recurrent else None,
+                dropout.mask(rows, kernel.shape[0]), dropout.mask(rows, self.size) if dropout.recurrent else None
             )
             for kernel in self.kernels
         )
 
     def read(
-        self,
-        x: tf.Tensor,
-        lengths: tf.Tensor,
-        state: State | None,
-        masks: Masks,
-        backwards: bool = False,
+        self, x: tf.Tensor, lengths: tf.Tensor, state: State | None, masks: Masks, backwards: bool = False
     ) -> tuple[tf.Tensor, State]:
         """Runs over the first `lengths` [B] positions of x [B, T, D].
 
@@ -115,8 +103,7 @@ class LSTM(Part):
         x, final = packing.pack(x), []
         for n, (h0, c0) in enumerate(state or self.zero_state(ops.dimension(lengths, 0))):
             projected = tf.nn.bias_add(
-                engine.matmul(ops.dropped(x, masks[n].input, packing.rows), self.kernels[n]),
-                self.biases[n],
+                engine.matmul(ops.dropped(x, masks[n].input, packing.rows), self.kernels[n]), self.biases[n]
             )
             x, cs = recur(
                 projected,
@@ -133,14 +120,9 @@ class LSTM(Part):
     def operands(self) -> list[tuple[tf.Tensor, ...]]:
         """The weights for `step`, read and cast once outside its loop."""
         layers = zip(self.kernels, self.recurrent_kernels, self.biases, strict=True)
-        return [
-            (self.engine.operand(k), self.engine.operand(r), tf.convert_to_tensor(b))
-            for k, r, b in layers
-        ]
+        return [(self.engine.operand(k), self.engine.operand(r), tf.convert_to_tensor(b)) for k, r, b in layers]
 
-    def step(
-        self, x: tf.Tensor, state: State, masks: Masks, operands: list[tuple[tf.Tensor, ...]]
-    ) -> State:
+    def step(self, x: tf.Tensor, state: State, masks: Masks, operands: list[tuple[tf.Tensor, ...]]) -> State:
         """One position, x [B, D]. The output is the last layer's h."""
         after = []
         for (h, c), mask, (kernel, recurrent, bias) in zip(state, masks, operands, strict=True):

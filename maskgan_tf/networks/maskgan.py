@@ -22,13 +22,7 @@ Weights = Mapping[str, np.ndarray]
 class MaskGAN(keras.Model):
     """The generator and, if `adversarial`, the discriminator and the critic. Weights start at zero."""
 
-    def __init__(
-        self,
-        config: Config,
-        vocabulary: Vocabulary,
-        adversarial: bool,
-        engine: Engine | None = None,
-    ) -> None:
+    def __init__(self, config: Config, vocabulary: Vocabulary, adversarial: bool, engine: Engine | None = None) -> None:
         super().__init__(name="maskgan")
         self.built = True
         self.adversarial = adversarial
@@ -36,9 +30,7 @@ class MaskGAN(keras.Model):
         aligned = model.architecture == "aligned"
 
         def embedding(name: str, size: int) -> Embedding:
-            return Embedding(
-                f"{name}.embedding", engine, len(vocabulary), size, 8.0 if aligned else 1.0
-            )
+            return Embedding(f"{name}.embedding", engine, len(vocabulary), size, 8.0 if aligned else 1.0)
 
         shared = embedding("generator", settled(model.rnn_size))
         self.generator = Generator("generator", model, shared, labelled)
@@ -47,17 +39,9 @@ class MaskGAN(keras.Model):
         size = model.dis_rnn_size or shared.size
         shares = model.dis_embedding == "shared" and size == shared.size
         self._dis_trains_shared = shares and config.gan.dis_trains_embedding
-        scores_words = config.gan.reward == "full_vocabulary" or (
-            aligned and model.discriminator == "seq2seq"
-        )
+        scores_words = config.gan.reward == "full_vocabulary" or (aligned and model.discriminator == "seq2seq")
         layers = model.dis_num_layers or model.num_layers
-        shape = Shape(
-            model,
-            layers,
-            shared if shares else embedding("discriminator", size),
-            labelled,
-            scores_words,
-        )
+        shape = Shape(model, layers, shared if shares else embedding("discriminator", size), labelled, scores_words)
         self.discriminator = Discriminator("discriminator", shape)
         blind = not model.critic_context and model.discriminator == "seq2seq"
         self.critic = (BlindCritic if blind else Critic)("critic", self.discriminator)
@@ -72,9 +56,7 @@ class MaskGAN(keras.Model):
         A network's own variables carry its name. The shared embedding is the generator's, so the
         others only read it unless `dis_trains_embedding` is set. The critic trains its head alone.
         """
-        variables = [
-            variable for name, variable in self.named().items() if name.startswith(f"{optimizer}.")
-        ]
+        variables = [variable for name, variable in self.named().items() if name.startswith(f"{optimizer}.")]
         if optimizer == "discriminator" and self._dis_trains_shared:
             variables.append(self.generator.embedding.table)
         return variables
@@ -94,11 +76,7 @@ class MaskGAN(keras.Model):
 
     def take_over(self, weights: Weights) -> list[str]:
         """Assigns the weights whose name and shape fit, and returns their names."""
-        fitting = {
-            n: v
-            for n, v in self.named().items()
-            if n in weights and weights[n].shape == tuple(v.shape)
-        }
+        fitting = {n: v for n, v in self.named().items() if n in weights and weights[n].shape == tuple(v.shape)}
         for name, variable in fitting.items():
             variable.assign(weights[name])
         return list(fitting)

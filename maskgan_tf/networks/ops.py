@@ -46,9 +46,7 @@ class Part(keras.layers.Layer):
 
     def weight(self, name: str, shape: Sequence[int], initial: Initializer | None = None) -> Any:
         """Adds a weight of zeros; `MaskGAN.initialize` draws its first value from `initial`."""
-        variable = self.add_weight(
-            name=f"{self.name}.{name}", shape=tuple(shape), initializer="zeros"
-        )
+        variable = self.add_weight(name=f"{self.name}.{name}", shape=tuple(shape), initializer="zeros")
         variable.initial = initial
         return variable
 
@@ -103,9 +101,7 @@ class Positions:
         self._shape = (dimension(mask, 0), dimension(mask, 1))
         self._size = self._shape[0] * self._shape[1]
         self._flat = (
-            tf.cast(tf.where(tf.reshape(mask, [-1]))[:, 0], tf.int32)
-            if engine.packed
-            else tf.range(self._size)
+            tf.cast(tf.where(tf.reshape(mask, [-1]))[:, 0], tf.int32) if engine.packed else tf.range(self._size)
         )
         self.rows = self._flat // self._shape[1]
 
@@ -118,7 +114,7 @@ class Positions:
 
     def put(self, values: tf.Tensor) -> tf.Tensor:
         """[N, ...] to [B, T, ...], with zeros elsewhere."""
-        rest = list(values.shape[1:])
+        rest = [dimension(values, axis) for axis in range(1, values.shape.rank)]
         if self._packed:
             spread = tf.scatter_nd(self._flat[:, None], values, [self._size, *rest])
             return tf.reshape(spread, [*self._shape, *rest])
@@ -143,9 +139,7 @@ class Noise:
         return self._seed + tf.constant([self._draws * 1_000_003, 0], tf.int64)
 
     def uniform(self, rows: Any, *rest: Any) -> tf.Tensor:
-        drawn = tf.random.stateless_uniform(
-            [rows, self._replicas, *rest], self._next_seed(), alg="philox"
-        )
+        drawn = tf.random.stateless_uniform([rows, self._replicas, *rest], self._next_seed(), alg="philox")
         return tf.gather(drawn, self._replica, axis=1)
 
     def fork(self, index: tf.Tensor) -> "Noise":

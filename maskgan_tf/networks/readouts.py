@@ -22,12 +22,7 @@ class Readout(ops.Part):
         return x
 
     def features(
-        self,
-        outputs: tf.Tensor,
-        memory: tf.Tensor,
-        extent: tf.Tensor,
-        at: tf.Tensor | None,
-        wanted: Positions,
+        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, at: tf.Tensor | None, wanted: Positions
     ) -> tf.Tensor:
         return wanted.take(outputs)
 
@@ -47,12 +42,7 @@ class Luong(Readout):
         return tf.matmul(projected, memory, transpose_b=True)
 
     def features(
-        self,
-        outputs: tf.Tensor,
-        memory: tf.Tensor,
-        extent: tf.Tensor,
-        at: tf.Tensor | None,
-        wanted: Positions,
+        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, at: tf.Tensor | None, wanted: Positions
     ) -> tf.Tensor:
         queries = wanted.take(outputs)
         exists = tf.sequence_mask(extent, ops.dimension(memory, 1))[:, None]
@@ -98,24 +88,13 @@ class Aligned(Readout):
         return x + self._at(memory, at) * self.gate
 
     def features(
-        self,
-        outputs: tf.Tensor,
-        memory: tf.Tensor,
-        extent: tf.Tensor,
-        at: tf.Tensor | None,
-        wanted: Positions,
+        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, at: tf.Tensor | None, wanted: Positions
     ) -> tf.Tensor:
         behind, ahead = wanted.take(outputs), wanted.take(self._at(memory, at))
-        inner = tf.nn.bias_add(
-            self.engine.matmul(tf.concat([behind, ahead], axis=1), self.inner), self.inner_bias
-        )
+        inner = tf.nn.bias_add(self.engine.matmul(tf.concat([behind, ahead], axis=1), self.inner), self.inner_bias)
         value, gate = tf.split(inner, 2, axis=1)
         joined = behind + ahead + self.engine.matmul(value * tf.nn.relu(gate), self.outer)
-        return (
-            joined
-            * tf.math.rsqrt(tf.reduce_mean(tf.square(joined), 1, keepdims=True) + 1e-5)
-            * self.gain
-        )
+        return joined * tf.math.rsqrt(tf.reduce_mean(tf.square(joined), 1, keepdims=True) + 1e-5) * self.gain
 
 
 ATTENTIONS: dict[str, type[Readout]] = {"none": Readout, "luong": Luong, "bahdanau": Bahdanau}

@@ -57,12 +57,13 @@ def recur(
 
     def tape(columns: int = width) -> tf.TensorArray:
         return tf.TensorArray(
-            tf.float32,
-            steps,
-            element_shape=[rows, columns],
-            infer_shape=False,
-            clear_after_read=False,
+            tf.float32, steps, element_shape=[rows, columns], infer_shape=False, clear_after_read=False
         )
+
+    def loop(goes_on: Callable, body: Callable, *start: Any) -> tuple:
+        state = tf.TensorShape([rows, width])
+        shapes = (tf.TensorShape([]), state, state, [None] * len(start[-1]))
+        return tf.while_loop(lambda t, *_: goes_on(t), body, start, shapes, parallel_iterations=1)
 
     def product(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
         return tf.cast(tf.matmul(tf.cast(x, matrix.dtype), matrix), tf.float32)
@@ -76,34 +77,23 @@ def recur(
             h, c = running(h, 0, size), running(c, 0, size)
             if mask is not None:
                 h *= running(mask, 0, size)
-            new_h, new_c, gates = cell(
-                running(projected, tf.gather(offsets, t), size) + product(h, kernel), c
-            )
+            new_h, new_c, gates = cell(running(projected, tf.gather(offsets, t), size) + product(h, kernel), c)
             values = (new_h, new_c, h, c, *gates)
             return t + 1, new_h, new_c, [a.write(t, v) for a, v in zip(tapes, values, strict=True)]
 
-        first = (0, running(h0, 0, sizes[0]), running(c0, 0, sizes[0]), [tape() for _ in range(9)])
-        hs, cs, read_hs, *saved = tf.while_loop(
-            lambda t, *_: t < steps, forward, first, parallel_iterations=1
-        )[-1]
+        hs, cs, read_hs, *saved = loop(lambda t: t < steps, forward, 0, h0, c0, [tape() for _ in range(9)])[-1]
 
         def gradient(d_hs: tf.Tensor, d_cs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            transposed = tf.transpose(
-                kernel
-            )  # Once: a product that transposes runs at half the speed.
+            transposed = tf.transpose(kernel)  # Once: a product that transposes runs at half the speed.
 
             def grown(x: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
                 return tf.pad(x, [[0, size - tf.shape(x)[0]], [0, 0]]) if shrinks else x
 
-            def backward(t: tf.Tensor, dh: tf.Tensor, dc: tf.Tensor, dzs: tf.TensorArray) -> tuple:
+            def backward(t: tf.Tensor, dh: tf.Tensor, dc: tf.Tensor, tapes: list) -> tuple:
                 size, start = tf.gather(sizes, t), tf.gather(offsets, t)
                 c, i, f, g, o, squashed = (array.read(t) for array in saved)
                 dh = grown(dh, size) + running(d_hs, start, size)
-                dc = (
-                    grown(dc, size)
-                    + running(d_cs, start, size)
-                    + tf.raw_ops.TanhGrad(y=squashed, dy=dh * o)
-                )
+                dc = grown(dc, size) + running(d_cs, start, size) + tf.raw_ops.TanhGrad(y=squashed, dy=dh * o)
                 dz = tf.concat(
                     [
                         tf.raw_ops.SigmoidGrad(y=i, dy=dc * g),
@@ -116,24 +106,16 @@ def recur(
                 dh = product(dz, transposed)
                 if mask is not None:
                     dh *= running(mask, 0, size)
-                return t - 1, dh, dc * f, dzs.write(t, dz)
+                return t - 1, dh, dc * f, [tapes[0].write(t, dz)]
 
-            zeros = running(tf.zeros_like(h0), 0, sizes[-1])
-            _, dh, dc, dzs = tf.while_loop(
-                lambda t, *_: t >= 0,
-                backward,
-                (steps - 1, zeros, zeros, tape(4 * width)),
-                parallel_iterations=1,
-            )
+            zeros = running(tf.zeros_like(h0), 0, 0)
+            _, dh, dc, (dzs,) = loop(lambda t: t >= 0, backward, steps - 1, zeros, zeros, [tape(4 * width)])
             d_projected = tf.ensure_shape(dzs.concat(), projected.shape)
             read = tf.transpose(tf.cast(read_hs.concat(), kernel.dtype))
             d_kernel = tf.matmul(read, tf.cast(d_projected, kernel.dtype))
             return d_projected, d_kernel, grown(dh, tf.shape(h0)[0]), grown(dc, tf.shape(h0)[0])
 
         packed_shape = [projected.shape[0], width]
-        return (
-            tf.ensure_shape(hs.concat(), packed_shape),
-            tf.ensure_shape(cs.concat(), packed_shape),
-        ), gradient
+        return (tf.ensure_shape(hs.concat(), packed_shape), tf.ensure_shape(cs.concat(), packed_shape)), gradient
 
     return layer(projected, kernel, h0, c0)

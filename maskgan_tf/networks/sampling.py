@@ -17,9 +17,7 @@ class Rollout(NamedTuple):
 
 def fillable(batch: Batch) -> tf.Tensor:
     """The blanks and, after a hidden end of a record, the padding that a longer fill may use."""
-    return batch.missing | (
-        ~batch.given & tf.sequence_mask(batch.extent, ops.dimension(batch.given, 1))
-    )
+    return batch.missing | (~batch.given & tf.sequence_mask(batch.extent, ops.dimension(batch.given, 1)))
 
 
 def preceding(batch: Batch, tokens: tf.Tensor) -> tf.Tensor:
@@ -28,12 +26,7 @@ def preceding(batch: Batch, tokens: tf.Tensor) -> tf.Tensor:
 
 
 def sample(
-    generator: Generator,
-    context: Context,
-    batch: Batch,
-    noise: ops.Noise,
-    end: int | None,
-    temperature: Any = 1.0,
+    generator: Generator, context: Context, batch: Batch, noise: ops.Noise, end: int | None, temperature: Any = 1.0
 ) -> Rollout:
     """Fills every blank. With `end`, a record stops at that token unless given text follows."""
     where = fillable(batch)
@@ -68,9 +61,7 @@ def redraw(
     context = generator.after_prefix(context, inputs, span)
     width = ops.dimension(tokens, 1)
     uniform = noise.uniform(ops.dimension(tokens, 0), width, 2)
-    ats, olds, blanks = (
-        tf.transpose(x) for x in (span.at, span.cut(tokens), span.cut(where) & span.inside)
-    )
+    ats, olds, blanks = (tf.transpose(x) for x in (span.at, span.cut(tokens), span.cut(where) & span.inside))
     uniforms = tf.transpose(span.cut(uniform), [1, 0, 2])
     operands, table = generator.decoder.operands(), engine.operand(generator.embedding.table)
     steps = ops.dimension(ats, 0)
@@ -79,15 +70,11 @@ def redraw(
         at, blank = tf.gather(ats, s), tf.gather(blanks, s)
         state = generator.step(context, token, at, state, operands)
         wanted = ops.Positions(blank[:, None], engine)
-        logits = generator.logits(
-            generator.features(context, state[-1].h[:, None], wanted, at[:, None]), table
-        )
+        logits = generator.logits(generator.features(context, state[-1].h[:, None], wanted, at[:, None]), table)
         if not isinstance(temperature, float) or temperature != 1:
             logits /= temperature
         drawn = softmax.draw(logits, tf.gather(tf.gather(uniforms, s), wanted.rows))
-        token = tf.ensure_shape(
-            tf.where(blank, wanted.put(drawn)[:, 0], tf.gather(olds, s)), token.shape
-        )
+        token = tf.ensure_shape(tf.where(blank, wanted.put(drawn)[:, 0], tf.gather(olds, s)), token.shape)
         return s + 1, token, state, written.write(s, token)
 
     first = tf.gather(inputs, span.first, batch_dims=1)

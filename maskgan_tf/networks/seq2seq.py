@@ -73,9 +73,7 @@ class Seq2Seq(ops.Part):
         self.decoder = LSTM(f"{name}.decoder.lstm", self.engine, self.size, self.size, layers)
         self.readout = readout(f"{name}.readout", self.engine, self.size)
 
-    def encode(
-        self, batch: Batch, dropout: Dropout = ops.NO_DROPOUT, state: State | None = None
-    ) -> Context:
+    def encode(self, batch: Batch, dropout: Dropout = ops.NO_DROPOUT, state: State | None = None) -> Context:
         """Reads the masked text. `state` is what the earlier text of a stream left."""
         rows = ops.dimension(batch.targets, 0)
         memory, state = self.encoder.encode(batch, state or self.decoder.zero_state(rows), dropout)
@@ -90,17 +88,13 @@ class Seq2Seq(ops.Part):
 
     def _feed(self, context: Context, tokens: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
         x = self.embedding.read(tokens)
-        return self.readout.feed(
-            x if context.label is None else x + context.label[:, None], context.memory, at
-        )
+        return self.readout.feed(x if context.label is None else x + context.label[:, None], context.memory, at)
 
     def decode(
         self, context: Context, tokens: tf.Tensor, lengths: tf.Tensor, at: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, State]:
         """The decoder's outputs [B, S, H] on the first `lengths` of `tokens` [B, S], and its last state."""
-        return self.decoder.read(
-            self._feed(context, tokens, at), lengths, context.state, context.masks
-        )
+        return self.decoder.read(self._feed(context, tokens, at), lengths, context.state, context.masks)
 
     def after_prefix(self, context: Context, tokens: tf.Tensor, span: Span) -> Context:
         """The context at each row's first blank. The text before it is the same for every fill."""
@@ -108,9 +102,7 @@ class Seq2Seq(ops.Part):
             return context
         return context._replace(state=self.decode(context, tokens, span.first)[1])
 
-    def step(
-        self, context: Context, token: tf.Tensor, at: tf.Tensor, state: State, operands: Any
-    ) -> State:
+    def step(self, context: Context, token: tf.Tensor, at: tf.Tensor, state: State, operands: Any) -> State:
         """Reads one token [B] at the positions `at` [B]."""
         x = tf.squeeze(self._feed(context, token[:, None], at[:, None]), 1)
         return self.decoder.step(x, state, context.masks, operands)

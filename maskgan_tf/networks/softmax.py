@@ -16,19 +16,13 @@ def log_prob_of(logits: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     def log_prob(logits: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         probs = tf.nn.softmax(logits)
         # Measured from the likeliest word, whose probability cannot underflow.
-        value = (
-            tf.gather_nd(logits, places)
-            - tf.reduce_max(logits, 1)
-            + tf.math.log(tf.reduce_max(probs, 1))
-        )
+        value = tf.gather_nd(logits, places) - tf.reduce_max(logits, 1) + tf.math.log(tf.reduce_max(probs, 1))
         return value, lambda grad: tf.tensor_scatter_nd_add(probs * -grad[:, None], places, grad)
 
     return log_prob(logits)
 
 
-def shortlist(
-    targets: tf.Tensor, vocab_size: int, samples: tf.Tensor, uniform: tf.Tensor
-) -> tuple[tf.Tensor, ...]:
+def shortlist(targets: tf.Tensor, vocab_size: int, samples: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """The words of a sampled softmax, whose weighted sum is unbiased for the whole vocabulary's.
 
     They are the first `samples` ids (the commonest words), the targets, and an evenly spaced sample
@@ -55,9 +49,7 @@ def draw(logits: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
     size = logits.shape[1]
     block = math.isqrt(size - 1) + 1
     blocks = -(-size // block)
-    probs = tf.reshape(
-        tf.pad(tf.nn.softmax(logits), [[0, 0], [0, blocks * block - size]]), [-1, blocks, block]
-    )
+    probs = tf.reshape(tf.pad(tf.nn.softmax(logits), [[0, 0], [0, blocks * block - size]]), [-1, blocks, block])
     outer = _inverse_cdf(tf.reduce_sum(probs, axis=2), uniform[:, :1])
     inner = _inverse_cdf(tf.gather(probs, outer, batch_dims=1), uniform[:, 1:])
     return tf.minimum(outer * block + inner, size - 1)

@@ -28,9 +28,7 @@ class Shape(NamedTuple):
 
 
 class Trunk(ops.Part):
-    def read(
-        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout
-    ) -> Features:
+    def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout) -> Features:
         """Features at `where`. It and `tokens` are [copies * B, T]: that many fills of the batch."""
         raise NotImplementedError
 
@@ -41,13 +39,9 @@ class Seq2SeqTrunk(Trunk):
     def __init__(self, name: str, shape: Shape) -> None:
         super().__init__(name, shape.embedding.engine)
         self.predicts = shape.scores_words
-        self.network = Seq2Seq(
-            name, shape.config, shape.layers, shape.embedding, shape.embedding, shape.labelled
-        )
+        self.network = Seq2Seq(name, shape.config, shape.layers, shape.embedding, shape.embedding, shape.labelled)
 
-    def read(
-        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout
-    ) -> Features:
+    def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout) -> Features:
         network, rows = self.network, ops.dimension(batch.targets, 0)
         if self.predicts:  # Like the generator: step t has read up to the token before t.
             tokens = sampling.preceding(ops.tile(batch, copies), tokens)
@@ -56,9 +50,7 @@ class Seq2SeqTrunk(Trunk):
         context, span = ops.tile((context, span), copies)
         blanks = span.cut(where) & span.inside
         wanted = Positions(blanks, self.engine)
-        outputs, _ = network.decode(
-            context, span.cut(tokens), ops.count_through_last(blanks), span.at
-        )
+        outputs, _ = network.decode(context, span.cut(tokens), ops.count_through_last(blanks), span.at)
         features = network.features(context, outputs, wanted, span.at)
         if self.predicts:
             return Features(features, None)
@@ -71,36 +63,19 @@ class RnnTrunk(Trunk):
     def __init__(self, name: str, shape: Shape) -> None:
         super().__init__(name, shape.embedding.engine)
         self.embedding, self.predicts = shape.embedding, shape.scores_words
-        self.lstm = LSTM(
-            f"{name}.decoder.lstm",
-            self.engine,
-            shape.embedding.size,
-            shape.embedding.size,
-            shape.layers,
-        )
+        self.lstm = LSTM(f"{name}.decoder.lstm", self.engine, shape.embedding.size, shape.embedding.size, shape.layers)
 
     def _run(
-        self,
-        lstm: LSTM,
-        tokens: tf.Tensor,
-        lengths: tf.Tensor,
-        dropout: Dropout,
-        backwards: bool = False,
+        self, lstm: LSTM, tokens: tf.Tensor, lengths: tf.Tensor, dropout: Dropout, backwards: bool = False
     ) -> tf.Tensor:
         rows = ops.dimension(tokens, 0)
-        outputs, _ = lstm.read(
-            self.embedding.read(tokens), lengths, None, lstm.draw_masks(dropout, rows), backwards
-        )
+        outputs, _ = lstm.read(self.embedding.read(tokens), lengths, None, lstm.draw_masks(dropout, rows), backwards)
         return ops.dropped(outputs, dropout.mask(rows, lstm.size))
 
-    def read(
-        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout
-    ) -> Features:
+    def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout) -> Features:
         wanted = Positions(where, self.engine)
         outputs = self._run(self.lstm, tokens, ops.count_through_last(where), dropout)
-        return Features(
-            wanted.take(_delayed(outputs)), None if self.predicts else wanted.take(outputs)
-        )
+        return Features(wanted.take(_delayed(outputs)), None if self.predicts else wanted.take(outputs))
 
 
 class BidirectionalTrunk(RnnTrunk):
@@ -108,13 +83,9 @@ class BidirectionalTrunk(RnnTrunk):
 
     def __init__(self, name: str, shape: Shape) -> None:
         super().__init__(name, shape)
-        self.leftwards = LSTM(
-            f"{name}.leftwards", self.engine, self.lstm.size, self.lstm.size, shape.layers
-        )
+        self.leftwards = LSTM(f"{name}.leftwards", self.engine, self.lstm.size, self.lstm.size, shape.layers)
 
-    def read(
-        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout
-    ) -> Features:
+    def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout) -> Features:
         wanted = Positions(where, self.engine)
         lengths = ops.count_through_last(where | ops.tile(batch.given, copies))
         behind = self._run(self.lstm, tokens, lengths, dropout)
@@ -139,20 +110,12 @@ class CnnTrunk(Trunk):
 
     def _around(self, maps: list[tf.Tensor], exists: tf.Tensor) -> tf.Tensor:
         shifts = (width // 2 for width in self.WIDTHS)
-        return tf.concat(
-            [tf.pad(m, [[0, 0], [0, s], [0, 0]])[:, s:] for m, s in zip(maps, shifts, strict=True)],
-            2,
-        )
+        return tf.concat([tf.pad(m, [[0, 0], [0, s], [0, 0]])[:, s:] for m, s in zip(maps, shifts, strict=True)], 2)
 
-    def read(
-        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout
-    ) -> Features:
+    def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, copies: int, dropout: Dropout) -> Features:
         rows, length = ops.dimension(tokens, 0), ops.dimension(tokens, 1)
         exists = (where | ops.tile(batch.given, copies))[..., None]
-        x = ops.dropped(
-            tf.where(exists, self.embedding.read(tokens), 0.0),
-            dropout.mask(rows, self.embedding.size),
-        )
+        x = ops.dropped(tf.where(exists, self.embedding.read(tokens), 0.0), dropout.mask(rows, self.embedding.size))
         maps = []  # Each ends at its own position.
         for width, filters in zip(self.WIDTHS, self.filters, strict=True):
             padded = tf.pad(x, [[0, 0], [width - 1, 0], [0, 0]])
@@ -161,9 +124,7 @@ class CnnTrunk(Trunk):
             maps.append(tf.nn.relu(tf.reshape(responses, [rows, length, filters.shape[1]])))
         wanted = Positions(where, self.engine)
         pair = (_delayed(tf.concat(maps, 2)), self._around(maps, exists))
-        return Features(
-            *(tf.tanh(self.engine.matmul(wanted.take(part), self.mix)) for part in pair)
-        )
+        return Features(*(tf.tanh(self.engine.matmul(wanted.take(part), self.mix)) for part in pair))
 
 
 class PooledCnnTrunk(CnnTrunk):
@@ -176,10 +137,7 @@ class PooledCnnTrunk(CnnTrunk):
 
 def _delayed(outputs: tf.Tensor, first: tf.Tensor | None = None) -> tf.Tensor:
     """Outputs [B, T, H] moved one position later."""
-    return tf.concat(
-        [tf.zeros_like(outputs[:, :1]) if first is None else first[:, None], outputs[:, :-1]],
-        axis=1,
-    )
+    return tf.concat([tf.zeros_like(outputs[:, :1]) if first is None else first[:, None], outputs[:, :-1]], axis=1)
 
 
 DISCRIMINATORS: dict[str, Callable[[str, Shape], Trunk]] = {

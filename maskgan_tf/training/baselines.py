@@ -36,16 +36,10 @@ def _dis_batch(evidence: Evidence) -> tf.Tensor:
     """Each half of the batch expects, at each position, the mean reward of the other half."""
     rows = ops.dimension(evidence.rewards, 0)
     half = tf.cast(tf.range(rows) < rows // 2, tf.int32)
-    totals, counts = (
-        tf.math.unsorted_segment_sum(x, half, 2) for x in (evidence.rewards, evidence.blanks)
-    )
-    overall = tf.math.divide_no_nan(
-        tf.reduce_sum(totals, 1, keepdims=True), tf.reduce_sum(counts, 1, keepdims=True)
-    )
+    totals, counts = (tf.math.unsorted_segment_sum(x, half, 2) for x in (evidence.rewards, evidence.blanks))
+    overall = tf.math.divide_no_nan(tf.reduce_sum(totals, 1, keepdims=True), tf.reduce_sum(counts, 1, keepdims=True))
     means = tf.where(counts > 0, tf.math.divide_no_nan(totals, counts), overall)
-    return losses.discounted_returns(
-        evidence.blanks * tf.gather(means, 1 - half), evidence.discount
-    )
+    return losses.discounted_returns(evidence.blanks * tf.gather(means, 1 - half), evidence.discount)
 
 
 def _leave_one_out(evidence: Evidence) -> tf.Tensor:

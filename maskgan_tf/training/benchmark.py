@@ -22,10 +22,7 @@ def _random_corpus(size: int) -> Corpus:
     ids = np.random.default_rng(0).integers(0, size, 200_000)
     split = Split.of([ids], np.zeros(1, int))
     tokens = [END, *(f"w{n}" for n in range(1, size))]
-    return Corpus(
-        Vocabulary(tokens=tokens, tokenizer="whitespace", layout="stream"),
-        {"train": split, "valid": split},
-    )
+    return Corpus(Vocabulary(tokens=tokens, tokenizer="whitespace", layout="stream"), {"train": split, "valid": split})
 
 
 def _seconds(action: Callable[[int], object], repeats: int) -> list[float]:
@@ -40,20 +37,11 @@ def _seconds(action: Callable[[int], object], repeats: int) -> list[float]:
 def matmul_gflops(dtype: str) -> float:
     """The machine's rate on one large product."""
     square = tf.cast(tf.random.normal([2048, 2048]), dtype)
-    return (
-        2
-        * 2048**3
-        / 1e9
-        / statistics.median(_seconds(lambda _: tf.matmul(square, square)[0, 0].numpy(), 10)[1:])
-    )
+    return 2 * 2048**3 / 1e9 / statistics.median(_seconds(lambda _: tf.matmul(square, square)[0, 0].numpy(), 10)[1:])
 
 
 def peak_gigabytes() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024)
-        / 1e9
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def measure(config: Config, stage: str, repeats: int) -> dict[str, float]:
@@ -69,25 +57,17 @@ def measure(config: Config, stage: str, repeats: int) -> dict[str, float]:
     first = time.perf_counter() - began
     seconds = statistics.median(_seconds(lambda n: trainer.step(n + 1, 0.5), repeats))
     batches = [trainer.draw(n, n)[0] for n in range(20)]
-    missing, given = (
-        np.concatenate([getattr(batch, name) for batch in batches]) for name in ("missing", "given")
-    )
-    gflop = (
-        trainer.batch_size * 2 * _products_a_row(trainer.model, config, stage, missing, given) / 1e9
-    )
+    missing, given = (np.concatenate([getattr(batch, name) for batch in batches]) for name in ("missing", "given"))
+    gflop = trainer.batch_size * 2 * _products_a_row(trainer.model, config, stage, missing, given) / 1e9
     return {"seconds": seconds, "first_step": first, "gflop": gflop}
 
 
-def _products_a_row(
-    model: MaskGAN, config: Config, stage: str, missing: np.ndarray, given: np.ndarray
-) -> float:
+def _products_a_row(model: MaskGAN, config: Config, stage: str, missing: np.ndarray, given: np.ndarray) -> float:
     """Multiply-adds with weights for an average row, dead positions left out. A gradient costs two passes."""
 
     def size(prefix: str) -> int:
         return sum(
-            int(np.prod(v.shape))
-            for name, v in model.named().items()
-            if name.startswith(prefix) and len(v.shape) == 2
+            int(np.prod(v.shape)) for name, v in model.named().items() if name.startswith(prefix) and len(v.shape) == 2
         )
 
     def through_last(mask: np.ndarray) -> float:
@@ -108,9 +88,7 @@ def _products_a_row(
                 * int(2 * training.sampled_softmax + blanks * settled(training.batch_size)),
             )
         return 3 * (
-            encoder * read
-            + decoder * (length if training.carry_state else decoded)
-            + (readout + words) * blanks
+            encoder * read + decoder * (length if training.carry_state else decoded) + (readout + words) * blanks
         )
     writing = decoder * decoded + (readout + words) * blanks
 

@@ -13,18 +13,12 @@ class Budget:
     def __init__(self, config: Config, started: float) -> None:
         training = config.training
         self._config, self._started, self.minutes = config, started, training.max_minutes
-        wanted = {
-            stage: settled(getattr(training, f"{stage}_steps"))
-            for stage in STAGES
-            if stage in training.stages
-        }
+        wanted = {stage: settled(getattr(training, f"{stage}_steps")) for stage in STAGES if stage in training.stages}
         self.steps = {stage: steps for stage, steps in wanted.items() if steps}
         self._plan = {"minutes": self.minutes, "steps": self.steps}
 
     def carry_on(self, checkpoints: Iterable[Mapping[str, Any]]) -> None:
-        self._started -= max(
-            (facts["clock"] for facts in checkpoints if self.same_plan(facts)), default=0.0
-        )
+        self._started -= max((facts["clock"] for facts in checkpoints if self.same_plan(facts)), default=0.0)
 
     def same_plan(self, facts: Mapping[str, Any]) -> bool:
         return facts["plan"] == self._plan
@@ -40,23 +34,15 @@ class Budget:
         if not facts["ended"]:
             return True
         before = facts["plan"]
-        more_time = facts["ended"] == "time" and (
-            self.minutes is None or self.minutes > before["minutes"]
-        )
-        return facts["step"] < self.steps[stage] and (
-            self.steps[stage] > before["steps"][stage] or more_time
-        )
+        more_time = facts["ended"] == "time" and (self.minutes is None or self.minutes > before["minutes"])
+        return facts["step"] < self.steps[stage] and (self.steps[stage] > before["steps"][stage] or more_time)
 
     def deadline(self, stages: Sequence[str], now: float) -> float | None:
         """When the first of the remaining `stages` must end, in proportion to their likely cost."""
         if self.minutes is None:
             return None
         gan = self._config.gan
-        size = (
-            gan.gan_batch_size / settled(self._config.training.batch_size)
-            if gan.gan_batch_size
-            else 1
-        )
+        size = gan.gan_batch_size / settled(self._config.training.batch_size) if gan.gan_batch_size else 1
         rollouts = (
             gan.monte_carlo_rollouts * settled(self._config.training.sequence_length)
             if gan.reward == "monte_carlo"

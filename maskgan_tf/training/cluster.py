@@ -23,9 +23,7 @@ class Cluster:
             self.is_chief = _is_chief()
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
             self._sum = tf.function(
-                self._sum_over_workers,
-                input_signature=[tf.TensorSpec([None], tf.float64)],
-                autograph=False,
+                self._sum_over_workers, input_signature=[tf.TensorSpec([None], tf.float64)], autograph=False
             )
 
     def _sum_over_workers(self, values: tf.Tensor) -> tf.Tensor:
@@ -65,13 +63,9 @@ def _local_devices() -> list[str] | None:
     """Every GPU; or, without one, the CPU as two devices."""
     if tf.config.list_physical_devices("GPU"):
         return None
-    with contextlib.suppress(
-        RuntimeError
-    ):  # Too late in this process: use the devices that it has.
+    with contextlib.suppress(RuntimeError):  # Too late in this process: use the devices that it has.
         cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(
-            cpu, [tf.config.LogicalDeviceConfiguration()] * 2
-        )
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     return [device.name for device in tf.config.list_logical_devices("CPU")]
 
 
@@ -86,7 +80,5 @@ def _is_chief() -> bool:
             '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
         ) from None
     if "ps" in cluster:
-        raise UserError(
-            "TF_CONFIG names parameter servers, which are not supported. List workers only."
-        )
+        raise UserError("TF_CONFIG names parameter servers, which are not supported. List workers only.")
     return task["index"] == 0 and task["type"] == ("chief" if "chief" in cluster else "worker")

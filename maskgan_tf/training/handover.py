@@ -38,60 +38,37 @@ def predecessor(run: Run, stage: str) -> Snapshot | None:
     return next((model for model in models if not is_outdated(run, model.facts)), None)
 
 
-def check_architecture(
-    stored: Snapshot, config: Config, with_discriminator: bool, run: Run
-) -> None:
+def check_architecture(stored: Snapshot, config: Config, with_discriminator: bool, run: Run) -> None:
     def shape(of: Config) -> dict[str, object]:
-        values = vars(of.model) | {
-            "reward": "full_vocabulary" if of.gan.reward == "full_vocabulary" else "sampled"
-        }
+        values = vars(of.model) | {"reward": "full_vocabulary" if of.gan.reward == "full_vocabulary" else "sampled"}
         values["dis_rnn_size"] = of.model.dis_rnn_size or of.model.rnn_size
         values["dis_num_layers"] = of.model.dis_num_layers or of.model.num_layers
-        return {
-            k: v
-            for k, v in values.items()
-            if with_discriminator or not k.startswith(("dis", "critic", "reward"))
-        }
+        return {k: v for k, v in values.items() if with_discriminator or not k.startswith(("dis", "critic", "reward"))}
 
     was, now = shape(stored.config), shape(config)
-    if changes := [
-        f"--{name}={was[name]}, not {now[name]}" for name in now if was[name] != now[name]
-    ]:
+    if changes := [f"--{name}={was[name]}, not {now[name]}" for name in now if was[name] != now[name]]:
         raise UserError(
             f"The {stored.facts['stage']} stage in {run.path} has another architecture: {'; '.join(changes)}. "
             f"Use those values, or a new --base_directory (with --init_from={run.path} to keep what fits)."
         )
 
 
-def start(
-    model: MaskGAN,
-    stage: str,
-    config: Config,
-    counts: np.ndarray,
-    source: Snapshot | None,
-    name: str,
-) -> None:
+def start(model: MaskGAN, stage: str, config: Config, counts: np.ndarray, source: Snapshot | None, name: str) -> None:
     """Gives a stage its first weights, and says what it took over from the source called `name`."""
     model.initialize(config.training.seed, counts)
     taken: list[str] = []
     if source is not None:
         weights = dict(source.arrays)
-        if source.facts.get(
-            "blind"
-        ):  # A language model has trained no encoder: its decoder starts both.
+        if source.facts.get("blind"):  # A language model has trained no encoder: its decoder starts both.
             weights |= _renamed(weights, "generator.decoder.", "generator.encoder.")
-        weights.setdefault(
-            "generator.encoder.embedding.table", weights["generator.embedding.table"]
-        )
+        weights.setdefault("generator.encoder.embedding.table", weights["generator.embedding.table"])
         taken = model.take_over(weights)
         if source.facts.get("blind") and config.model.architecture == "aligned":
             taken = [weight for weight in taken if not weight.startswith("generator.encoder.")]
     copied: list[str] = []
     if model.adversarial and source is not None:
         like_generator = _renamed(model.arrays(), "generator.", "discriminator.")
-        copied = model.take_over(
-            {key: value for key, value in like_generator.items() if key not in taken}
-        )
+        copied = model.take_over({key: value for key, value in like_generator.items() if key not in taken})
     fresh = [weight for weight in model.named() if weight not in taken + copied]
     clauses = [
         f"takes over from {name}: {_parts(taken)}" if taken else "",
@@ -102,11 +79,7 @@ def start(
 
 
 def _renamed(weights: Weights, old: str, new: str) -> dict[str, np.ndarray]:
-    return {
-        new + name.removeprefix(old): value
-        for name, value in weights.items()
-        if name.startswith(old)
-    }
+    return {new + name.removeprefix(old): value for name, value in weights.items() if name.startswith(old)}
 
 
 def _parts(names: Iterable[str]) -> str:
@@ -115,7 +88,5 @@ def _parts(names: Iterable[str]) -> str:
     for name in names:
         network, part, *rest = name.split(".")
         attention = part == "readout" and rest[0] in ("keys", "mix", "query", "score")
-        networks.setdefault(network, {})["attention" if attention else part.replace("_", " ")] = (
-            None
-        )
+        networks.setdefault(network, {})["attention" if attention else part.replace("_", " ")] = None
     return ", ".join(f"{network} ({', '.join(parts)})" for network, parts in networks.items())

@@ -15,9 +15,7 @@ _NARROWEST_FOR_BFLOAT16 = 192  # Below this the casts are a large share of a pro
 def has_fast_bfloat16() -> bool:
     """Whether the device multiplies bfloat16 natively. Elsewhere it is emulated, and slower."""
     if gpus := tf.config.list_physical_devices("GPU"):
-        return tf.config.experimental.get_device_details(gpus[0]).get(
-            "compute_capability", (0, 0)
-        ) >= (8, 0)
+        return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0)) >= (8, 0)
     info = Path("/proc/cpuinfo")
     return info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(info.read_text().split())
 

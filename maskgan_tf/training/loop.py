@@ -28,12 +28,7 @@ log = logging.getLogger(__name__)
 
 Listener = Callable[[str, float, dict[str, float]], None]
 
-_VALIDATIONS = {
-    "lm": 2,
-    "mle": 10,
-    "dis": 1,
-    "gan": 5,
-}  # In a stage, unless `validate_every` is set.
+_VALIDATIONS = {"lm": 2, "mle": 10, "dis": 1, "gan": 5}  # In a stage, unless `validate_every` is set.
 _FEWEST_STEPS_BETWEEN = 10
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
@@ -57,9 +52,7 @@ class Job:
 class StageLoop:
     """`origin` names the model that the stage started from. `deadline` is on the budget's clock."""
 
-    def __init__(
-        self, job: Job, trainer: Trainer, origin: dict[str, str] | None, deadline: float | None
-    ) -> None:
+    def __init__(self, job: Job, trainer: Trainer, origin: dict[str, str] | None, deadline: float | None) -> None:
         self._job, self._trainer, self._origin, self._deadline = job, trainer, origin, deadline
         self._stage, self._training = trainer.stage, job.config.training
         self._validator = Validator(trainer, job.corpus)
@@ -89,11 +82,7 @@ class StageLoop:
         job = self._job
         if job.cluster.is_chief:
             self._summaries = Summaries(
-                job.run,
-                self._stage,
-                job.config,
-                job.corpus.vocabulary,
-                self._step if self._resumed else None,
+                job.run, self._stage, job.config, job.corpus.vocabulary, self._step if self._resumed else None
             )
         bar = ProgressBar(self._stage, self._progress, job.cluster.is_chief)
         try:
@@ -136,38 +125,24 @@ class StageLoop:
                 values = self._trainer.step(self._step, self._progress)
             recent.add(values, time.perf_counter() - began)
             self._step += 1
-            finite = all(
-                math.isfinite(value)
-                for name, value in values.items()
-                if name.endswith("gradient_norm")
-            )
+            finite = all(math.isfinite(value) for name, value in values.items() if name.endswith("gradient_norm"))
             skipped = 0 if finite else skipped + 1
             self._check_finite(skipped)
 
             [now], stop = job.cluster.agree([job.budget.clock()], job.stop.is_set())
-            before, self._progress = (
-                self._progress,
-                max(self._step / steps, self._share_of_time(now)),
-            )
+            before, self._progress = (self._progress, max(self._step / steps, self._share_of_time(now)))
             ended = None if self._progress < 1 else "steps" if self._step >= steps else "time"
             measured = None
             if ended or self._validation_is_due(before):
                 measured = self._validate()
-                ended = ended or (
-                    "validation" if self._selection.gives_up(self._stage, job.config) else None
-                )
+                ended = ended or ("validation" if self._selection.gives_up(self._stage, job.config) else None)
             if profiled and (ended or stop or self._step - first == _PROFILED_STEPS[1]):
                 tf.profiler.experimental.stop()
             if measured is not None or self._step % training.log_every == 0:
                 self._log(recent.take() | (measured or {}), bar)
             bar.advance(self._progress)
             saved_at = saved_at or now
-            if (
-                ended
-                or stop
-                or self._step % training.checkpoint_every == 0
-                or now - saved_at > _MOST_SECONDS_UNSAVED
-            ):
+            if ended or stop or self._step % training.checkpoint_every == 0 or now - saved_at > _MOST_SECONDS_UNSAVED:
                 if stop and self._stage not in job.run.stages():
                     self._save_model()  # Something to use meanwhile; the first validation replaces it.
                 self._save_checkpoint(ended)
@@ -180,26 +155,17 @@ class StageLoop:
             return 0.0
         if self._timed_from is None:  # From after the first step, which includes compiling.
             self._timed_from = now
-        return (
-            1.0
-            if now >= self._deadline
-            else (now - self._timed_from) / (self._deadline - self._timed_from)
-        )
+        return 1.0 if now >= self._deadline else (now - self._timed_from) / (self._deadline - self._timed_from)
 
     def _validation_is_due(self, before: float) -> bool:
         if self._training.validate_every:
             return self._step % self._training.validate_every == 0
-        count = min(
-            _VALIDATIONS[self._stage], self._job.budget.steps[self._stage] // _FEWEST_STEPS_BETWEEN
-        )
+        count = min(_VALIDATIONS[self._stage], self._job.budget.steps[self._stage] // _FEWEST_STEPS_BETWEEN)
         return int(self._progress * count + 1e-9) > int(before * count + 1e-9)
 
     def _check_finite(self, skipped: int) -> None:
         if skipped == 1:
-            log.warning(
-                "Step %d had a gradient that is not finite, and that update was skipped.",
-                self._step,
-            )
+            log.warning("Step %d had a gradient that is not finite, and that update was skipped.", self._step)
         if skipped >= _MOST_SKIPPED:
             raise UserError(
                 f"{self._stage} diverged: {skipped} gradients in a row were not finite. Lower the learning rate."
@@ -212,8 +178,7 @@ class StageLoop:
     def _set_guard(self) -> None:
         measured = self._measure()
         self._selection = Selection(
-            measured["valid_perplexity"],
-            min(measured["unique_4grams"], self._validator.real_diversity()),
+            measured["valid_perplexity"], min(measured["unique_4grams"], self._validator.real_diversity())
         )
         self._save_model()
         if self._summaries:
@@ -239,30 +204,19 @@ class StageLoop:
         bar.show(self._step, values)
 
     def _facts(self) -> dict[str, Any]:
-        return {
-            "stage": self._stage,
-            "step": self._step,
-            "origin": self._origin,
-            "blind": self._stage == "lm",
-        }
+        return {"stage": self._stage, "step": self._step, "origin": self._origin, "blind": self._stage == "lm"}
 
     def _save_model(self) -> None:
         if self._job.cluster.is_chief:
             arrays = self._trainer.model.arrays()
             self._job.run.save_model(
-                Snapshot(
-                    arrays, self._job.config, self._facts() | {"digest": handover.digest(arrays)}
-                )
+                Snapshot(arrays, self._job.config, self._facts() | {"digest": handover.digest(arrays)})
             )
 
     def _save_checkpoint(self, ended: str | None) -> None:
         if self._job.cluster.is_chief:
             arrays, facts = self._trainer.state()
             facts |= self._facts() | self._job.budget.facts()
-            facts |= {
-                "ended": ended,
-                "selection": dataclasses.asdict(self._selection),
-                "progress": self._progress,
-            }
+            facts |= {"ended": ended, "selection": dataclasses.asdict(self._selection), "progress": self._progress}
             facts |= {"timed_from": self._timed_from, "deadline": self._deadline}
             self._job.run.save_checkpoint(Snapshot(arrays, self._job.config, facts))

@@ -33,9 +33,7 @@ class Signal(NamedTuple):
     advantages: tf.Tensor
 
 
-def likelihood(
-    generator: Generator, batch: Batch, features: tf.Tensor, wanted: ops.Positions
-) -> tf.Tensor:
+def likelihood(generator: Generator, batch: Batch, features: tf.Tensor, wanted: ops.Positions) -> tf.Tensor:
     """The summed negative log-likelihood of the true tokens at the blanks."""
     log_probs = wanted.put(generator.log_probs(features, wanted.take(batch.targets)))
     return tf.reduce_sum(losses.likelihood_loss(log_probs, batch.missing))
@@ -48,13 +46,7 @@ def _total(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 class Adversarial:
     """`anchor` is the frozen generator that `kl_weight` pulls towards."""
 
-    def __init__(
-        self,
-        model: MaskGAN,
-        config: Config,
-        vocabulary: Vocabulary,
-        anchor: Generator | None = None,
-    ) -> None:
+    def __init__(self, model: MaskGAN, config: Config, vocabulary: Vocabulary, anchor: Generator | None = None) -> None:
         self.model, self.anchor, self.gan = model, anchor, config.gan
         self._recurrent = config.training.recurrent_dropout
         self._end = vocabulary.end if vocabulary.layout == "records" else None
@@ -62,16 +54,12 @@ class Adversarial:
         self.discount = 0.0 if self.gan.reward == "monte_carlo" else self.gan.rl_discount_rate
 
     def encode(self, batch: Batch, noise: Noise) -> Context:
-        return self.model.generator.encode(
-            batch, Dropout(noise, self.gan.gan_keep_prob, self._recurrent)
-        )
+        return self.model.generator.encode(batch, Dropout(noise, self.gan.gan_keep_prob, self._recurrent))
 
     def sample(self, batch: Batch, context: Context, noise: Noise) -> Rollout:
         return sampling.sample(self.model.generator, context, batch, noise, self._end)
 
-    def _values(
-        self, batch: Batch, verdict: Verdict, tokens: tf.Tensor, dropout: Dropout
-    ) -> tf.Tensor:
+    def _values(self, batch: Batch, verdict: Verdict, tokens: tf.Tensor, dropout: Dropout) -> tf.Tensor:
         horizon = losses.discounted_returns(tf.cast(batch.missing, tf.float32), self.discount)
         return self.model.critic.values(verdict, tokens, tf.maximum(horizon, 1.0), dropout)
 
@@ -80,30 +68,19 @@ class Adversarial:
     ) -> tuple[tf.Tensor, tf.Tensor, Sums]:
         """The discriminator's loss and the critic's, from one pass over real and filled text."""
         dropout = Dropout(noise, self.gan.dis_keep_prob, self._recurrent)
-        tokens, where = (
-            tf.concat([fake.tokens, batch.targets], 0),
-            tf.concat([fake.chosen, batch.missing], 0),
-        )
+        tokens, where = (tf.concat([fake.tokens, batch.targets], 0), tf.concat([fake.chosen, batch.missing], 0))
         verdict = self.model.discriminator.judge(batch, tokens, where, 2, dropout)
         filled, real = tf.split(verdict.logits, 2)
         fake_loss = tf.reduce_sum(losses.logistic_loss(filled, fake.chosen, real=False))
         real_loss = tf.reduce_sum(losses.logistic_loss(real, batch.missing, real=True))
-        returns = losses.discounted_returns(
-            tf.where(fake.chosen, losses.reward(filled), 0.0), self.discount
-        )
-        values = self._values(
-            batch,
-            verdict.first_fill(fake.chosen, self.model.generator.engine),
-            fake.tokens,
-            dropout,
-        )
+        returns = losses.discounted_returns(tf.where(fake.chosen, losses.reward(filled), 0.0), self.discount)
+        values = self._values(batch, verdict.first_fill(fake.chosen, self.model.generator.engine), fake.tokens, dropout)
         critic_loss = tf.reduce_sum(losses.critic_loss(values, returns, fake.chosen))
         sums = {
             "dis_loss_fake": fake_loss,
             "dis_loss_real": real_loss,
             "dis_loss": (fake_loss + real_loss) / 2,
-            "dis_accuracy": (_total(filled < 0, fake.chosen) + _total(real >= 0, batch.missing))
-            / 2,
+            "dis_accuracy": (_total(filled < 0, fake.chosen) + _total(real >= 0, batch.missing)) / 2,
             "critic_loss": critic_loss,
             "return": _total(returns, fake.chosen),
             "return_squared": _total(tf.square(returns), fake.chosen),
@@ -111,30 +88,14 @@ class Adversarial:
         return sums["dis_loss"], critic_loss, sums
 
     def signal(
-        self,
-        batch: Batch,
-        fake: Rollout,
-        verdict: Verdict,
-        rewards: tf.Tensor,
-        average_reward: tf.Tensor,
-        copies: int,
+        self, batch: Batch, fake: Rollout, verdict: Verdict, rewards: tf.Tensor, average_reward: tf.Tensor, copies: int
     ) -> Signal:
         """Returns, baselines and advantages. `batch` is already repeated for the `copies` fills."""
         rewards = tf.where(fake.chosen, rewards, 0.0)
         returns = losses.discounted_returns(rewards, self.discount)
-        critic = (
-            self._values(batch, verdict, fake.tokens, NO_DROPOUT)
-            if self.gan.baseline_method == "critic"
-            else None
-        )
+        critic = self._values(batch, verdict, fake.tokens, NO_DROPOUT) if self.gan.baseline_method == "critic" else None
         evidence = Evidence(
-            rewards,
-            returns,
-            tf.cast(batch.missing, tf.float32),
-            critic,
-            average_reward,
-            self.discount,
-            copies,
+            rewards, returns, tf.cast(batch.missing, tf.float32), critic, average_reward, self.discount, copies
         )
         baselines = BASELINES[self.gan.baseline_method](evidence)
         advantages = losses.advantages(returns, baselines, fake.chosen, self.gan.advantage_clipping)
@@ -172,31 +133,21 @@ class Adversarial:
                 rewards = self._rolled_out(texts, contexts, fake, noise)
         if gan.reward == "full_vocabulary":
             assert discriminator.word_head is not None
-            each_word = tf.stop_gradient(
-                losses.reward(discriminator.word_head.score_vocabulary(verdict.before))
-            )
+            each_word = tf.stop_gradient(losses.reward(discriminator.word_head.score_vocabulary(verdict.before)))
             expected = wanted.put(losses.expectation(distribution, each_word))
             # Swaps the word head's reward for its expectation. What another head adds stays sampled.
-            rewards += tf.stop_gradient(expected) - wanted.put(
-                tf.gather(each_word, tokens, batch_dims=1)
-            )
+            rewards += tf.stop_gradient(expected) - wanted.put(tf.gather(each_word, tokens, batch_dims=1))
             bonus += expected
         if gan.entropy_weight:
             bonus -= gan.entropy_weight * wanted.put(losses.expectation(distribution, distribution))
         if self.anchor is not None:
             with tape.stop_recording():
-                theirs, _ = self.anchor.teacher_forced(
-                    ops.tile(self.anchor.encode(batch), copies), inputs, fake.chosen
-                )
+                theirs, _ = self.anchor.teacher_forced(ops.tile(self.anchor.encode(batch), copies), inputs, fake.chosen)
                 anchored = tf.nn.log_softmax(self.anchor.logits(theirs))
-            bonus -= gan.kl_weight * wanted.put(
-                losses.expectation(distribution, distribution - anchored)
-            )
+            bonus -= gan.kl_weight * wanted.put(losses.expectation(distribution, distribution - anchored))
         with tape.stop_recording():
             signal = self.signal(texts, fake, verdict, rewards, average_reward, copies)
-        loss = tf.reduce_sum(
-            losses.reinforce_loss(log_probs, signal.advantages, fake.chosen)
-        ) - tf.reduce_sum(bonus)
+        loss = tf.reduce_sum(losses.reinforce_loss(log_probs, signal.advantages, fake.chosen)) - tf.reduce_sum(bonus)
         sums = {
             "gen_loss": loss,
             "reward": tf.reduce_sum(signal.rewards),
@@ -222,18 +173,12 @@ class Adversarial:
 
         def roll(t: tf.Tensor, rewards: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             later = open_slots & (tf.range(width) > t)
-            whole = sampling.redraw(
-                self.model.generator, contexts, texts, tokens, later, noise.fork(t)
-            )
+            whole = sampling.redraw(self.model.generator, contexts, texts, tokens, later, noise.fork(t))
             chosen = open_slots & ~sampling.after_end(texts, whole, self._end)
             each = tf.where(
-                chosen,
-                losses.reward(self.model.discriminator.judge(batch, whole, chosen, copies).logits),
-                0.0,
+                chosen, losses.reward(self.model.discriminator.judge(batch, whole, chosen, copies).logits), 0.0
             )
-            mean = tf.math.divide_no_nan(
-                tf.reduce_sum(each, 1), tf.reduce_sum(tf.cast(chosen, tf.float32), 1)
-            )
+            mean = tf.math.divide_no_nan(tf.reduce_sum(each, 1), tf.reduce_sum(tf.cast(chosen, tf.float32), 1))
             column = tf.add_n(tf.split(mean, copies))[:, None] / copies
             return t + 1, tf.ensure_shape(rewards + column * tf.one_hot(t, width), rewards.shape)
 

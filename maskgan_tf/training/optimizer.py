@@ -12,24 +12,15 @@ import tensorflow as tf
 
 class Optimizer:
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-    DECAY_EVERY = (
-        8  # Weight decay is a pass over all weights, so several steps' worth is applied at once.
-    )
+    DECAY_EVERY = 8  # Weight decay is a pass over all weights, so several steps' worth is applied at once.
 
     def __init__(
-        self,
-        name: str,
-        variables: Sequence[Any],
-        clip: float,
-        kind: str = "adam",
-        weight_decay: float = 0.0,
+        self, name: str, variables: Sequence[Any], clip: float, kind: str = "adam", weight_decay: float = 0.0
     ) -> None:
         self.variables = list(variables)
         self._name, self._clip, self._weight_decay = name, clip, weight_decay
         self._moments = {
-            v.name: [tf.Variable(tf.zeros(v.shape)) for _ in range(2)]
-            for v in self.variables
-            if kind == "adam"
+            v.name: [tf.Variable(tf.zeros(v.shape)) for _ in range(2)] for v in self.variables if kind == "adam"
         }
 
     def state(self) -> dict[str, tf.Variable]:
@@ -56,9 +47,7 @@ class Optimizer:
 
         def update() -> None:
             clipped = tf.cond(
-                norm > self._clip,
-                lambda: [g * (self._clip / norm) for g in gradients],
-                lambda: list(gradients),
+                norm > self._clip, lambda: [g * (self._clip / norm) for g in gradients], lambda: list(gradients)
             )
             if self._weight_decay:
                 tf.cond(step % self.DECAY_EVERY == 0, lambda: self._decay(rate), lambda: None)

@@ -43,19 +43,12 @@ class ProgressBar:
             smoothing=0.02,
             disable=None if shown else True,
         )
-        self._stage, self._progress, self._from, self._began = (
-            stage,
-            progress,
-            progress,
-            time.monotonic(),
-        )
+        self._stage, self._progress, self._from, self._began = (stage, progress, progress, time.monotonic())
         self._latest: dict[str, str] = {}
         self._line_is_due = False
 
     def show(self, step: int, values: dict[str, float]) -> None:
-        self._latest |= {"step": str(step)} | {
-            name: f"{values[name]:.4g}" for name in self._SHOWN if name in values
-        }
+        self._latest |= {"step": str(step)} | {name: f"{values[name]:.4g}" for name in self._SHOWN if name in values}
         self._bar.set_postfix(self._latest, refresh=False)
         self._line_is_due = self._bar.disable and "valid_perplexity" in values
 
@@ -65,13 +58,7 @@ class ProgressBar:
         if self._line_is_due and progress > self._from:
             left = (time.monotonic() - self._began) * (1 - self._progress) / (progress - self._from)
             figures = ", ".join(f"{name} {value}" for name, value in self._latest.items())
-            log.info(
-                "%s %3.0f%%, %s left: %s",
-                self._stage,
-                100 * self._progress,
-                tqdm.format_interval(left),
-                figures,
-            )
+            log.info("%s %3.0f%%, %s left: %s", self._stage, 100 * self._progress, tqdm.format_interval(left), figures)
         self._line_is_due = False
 
     def close(self) -> None:

@@ -44,7 +44,9 @@ class Selection:
         assert self.diversity is not None
         perplexity, diversity = measured["valid_perplexity"], measured["unique_4grams"]
         if not perplexity <= self.perplexity * config.gan.guard_perplexity_ratio:
-            problem = f"validation perplexity rose from {self.perplexity:.1f} to {perplexity:.1f} (--guard_perplexity_ratio)"
+            problem = (
+                f"validation perplexity rose from {self.perplexity:.1f} to {perplexity:.1f} (--guard_perplexity_ratio)"
+            )
         elif diversity < self.diversity - config.gan.guard_diversity_drop:
             problem = f"unique 4-grams fell from {self.diversity:.1f}% to {diversity:.1f}% (--guard_diversity_drop)"
         else:

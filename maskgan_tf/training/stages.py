@@ -53,9 +53,7 @@ def train(config: Config, *, load: Loader = load_corpus, listener: Listener | No
         config = recipe.settle(config, corpus)
         counts = corpus.splits["train"].counts(len(corpus.vocabulary))
         _describe(corpus, counts)
-        job = Job(
-            config, corpus, run, cluster, Budget(config, started), threading.Event(), listener
-        )
+        job = Job(config, corpus, run, cluster, Budget(config, started), threading.Event(), listener)
         start = initial.model(config.training.init_stage) if initial else None
         _check(job, start)
         cluster.wait()
@@ -82,36 +80,23 @@ def _initial_run(config: Config, run: Run) -> Run | None:
 
 def _inheriting(config: Config, run: Run, initial: Run | None) -> Config:
     """Automatic sizes follow the weights that exist already."""
-    stored = (
-        run.config()
-        if run.exists()
-        else initial.model(config.training.init_stage).config
-        if initial
-        else None
-    )
+    stored = run.config() if run.exists() else initial.model(config.training.init_stage).config if initial else None
     if stored is None:
         return config
     values = config.values()
-    return config.replace(
-        **{k: stored.values()[k] for k in ("rnn_size", "sequence_length") if values[k] is None}
-    )
+    return config.replace(**{k: stored.values()[k] for k in ("rnn_size", "sequence_length") if values[k] is None})
 
 
 def _describe(corpus: Corpus, counts: np.ndarray) -> None:
     vocabulary, train = corpus.vocabulary, corpus.splits["train"]
     shape = f"{len(train):,} records" if vocabulary.layout == "records" else "one stream"
     log.info(
-        "Training text: %s tokens in %s; vocabulary of %s.",
-        f"{train.num_tokens:,}",
-        shape,
-        f"{len(vocabulary):,}",
+        "Training text: %s tokens in %s; vocabulary of %s.", f"{train.num_tokens:,}", shape, f"{len(vocabulary):,}"
     )
     if vocabulary.unknown == vocabulary.end:
         return
     held_out = corpus.splits["valid"].counts(len(vocabulary))
-    share = max(
-        c[vocabulary.unknown] / max(c.sum() - c[vocabulary.end], 1) for c in (counts, held_out)
-    )
+    share = max(c[vocabulary.unknown] / max(c.sum() - c[vocabulary.end], 1) for c in (counts, held_out))
     if share > _MANY_UNKNOWN:
         log.warning(
             "%.0f%% of the tokens are unknown. For text without spaces, such as Chinese, use --tokenizer=char; "
@@ -127,22 +112,15 @@ def _check(job: Job, start: Snapshot | None) -> None:
         raise UserError("Every chosen stage has 0 steps, so there is nothing to train.")
     for size in filter(None, (config.training.batch_size, config.gan.gan_batch_size)):
         if size % replicas:
-            raise UserError(
-                f"A batch of {size} cannot be shared equally by {replicas} replicas. Change --batch_size."
-            )
+            raise UserError(f"A batch of {size} cannot be shared equally by {replicas} replicas. Change --batch_size.")
     if start is not None and start.config.model.rnn_size != config.model.rnn_size:
         width = start.config.model.rnn_size
         raise UserError(
             f"{config.training.init_from} has {width} units, so its weights do not fit. Use --rnn_size={width}."
         )
     if not run.exists():
-        if any(
-            (run.path / name).exists()
-            for name in ("models", "checkpoints", "metrics.jsonl", "tensorboard")
-        ):
-            raise UserError(
-                f"{run.path} holds results but no run.json. Choose another --base_directory."
-            )
+        if any((run.path / name).exists() for name in ("models", "checkpoints", "metrics.jsonl", "tensorboard")):
+            raise UserError(f"{run.path} holds results but no run.json. Choose another --base_directory.")
         return
     if not run.has_trained():
         return
@@ -160,9 +138,7 @@ def _check(job: Job, start: Snapshot | None) -> None:
             handover.check_architecture(checkpoint, config, stage in ("dis", "gan"), run)
             checkpoints.append(checkpoint.facts)
         elif earlier := handover.predecessor(run, stage):
-            warm_start = (
-                config.training.init_from and earlier.config.model.rnn_size == config.model.rnn_size
-            )
+            warm_start = config.training.init_from and earlier.config.model.rnn_size == config.model.rnn_size
             if not warm_start:
                 handover.check_architecture(earlier, config, False, run)
     job.budget.carry_on(checkpoints)
@@ -181,9 +157,7 @@ def _train_stage(job: Job, stage: str, counts: np.ndarray, start: Snapshot | Non
         )
         return
     earlier = None if checkpoint and not outdated else handover.predecessor(run, stage)
-    [now], _ = job.cluster.agree(
-        [job.budget.clock()]
-    )  # Also: all have read before the chief writes.
+    [now], _ = job.cluster.agree([job.budget.clock()])  # Also: all have read before the chief writes.
     if outdated:
         log.info("%s begins again, because the stage before it has been trained further.", stage)
         checkpoint = None
@@ -206,11 +180,7 @@ def _train_stage(job: Job, stage: str, counts: np.ndarray, start: Snapshot | Non
 @contextlib.contextmanager
 def _signals_set(stop: threading.Event) -> Iterator[None]:
     """Makes Ctrl-C and SIGTERM ask for a save at the end of the step."""
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:
         yield

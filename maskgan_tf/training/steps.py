@@ -36,18 +36,12 @@ class _Steps:
                 return step(*arguments)
             return self._strategy.experimental_local_results(self._strategy.run(step, arguments))[0]
 
-        return tf.function(
-            on_every_replica, input_signature=[BATCH_SPEC, _SEED, *specs], autograph=False
-        )
+        return tf.function(on_every_replica, input_signature=[BATCH_SPEC, _SEED, *specs], autograph=False)
 
-    def _local(
-        self, compute: Callable, seed: tf.Tensor, batch: Batch, rows: Any, *arguments: Any
-    ) -> Any:
+    def _local(self, compute: Callable, seed: tf.Tensor, batch: Batch, rows: Any, *arguments: Any) -> Any:
         """Calls `compute(noise, count, rows, *arguments)` with this replica's share of the `rows`."""
         replicas = self._replicas
-        replica = (
-            tf.distribute.get_replica_context().replica_id_in_sync_group if replicas > 1 else 0
-        )
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group if replicas > 1 else 0
         if replicas > 1:
             rows = tf.nest.map_structure(lambda x: x[replica::replicas], rows)
 
@@ -55,9 +49,7 @@ class _Steps:
             return compute(Noise(seed, replica, replicas), *rest)
 
         compiled = (
-            tf.function(seeded, jit_compile=True, autograph=False)
-            if self.config.training.jit_compile
-            else seeded
+            tf.function(seeded, jit_compile=True, autograph=False) if self.config.training.jit_compile else seeded
         )
         return compiled(seed, replica, _blanks(batch), rows, *arguments)
 
@@ -65,9 +57,7 @@ class _Steps:
         self, tape: tf.GradientTape, loss: tf.Tensor, count: tf.Tensor, *optimizers: str
     ) -> dict[str, list[tf.Tensor]]:
         variables = {name: self.optimizers[name].variables for name in optimizers}
-        gradients = tape.gradient(
-            loss, {k: [v.value for v in vs] for k, vs in variables.items()}, 1 / count
-        )
+        gradients = tape.gradient(loss, {k: [v.value for v in vs] for k, vs in variables.items()}, 1 / count)
         return {
             name: [
                 tf.zeros(v.shape) if g is None else _dense(g, v.shape[0])
@@ -77,12 +67,7 @@ class _Steps:
         }
 
     def _update(
-        self,
-        batch: Batch,
-        gradients: dict[str, list[tf.Tensor]],
-        sums: Sums,
-        rates: dict[str, Any],
-        step: tf.Tensor,
+        self, batch: Batch, gradients: dict[str, list[tf.Tensor]], sums: Sums, rates: dict[str, Any], step: tf.Tensor
     ) -> Sums:
         """Applies the gradients, and returns the statistics for each blank of the global batch."""
         totals = tf.stack(list(sums.values()))
@@ -90,9 +75,7 @@ class _Steps:
             totals = tf.distribute.get_replica_context().all_reduce("SUM", totals)
         means = dict(zip(sums, tf.unstack(totals / _blanks(batch)), strict=True))
         for name, gradient in gradients.items():
-            means[f"{name}_gradient_norm"] = self.optimizers[name].apply(
-                gradient, rates[name], step
-            )
+            means[f"{name}_gradient_norm"] = self.optimizers[name].apply(gradient, rates[name], step)
         return means
 
 
@@ -115,61 +98,35 @@ class LikelihoodSteps(_Steps):
         variables = model.trained_by("generator")
         self.optimizers = {
             "generator": Optimizer(
-                "generator",
-                variables,
-                training.grad_clipping,
-                training.optimizer,
-                training.weight_decay,
+                "generator", variables, training.grad_clipping, training.optimizer, training.weight_decay
             )
         }
         self.update = self._compiled(
-            self._step,
-            model.generator.decoder.state_spec(),
-            _NUMBER,
-            _NUMBER,
-            tf.TensorSpec([], tf.int32),
+            self._step, model.generator.decoder.state_spec(), _NUMBER, _NUMBER, tf.TensorSpec([], tf.int32)
         )
 
-    def _compute(
-        self, noise: Noise, count: tf.Tensor, rows: tuple[Batch, Any], samples: tf.Tensor
-    ) -> tuple:
+    def _compute(self, noise: Noise, count: tf.Tensor, rows: tuple[Batch, Any], samples: tf.Tensor) -> tuple:
         (batch, state), generator, training = rows, self.model.generator, self.config.training
         dropout = Dropout(noise, training.gen_keep_prob or 1.0, training.recurrent_dropout)
         with tf.GradientTape() as tape:
-            features, wanted, next_state = generator.read_window(
-                batch, dropout, state if self._carry else None
-            )
+            features, wanted, next_state = generator.read_window(batch, dropout, state if self._carry else None)
             if training.sampled_softmax:
-                log_probs = generator.sampled_log_probs(
-                    features, wanted.take(batch.targets), samples, noise
-                )
+                log_probs = generator.sampled_log_probs(features, wanted.take(batch.targets), samples, noise)
                 loss = tf.reduce_sum(losses.likelihood_loss(wanted.put(log_probs), batch.missing))
             else:
                 loss = objectives.likelihood(generator, batch, features, wanted)
         return self._gradients(tape, loss, count, "generator"), {"loss": loss}, next_state or state
 
     def _step(
-        self,
-        batch: Batch,
-        seed: tf.Tensor,
-        state: Any,
-        rate: tf.Tensor,
-        step: tf.Tensor,
-        samples: tf.Tensor,
+        self, batch: Batch, seed: tf.Tensor, state: Any, rate: tf.Tensor, step: tf.Tensor, samples: tf.Tensor
     ) -> tuple[Sums, Any]:
-        gradients, sums, next_state = self._local(
-            self._compute, seed, batch, (batch, state), samples
-        )
+        gradients, sums, next_state = self._local(self._compute, seed, batch, (batch, state), samples)
         if self._replicas > 1 and self._carry:
             joined = tf.distribute.get_replica_context().all_gather(
                 tf.nest.map_structure(lambda x: x[:, None], next_state), 1
             )
-            next_state = tf.nest.map_structure(
-                lambda x, like: tf.reshape(x, tf.shape(like)), joined, state
-            )
-        return self._update(
-            batch, gradients, sums, {"generator": rate}, step
-        ), next_state if self._carry else state
+            next_state = tf.nest.map_structure(lambda x, like: tf.reshape(x, tf.shape(like)), joined, state)
+        return self._update(batch, gradients, sums, {"generator": rate}, step), next_state if self._carry else state
 
 
 class AdversarialSteps(_Steps):
@@ -188,18 +145,10 @@ class AdversarialSteps(_Steps):
         self.update_discriminator = self._compiled(self._discriminator_step, _NUMBER)
         self.update_generator = self._compiled(self._generator_step, _NUMBER, _NUMBER, _NUMBER)
 
-    def discriminator_gradients(
-        self, noise: Noise, count: tf.Tensor, batch: Batch
-    ) -> tuple[dict, Sums]:
+    def discriminator_gradients(self, noise: Noise, count: tf.Tensor, batch: Batch) -> tuple[dict, Sums]:
         fake = self.game.sample(batch, self.game.encode(batch, noise), noise)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(
-                [
-                    v.value
-                    for name in ("discriminator", "critic")
-                    for v in self.optimizers[name].variables
-                ]
-            )
+            tape.watch([v.value for name in ("discriminator", "critic") for v in self.optimizers[name].variables])
             dis_loss, critic_loss, sums = self.game.discriminator_losses(batch, fake, noise)
             both = dis_loss + critic_loss  # Neither loss reaches the other's variables.
         return self._gradients(tape, both, count, "discriminator", "critic"), sums
@@ -210,34 +159,19 @@ class AdversarialSteps(_Steps):
         with tf.GradientTape() as tape:
             context = self.game.encode(batch, noise)
             with tape.stop_recording():
-                fake = self.game.sample(
-                    *ops.tile((batch, context), self.config.gan.num_rollouts), noise
-                )
-            loss, _, sums = self.game.generator_loss(
-                tape, batch, context, fake, noise, average_reward
-            )
+                fake = self.game.sample(*ops.tile((batch, context), self.config.gan.num_rollouts), noise)
+            loss, _, sums = self.game.generator_loss(tape, batch, context, fake, noise, average_reward)
         return self._gradients(tape, loss, count, "generator"), sums
 
     def _discriminator_step(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor) -> Sums:
         gan = self.config.gan
-        rates = {
-            "discriminator": tf.constant(gan.dis_learning_rate),
-            "critic": tf.constant(gan.critic_learning_rate),
-        }
+        rates = {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
         return self._update(
-            batch,
-            *self._local(self.discriminator_gradients, seed, batch, batch),
-            rates=rates,
-            step=step,
+            batch, *self._local(self.discriminator_gradients, seed, batch, batch), rates=rates, step=step
         )
 
     def _generator_step(
-        self,
-        batch: Batch,
-        seed: tf.Tensor,
-        rate: tf.Tensor,
-        step: tf.Tensor,
-        average_reward: tf.Tensor,
+        self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, average_reward: tf.Tensor
     ) -> Sums:
         gradients, sums = self._local(self.generator_gradients, seed, batch, batch, average_reward)
         return self._update(batch, gradients, sums, {"generator": rate}, step)

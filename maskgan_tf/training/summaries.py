@@ -26,9 +26,7 @@ _GROUPS = {
 
 
 def tag_of(name: str) -> str:
-    group = next(
-        (group for group, prefixes in _GROUPS.items() if name.startswith(prefixes)), "train"
-    )
+    group = next((group for group, prefixes in _GROUPS.items() if name.startswith(prefixes)), "train")
     return f"{group}/{name}"
 
 
@@ -38,22 +36,16 @@ def literal(text: str) -> str:
 
 
 def write_hparams(values: dict[str, object], trial_id: str) -> None:
-    hparams.hparams(
-        {k: v if isinstance(v, int | float | str) else str(v) for k, v in values.items()}, trial_id
-    )
+    hparams.hparams({k: v if isinstance(v, int | float | str) else str(v) for k, v in values.items()}, trial_id)
 
 
 class Summaries:
-    def __init__(
-        self, run: Run, stage: str, config: Config, vocabulary: Vocabulary, resumed_at: int | None
-    ) -> None:
+    def __init__(self, run: Run, stage: str, config: Config, vocabulary: Vocabulary, resumed_at: int | None) -> None:
         """Drops whatever the stage logged after the step that it resumes from."""
         self._stage, self._vocabulary = stage, vocabulary
         self._metrics, self._folder = run.path / "metrics.jsonl", run.path / "tensorboard" / stage
         last = -1 if resumed_at is None else resumed_at
-        kept = [
-            entry for entry in run.metrics() if entry["stage"] != stage or entry["step"] <= last
-        ]
+        kept = [entry for entry in run.metrics() if entry["stage"] != stage or entry["step"] <= last]
         files.write_text(self._metrics, "".join(json.dumps(entry) + "\n" for entry in kept))
         self._drop_events_after(last)
         with self._disk_errors():
@@ -67,16 +59,12 @@ class Summaries:
         try:
             yield
         except tf.errors.OpError as error:
-            raise OSError(
-                None, "the log could not be written; the disk may be full", str(self._folder)
-            ) from error
+            raise OSError(None, "the log could not be written; the disk may be full", str(self._folder)) from error
 
     def _drop_events_after(self, last: int) -> None:
         for path in self._folder.glob("events.out.tfevents.*"):
             records = []
-            with contextlib.suppress(
-                tf.errors.DataLossError
-            ):  # A crash can cut the last record short.
+            with contextlib.suppress(tf.errors.DataLossError):  # A crash can cut the last record short.
                 for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
                     records.append(record)
             scratch = path.with_name(".events.partial")
@@ -87,9 +75,7 @@ class Summaries:
             scratch.replace(path)
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
-        finite = {
-            name: float(f"{value:.7g}") for name, value in values.items() if math.isfinite(value)
-        }
+        finite = {name: float(f"{value:.7g}") for name, value in values.items() if math.isfinite(value)}
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"stage": self._stage, "step": step} | finite) + "\n")
         with self._disk_errors(), self._writer.as_default(step):
@@ -112,19 +98,10 @@ class Summaries:
             tf.summary.text("samples", table)
             if signal is not None:
                 row = int(np.argmax(fake.chosen.any(axis=1) & batch.given.any(axis=1)))
-                numbers = np.stack([np.exp(-np.logaddexp(0, -signal.logits)), *signal[1:]], axis=2)[
-                    row
-                ]
-                table = [
-                    [
-                        f"**{name}**"
-                        for name in ("token", "D", "reward", "return", "baseline", "advantage")
-                    ]
-                ]
+                numbers = np.stack([np.exp(-np.logaddexp(0, -signal.logits)), *signal[1:]], axis=2)[row]
+                table = [[f"**{name}**" for name in ("token", "D", "reward", "return", "baseline", "advantage")]]
                 for t in np.flatnonzero(batch.given[row] | fake.chosen[row]):
-                    cells = [
-                        f"{number:.3f}" if fake.chosen[row, t] else "" for number in numbers[t]
-                    ]
+                    cells = [f"{number:.3f}" if fake.chosen[row, t] else "" for number in numbers[t]]
                     table.append([literal(tokens[fake.tokens[row, t]]), *cells])
                 tf.summary.text("rewards_by_token", table)
             self._writer.flush()

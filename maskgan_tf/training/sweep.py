@@ -41,13 +41,9 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
 
     run = Run(train(config, listener=listen))
     kept = run.model().facts
-    entry = next(
-        e for e in run.metrics() if (e["stage"], e["step"]) == (kept["stage"], kept["step"])
-    )
+    entry = next(e for e in run.metrics() if (e["stage"], e["step"]) == (kept["stage"], kept["step"]))
     if sweep.objective not in entry:
-        raise UserError(
-            f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}."
-        )
+        raise UserError(f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}.")
     return entry[sweep.objective]
 
 
@@ -72,25 +68,12 @@ class Sweep:
         journal: Any = self._lock("journal")
         storage = JournalStorage(JournalFileBackend(str(self.folder / "journal.log"), journal))
         pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=30)
-        plan = json.loads(
-            json.dumps(
-                [self.base.replace(base_directory=None).values(), self.objective, self.maximize]
-            )
-        )
-        plan.append(
-            {
-                name: optuna.distributions.distribution_to_json(range_)
-                for name, range_ in self.space.items()
-            }
-        )
+        plan = json.loads(json.dumps([self.base.replace(base_directory=None).values(), self.objective, self.maximize]))
+        plan.append({name: optuna.distributions.distribution_to_json(range_) for name, range_ in self.space.items()})
         with self._lock("study"):
             direction = "maximize" if self.maximize else "minimize"
             study = optuna.create_study(
-                storage=storage,
-                study_name="sweep",
-                direction=direction,
-                pruner=pruner,
-                load_if_exists=True,
+                storage=storage, study_name="sweep", direction=direction, pruner=pruner, load_if_exists=True
             )
             if "plan" not in study.user_attrs:
                 study.set_user_attr("plan", plan)
@@ -130,32 +113,19 @@ class Sweep:
 
     def _wants_more(self, study: optuna.Study) -> bool:
         for trial in study.get_trials(False, [TrialState.RUNNING]):
-            with (
-                contextlib.suppress(filelock.Timeout),
-                self._lock(f"trial-{trial.number}").acquire(timeout=0),
-            ):
+            with contextlib.suppress(filelock.Timeout), self._lock(f"trial-{trial.number}").acquire(timeout=0):
                 study.tell(trial.number, state=TrialState.FAIL)
                 shutil.rmtree(self.trial_folder(trial.number), ignore_errors=True)
-                if not trial.user_attrs.get(
-                    "second_try"
-                ):  # Once only: the trial itself may be the killer.
-                    study.set_user_attr(
-                        _INTERRUPTED, [*study.user_attrs.get(_INTERRUPTED, []), trial.number]
-                    )
+                if not trial.user_attrs.get("second_try"):  # Once only: the trial itself may be the killer.
+                    study.set_user_attr(_INTERRUPTED, [*study.user_attrs.get(_INTERRUPTED, []), trial.number])
                     study.enqueue_trial(trial.params, {"second_try": True})
         counted = self.counted(study)
-        hopeless = len(counted) >= _HOPELESS and all(
-            trial.state == TrialState.FAIL for trial in counted
-        )
+        hopeless = len(counted) >= _HOPELESS and all(trial.state == TrialState.FAIL for trial in counted)
         return len(counted) < self.trials and not hopeless
 
     def counted(self, study: optuna.Study) -> list[FrozenTrial]:
         interrupted = set(study.user_attrs.get(_INTERRUPTED, []))
-        return [
-            t
-            for t in study.get_trials(False)
-            if t.number not in interrupted and t.state != TrialState.WAITING
-        ]
+        return [t for t in study.get_trials(False) if t.number not in interrupted and t.state != TrialState.WAITING]
 
     def _try(self, study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:
         def report(step: int, value: float) -> None:
@@ -165,9 +135,7 @@ class Sweep:
 
         value, state, outcome = None, TrialState.FAIL, ""
         try:
-            config = self.base.replace(
-                **trial.params | {"base_directory": self.trial_folder(trial.number)}
-            )
+            config = self.base.replace(**trial.params | {"base_directory": self.trial_folder(trial.number)})
             value, state = attempt(self, config, report), None
         except optuna.TrialPruned:
             state, outcome = TrialState.PRUNED, "pruned"
@@ -177,21 +145,14 @@ class Sweep:
         with self._lock("study"):
             frozen = study.tell(trial, value, state)
             best = self.best(study)
-            for path in (self.folder / "trials").glob(
-                "[0-9]*"
-            ):  # Only the best trial's weights are kept.
+            for path in (self.folder / "trials").glob("[0-9]*"):  # Only the best trial's weights are kept.
                 if study.get_trials(False)[int(path.name)].state.is_finished() and not (
                     best and path.name == str(best.number)
                 ):
                     shutil.rmtree(path, ignore_errors=True)
         self._record(frozen)
-        settings = " ".join(
-            f"--{k}={v:.4g}" if isinstance(v, float) else f"--{k}={v}"
-            for k, v in trial.params.items()
-        )
-        log.info(
-            "Trial %d, %s: %s", trial.number, settings, outcome or f"{self.objective} {value:.4g}"
-        )
+        settings = " ".join(f"--{k}={v:.4g}" if isinstance(v, float) else f"--{k}={v}" for k, v in trial.params.items())
+        log.info("Trial %d, %s: %s", trial.number, settings, outcome or f"{self.objective} {value:.4g}")
 
     def _record(self, trial: FrozenTrial) -> None:
         import tensorflow as tf
@@ -201,9 +162,7 @@ class Sweep:
         writer = tf.summary.create_file_writer(str(self.folder / "tensorboard" / str(trial.number)))
         with writer.as_default():
             write_hparams(trial.params | {"state": trial.state.name.lower()}, str(trial.number))
-            values = trial.intermediate_values | (
-                {100: trial.value} if trial.state == TrialState.COMPLETE else {}
-            )
+            values = trial.intermediate_values | ({100: trial.value} if trial.state == TrialState.COMPLETE else {})
             for percent, value in values.items():
                 tf.summary.scalar(self.objective, value, step=percent)
         writer.close()
@@ -217,11 +176,7 @@ class Sweep:
         with self._lock("study"):
             best = self.best(study)
             if best is None:
-                errors = [
-                    trial.user_attrs["error"]
-                    for trial in study.trials
-                    if "error" in trial.user_attrs
-                ]
+                errors = [trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs]
                 raise UserError(f"No trial has finished. {errors[-1] if errors else ''}")
             defaults, values = Config().values(), self.base.replace(**best.params).values()
             chosen = {
@@ -232,16 +187,10 @@ class Sweep:
             files.write_text(self.folder / "best.flags", as_flags(chosen))
             published, target = study.user_attrs.get("published"), self.folder / "best"
             if published != best.number or not target.exists():
-                scratch = shutil.copytree(
-                    self.trial_folder(best.number), self.folder / ".best", dirs_exist_ok=True
-                )
+                scratch = shutil.copytree(self.trial_folder(best.number), self.folder / ".best", dirs_exist_ok=True)
                 if target.exists():
                     target.rename(
-                        next(
-                            p
-                            for n in range(1, 10_000)
-                            if not (p := target.with_name(f"earlier-best-{n}")).exists()
-                        )
+                        next(p for n in range(1, 10_000) if not (p := target.with_name(f"earlier-best-{n}")).exists())
                     )
                 Path(scratch).rename(target)
                 study.set_user_attr("published", best.number)

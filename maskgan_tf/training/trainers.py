@@ -19,9 +19,7 @@ from maskgan_tf.training.steps import AdversarialSteps, LikelihoodSteps
 _WARM_UP_STEPS = 50
 _DECAY_FROM = 0.3
 _EXACT_SOFTMAX_FROM = 0.95
-_COLD_START_SHARE = (
-    0.1  # Rows of a stream that forget the earlier text, as a user's sentence has none.
-)
+_COLD_START_SHARE = 0.1  # Rows of a stream that forget the earlier text, as a user's sentence has none.
 
 
 class Trainer:
@@ -30,20 +28,12 @@ class Trainer:
     steps: LikelihoodSteps | AdversarialSteps
 
     def __init__(
-        self,
-        stage: str,
-        config: Config,
-        corpus: Corpus,
-        adversarial: bool,
-        in_order: bool,
-        batch_size: int,
+        self, stage: str, config: Config, corpus: Corpus, adversarial: bool, in_order: bool, batch_size: int
     ) -> None:
         self.stage, self.config, self.batch_size = stage, config, batch_size
         self.model = MaskGAN(config, corpus.vocabulary, adversarial, hardware.engine_for(config))
         self._seed = [config.training.seed, STAGES.index(stage)]
-        self._windows = TrainingWindows(
-            corpus.splits["train"], corpus.vocabulary, self._seed, in_order
-        )
+        self._windows = TrainingWindows(corpus.splits["train"], corpus.vocabulary, self._seed, in_order)
         self._full_length = settled(config.training.sequence_length)
         start = config.training.curriculum_start if stage in ("mle", "gan") else None
         self._curriculum = Curriculum(start or self._full_length)
@@ -56,11 +46,7 @@ class Trainer:
         """Called once the model has its first weights, unless the stage resumes."""
 
     def variables(self) -> dict[str, Any]:
-        moments = {
-            k: v
-            for optimizer in self.steps.optimizers.values()
-            for k, v in optimizer.state().items()
-        }
+        moments = {k: v for optimizer in self.steps.optimizers.values() for k, v in optimizer.state().items()}
         return self.model.named() | moments
 
     def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -74,9 +60,7 @@ class Trainer:
         if self.config.training.curriculum_start:
             self._curriculum = Curriculum(**facts["curriculum"])
 
-    def draw(
-        self, index: int, epochs_at: int
-    ) -> tuple[Batch, np.random.Generator, dict[str, float]]:
+    def draw(self, index: int, epochs_at: int) -> tuple[Batch, np.random.Generator, dict[str, float]]:
         training, length = self.config.training, min(self._curriculum.length, self._full_length)
         rng = np.random.default_rng([*self._seed, 2, index])
         epochs = self._windows.epochs(epochs_at, self.batch_size, self._full_length)
@@ -91,23 +75,15 @@ class Trainer:
         return (
             batch,
             rng,
-            {
-                "tokens": tokens,
-                "sequence_length": length,
-                "is_present_rate": batch.given.sum() / tokens,
-            },
+            {"tokens": tokens, "sequence_length": length, "is_present_rate": batch.given.sum() / tokens},
         )
 
     def _rate(self, peak: float, step: int) -> float:
         training = self.config.training
-        return peak * training.learning_rate_decay ** max(
-            step + 1 - training.learning_rate_decay_start, 0
-        )
+        return peak * training.learning_rate_decay ** max(step + 1 - training.learning_rate_decay_start, 0)
 
     def _observe(self, loss: float, progress: float) -> None:
-        self._curriculum.observe(
-            loss, progress, self.config.training.curriculum_window, self._full_length
-        )
+        self._curriculum.observe(loss, progress, self.config.training.curriculum_window, self._full_length)
 
 
 def _seed(rng: np.random.Generator) -> np.ndarray:
@@ -123,14 +99,10 @@ class LikelihoodTrainer(Trainer):
 
     def __init__(self, stage: str, config: Config, corpus: Corpus) -> None:
         self._carry = config.training.carry_state and corpus.vocabulary.layout == "stream"
-        super().__init__(
-            stage, config, corpus, False, self._carry, settled(config.training.batch_size)
-        )
+        super().__init__(stage, config, corpus, False, self._carry, settled(config.training.batch_size))
         self.steps = LikelihoodSteps(self.model, config, self._carry)
         decoder = self.model.generator.decoder
-        self._carried = np.zeros(
-            (2 * config.model.num_layers, self.batch_size, decoder.size), np.float32
-        )
+        self._carried = np.zeros((2 * config.model.num_layers, self.batch_size, decoder.size), np.float32)
 
     def step(self, step: int, progress: float) -> dict[str, float]:
         training, generator = self.config.training, self.model.generator
@@ -139,11 +111,7 @@ class LikelihoodTrainer(Trainer):
         if training.schedule == "linear":
             warmth = max((step + 1) / _WARM_UP_STEPS, 10 * progress)
             rate *= min(1.0, warmth, (1 - progress) / (1 - _DECAY_FROM))
-        samples = (
-            training.sampled_softmax
-            if progress < _EXACT_SOFTMAX_FROM
-            else generator.embedding.vocab_size
-        )
+        samples = training.sampled_softmax if progress < _EXACT_SOFTMAX_FROM else generator.embedding.vocab_size
         warm = rng.random((self.batch_size, 1)) >= _COLD_START_SHARE
         state = tf.nest.pack_sequence_as(generator.decoder.state_spec(), list(self._carried * warm))
         means, state = self.steps.update(batch, _seed(rng), state, rate, step + 1.0, samples)
@@ -151,9 +119,7 @@ class LikelihoodTrainer(Trainer):
             self._carried = np.nan_to_num(np.stack(tf.nest.flatten(state)))
         means = _floats(means)
         self._observe(means["loss"], progress)
-        return (
-            facts | means | {"perplexity": math.exp(min(means["loss"], 80)), "learning_rate": rate}
-        )
+        return facts | means | {"perplexity": math.exp(min(means["loss"], 80)), "learning_rate": rate}
 
     def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         arrays, facts = super().state()
@@ -170,22 +136,11 @@ class AdversarialTrainer(Trainer):
 
     def __init__(self, stage: str, config: Config, corpus: Corpus) -> None:
         super().__init__(
-            stage,
-            config,
-            corpus,
-            True,
-            False,
-            config.gan.gan_batch_size or settled(config.training.batch_size),
+            stage, config, corpus, True, False, config.gan.gan_batch_size or settled(config.training.batch_size)
         )
         anchored = stage == "gan" and config.gan.kl_weight > 0
-        self._anchor = (
-            MaskGAN(config, corpus.vocabulary, False, self.model.generator.engine)
-            if anchored
-            else None
-        )
-        self.game = Adversarial(
-            self.model, config, corpus.vocabulary, self._anchor.generator if self._anchor else None
-        )
+        self._anchor = MaskGAN(config, corpus.vocabulary, False, self.model.generator.engine) if anchored else None
+        self.game = Adversarial(self.model, config, corpus.vocabulary, self._anchor.generator if self._anchor else None)
         self.steps = AdversarialSteps(self.game, config, trains_generator=stage == "gan")
         self.average_reward = math.log(0.5)
 
@@ -199,9 +154,7 @@ class AdversarialTrainer(Trainer):
         first, tokens = step * (updates + (self.stage == "gan")), 0.0
         for n in range(updates):
             batch, rng, facts = self.draw(first + n, step)
-            means = _floats(
-                self.steps.update_discriminator(batch, _seed(rng), step * updates + n + 1.0)
-            )
+            means = _floats(self.steps.update_discriminator(batch, _seed(rng), step * updates + n + 1.0))
             tokens += facts["tokens"]
         spread = means.pop("return_squared") - means["return"] ** 2
         means["critic_explained_variance"] = 1 - means["critic_loss"] / max(spread, 1e-8)
@@ -209,23 +162,15 @@ class AdversarialTrainer(Trainer):
             batch, rng, facts = self.draw(first + updates, step)
             tokens += facts["tokens"]
             means["learning_rate"] = rate = self._rate(gan.gan_learning_rate, step)
-            means |= _floats(
-                self.steps.update_generator(
-                    batch, _seed(rng), rate, step + 1.0, self.average_reward
-                )
-            )
+            means |= _floats(self.steps.update_generator(batch, _seed(rng), rate, step + 1.0, self.average_reward))
             if math.isfinite(means["reward"]) and batch.missing.any():
-                self.average_reward += (1 - gan.baseline_decay) * (
-                    means["reward"] - self.average_reward
-                )
+                self.average_reward += (1 - gan.baseline_decay) * (means["reward"] - self.average_reward)
             self._observe(-means["reward"], progress)
         return facts | means | {"tokens": tokens}
 
     def variables(self) -> dict[str, Any]:
         anchor = self._anchor.named() if self._anchor else {}
-        return super().variables() | {
-            f"anchor.{name}": variable for name, variable in anchor.items()
-        }
+        return super().variables() | {f"anchor.{name}": variable for name, variable in anchor.items()}
 
     def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         arrays, facts = super().state()
@@ -239,6 +184,4 @@ class AdversarialTrainer(Trainer):
 
 
 def trainer_for(stage: str, config: Config, corpus: Corpus) -> Trainer:
-    return (LikelihoodTrainer if stage in ("lm", "mle") else AdversarialTrainer)(
-        stage, config, corpus
-    )
+    return (LikelihoodTrainer if stage in ("lm", "mle") else AdversarialTrainer)(stage, config, corpus)

@@ -36,14 +36,8 @@ class Validator:
         self._end = vocabulary.end if vocabulary.layout == "records" else None
         length = settled(training.sequence_length)
         self._split = corpus.splits["valid"].head(training.validation_tokens)
-        self._strategy = (
-            "all"
-            if blind or training.mask_strategy == "all" or self._split.num_tokens < 20
-            else "random"
-        )
-        self._scorer = Scorer(
-            trainer.model.generator, vocabulary, length, training.carry_state, blind
-        )
+        self._strategy = "all" if blind or training.mask_strategy == "all" or self._split.num_tokens < 20 else "random"
+        self._scorer = Scorer(trainer.model.generator, vocabulary, length, training.carry_state, blind)
         self._fill = tf.function(self._sample, input_signature=[BATCH_SPEC], autograph=False)
         self._explain = tf.function(self._signal, autograph=False)
         rng = np.random.default_rng(0)
@@ -61,11 +55,7 @@ class Validator:
     def _sample(self, batch: Batch) -> Rollout:
         generator = self._trainer.model.generator
         return sampling.sample(
-            generator,
-            generator.encode(batch),
-            batch,
-            Noise(tf.constant([0, 0], tf.int64)),
-            self._end,
+            generator, generator.encode(batch), batch, Noise(tf.constant([0, 0], tf.int64)), self._end
         )
 
     def _signal(self, batch: Batch, fake: Rollout, average_reward: tf.Tensor) -> Signal:
@@ -82,30 +72,19 @@ class Validator:
         if self._trainer.stage == "dis":
             return {}
         scores = self._scorer.score(self._split, self._strategy, 0.5).summary()
-        measured = {
-            "valid_perplexity": scores["infill_perplexity"],
-            "valid_top1_accuracy": scores["top1_accuracy"],
-        }
+        measured = {"valid_perplexity": scores["infill_perplexity"], "valid_top1_accuracy": scores["top1_accuracy"]}
         if self._trainer.stage == "gan":
-            measured["unique_4grams"] = _unique_4grams(
-                *(x.numpy() for x in self._fill(self._hidden))
-            )
+            measured["unique_4grams"] = _unique_4grams(*(x.numpy() for x in self._fill(self._hidden)))
         return measured
 
     def examples(self) -> Examples:
-        batch = Batch(
-            *(np.concatenate([x, x]) for x in self._shown)
-        )  # Two fills, as leave_one_out needs.
+        batch = Batch(*(np.concatenate([x, x]) for x in self._shown))  # Two fills, as leave_one_out needs.
         fake, signal = self._fill(batch), None
         if isinstance(self._trainer, AdversarialTrainer):
-            signal = self._explain(
-                batch, fake, tf.constant(self._trainer.average_reward, tf.float32)
-            )
+            signal = self._explain(batch, fake, tf.constant(self._trainer.average_reward, tf.float32))
             signal = Signal(*(x.numpy()[:_EXAMPLES] for x in signal))
         return Examples(self._shown, Rollout(*(x.numpy()[:_EXAMPLES] for x in fake)), signal)
 
 
 def _unique_4grams(tokens: np.ndarray, where: np.ndarray) -> float:
-    return metrics.unique_ngrams(
-        [row[kept].tolist() for row, kept in zip(tokens, where, strict=True)]
-    )["unique_4grams"]
+    return metrics.unique_ngrams([row[kept].tolist() for row, kept in zip(tokens, where, strict=True)])["unique_4grams"]

@@ -27,13 +27,7 @@ def test_files_stream_through_line_for_line(trained, tmp_path, cli):
 def test_json_and_a_bad_line_that_costs_nothing_before_it(trained, tmp_path, cli):
     (tmp_path / "a.csv").write_text("Title\nid;Text\n1;The plot ___ good.\n2;<m:0>\n")
     printed = cli(
-        "infill",
-        f"--model={trained}",
-        f"--input={tmp_path}/a.csv",
-        "--num_fills=2",
-        "--json",
-        "--stage=lm",
-        status=2,
+        "infill", f"--model={trained}", f"--input={tmp_path}/a.csv", "--num_fills=2", "--json", "--stage=lm", status=2
     )
     result = json.loads(printed.out)
     assert result["input"] == "The plot ___ good."
@@ -42,21 +36,12 @@ def test_json_and_a_bad_line_that_costs_nothing_before_it(trained, tmp_path, cli
 
 
 def test_augmentation_carries_columns_and_keeps_formulas_inert(trained, tmp_path, cli):
-    (tmp_path / "a.csv").write_text(
-        "note,text,mood\n=1+1,The plot was good.,pos\n-2.5,The music was bad.,neg\n"
-    )
+    (tmp_path / "a.csv").write_text("note,text,mood\n=1+1,The plot was good.,pos\n-2.5,The music was bad.,neg\n")
     printed = cli(
-        "infill",
-        f"--model={trained}",
-        f"--input={tmp_path}/a.csv",
-        "--augment=3",
-        "--label_field=mood",
-        "--seed=0",
+        "infill", f"--model={trained}", f"--input={tmp_path}/a.csv", "--augment=3", "--label_field=mood", "--seed=0"
     )
     rows = list(csv.DictReader(io.StringIO(printed.out)))
-    assert [(row["note"], row["mood"]) for row in rows] == [("'=1+1", "pos")] * 3 + [
-        ("-2.5", "neg")
-    ] * 3
+    assert [(row["note"], row["mood"]) for row in rows] == [("'=1+1", "pos")] * 3 + [("-2.5", "neg")] * 3
 
 
 def test_the_prompt_highlights_fills_in_any_locale(trained):
@@ -90,11 +75,7 @@ def test_bin_works_from_any_folder(tmp_path):
     assert (
         "--num_fills"
         in subprocess.run(
-            [helpers.ROOT / "bin" / "infill", "--help"],
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            check=True,
+            [helpers.ROOT / "bin" / "infill", "--help"], cwd=tmp_path, capture_output=True, text=True, check=True
         ).stdout
     )
 
@@ -105,9 +86,7 @@ def test_the_examples_in_the_docs_run(name, trained, tmp_path, monkeypatch, cli)
     shutil.copytree(trained, "runs/imdb")
     (tmp_path / "lines.txt").write_text("The plot was ___.\n")
     (tmp_path / "reviews.csv").write_text("text,stars\nThe plot was good.,5\n")
-    blocks = re.findall(
-        r"(?s)```(sh|python)\n(.*?)```", (helpers.ROOT / "docs" / name).read_text("utf-8")
-    )
+    blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (helpers.ROOT / "docs" / name).read_text("utf-8"))
     assert len(blocks) > 2
     for language, code in blocks:
         if language == "python":
@@ -119,7 +98,4 @@ def test_the_examples_in_the_docs_run(name, trained, tmp_path, monkeypatch, cli)
                 assert cli(program.removeprefix("bin/"), *arguments).out
             else:
                 command = [sys.executable, "-m", f"tensorflow.python.tools.{program}", *arguments]
-                assert (
-                    "The acting was"
-                    in subprocess.run(command, capture_output=True, text=True, check=True).stdout
-                )
+                assert "The acting was" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -30,10 +30,7 @@ def parsed(*arguments):
 )
 def test_flag_files_as_people_save_them(tmp_path, content):
     (tmp_path / "a.flags").write_bytes(content.encode())
-    assert parsed(f"--flagfile={tmp_path}/a.flags").given() == {
-        "data_path": "my file.txt",
-        "seed": 3,
-    }
+    assert parsed(f"--flagfile={tmp_path}/a.flags").given() == {"data_path": "my file.txt", "seed": 3}
 
 
 @pytest.mark.parametrize(
@@ -66,18 +63,17 @@ def test_written_values_are_read_back(tmp_path_factory, value):
 
 def test_later_flags_and_local_files_win(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert parsed("--rnn_size=7", "--flagfile=demo.flags", "--batch_size=5").given(
-        ["rnn_size", "batch_size"]
-    ) == {"rnn_size": 128, "batch_size": 5}
+    assert parsed("--rnn_size=7", "--flagfile=demo.flags", "--batch_size=5").given(["rnn_size", "batch_size"]) == {
+        "rnn_size": 128,
+        "batch_size": 5,
+    }
     (tmp_path / "demo.flags").write_text("--seed=9")
     assert parsed("--flagfile=demo.flags").given() == {"seed": 9}
     with pytest.raises(UserError, match="Unexpected argument 'false'"):
         parsed("--profile", "false")
 
 
-@pytest.mark.parametrize(
-    "path", sorted(flag_files.BUNDLED.glob("*.flags")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", sorted(flag_files.BUNDLED.glob("*.flags")), ids=lambda path: path.name)
 def test_bundled_recipes_are_valid(path, tmp_path):
     values = parsed(f"--flagfile={path.name}", f"--base_directory={tmp_path}").given()
     assert training_flags.layered(values).values().items() >= values.items()
@@ -100,13 +96,7 @@ for command in {list(COMMANDS)}:
     assert main([command, "--help"]) == 0 and main([command, "--nonsense"]) == 2
 assert main(["train", "--is_present_rate=2"]) == main(["train"]) == main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=helpers.ROOT,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=helpers.ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "--mle_steps" in done.stdout
     assert "--hparams" not in done.stdout

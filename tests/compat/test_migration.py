@@ -44,28 +44,12 @@ def reference_tensors():
 
 def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     run = tmp_path / "run"
-    common = [
-        f"--data_dir={ptb}",
-        "--sequence_length=20",
-        "--generator_model=seq2seq_vd",
-        "--seq2seq_share_embedding",
-    ]
+    common = [f"--data_dir={ptb}", "--sequence_length=20", "--generator_model=seq2seq_vd", "--seq2seq_share_embedding"]
     common.append(
         "--hparams=gen_rnn_size=8,dis_rnn_size=8,gen_num_layers=1,dis_num_layers=1,gen_full_learning_rate_steps=1e9"
     )
-    first = [
-        "train",
-        *common,
-        "--mode=TRAIN",
-        f"--base_directory={run}",
-        "--batch_size=20",
-        "--max_steps=3",
-    ]
-    first += [
-        "--gen_training_strategy=cross_entropy",
-        "--discriminator_model=rnn_zaremba",
-        "--is_present_rate=0.5",
-    ]
+    first = ["train", *common, "--mode=TRAIN", f"--base_directory={run}", "--batch_size=20", "--max_steps=3"]
+    first += ["--gen_training_strategy=cross_entropy", "--discriminator_model=rnn_zaremba", "--is_present_rate=0.5"]
     second = [
         "train",
         *common,
@@ -75,21 +59,11 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
         "--batch_size=128",
         "--max_steps=2",
     ]
-    second += [
-        "--gen_training_strategy=reinforce",
-        "--discriminator_model=seq2seq_vd",
-        "--mask_strategy=contiguous",
-    ]
+    second += ["--gen_training_strategy=reinforce", "--discriminator_model=seq2seq_vd", "--mask_strategy=contiguous"]
     second += ["--baseline_method=critic", "--attention_option=luong"]
     cli(*first)
-    assert re.search(
-        r"takes over from mle.*starts fresh: generator \(attention\).*critic", cli(*second).err
-    )
-    assert [(entry["stage"], entry["step"]) for entry in Run(run).metrics()] == [
-        ("mle", 3),
-        ("gan", 0),
-        ("gan", 2),
-    ]
+    assert re.search(r"takes over from mle.*starts fresh: generator \(attention\).*critic", cli(*second).err)
+    assert [(entry["stage"], entry["step"]) for entry in Run(run).metrics()] == [("mle", 3), ("gan", 0), ("gan", 2)]
     assert "already finished" in cli(*first).err
     assert "already finished" in cli(*second).err
     third = [
@@ -114,58 +88,32 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     assert len(lines) == 4 * 9 * 16
     assert all(re.fullmatch(r"<eos>( \*\S+){20}", line) for line in lines)
     result = json.loads(
-        cli(
-            "train",
-            *common,
-            "--mode=TEST",
-            f"--base_directory={run}",
-            "--eval_language_model",
-            "--json",
-        ).out
+        cli("train", *common, "--mode=TEST", f"--base_directory={run}", "--eval_language_model", "--json").out
     )
     assert result["blanks"] == 200
 
 
 def test_an_import_evaluates_and_trains_on(ptb, tmp_path, cli):
-    cli(
-        "import_checkpoint",
-        f"--checkpoint={SHARED_CASE}",
-        f"--data_path={ptb}",
-        f"--output={tmp_path}/run",
-    )
+    cli("import_checkpoint", f"--checkpoint={SHARED_CASE}", f"--data_path={ptb}", f"--output={tmp_path}/run")
     counts = {
         word: n
         for word in (text := (ptb / "ptb.train.txt").read_text().replace("\n", "<eos>").split())
         if (n := text.count(word))
     }
-    assert Run(tmp_path / "run").vocabulary().tokens == sorted(
-        counts, key=lambda word: (-counts[word], word)
-    )
+    assert Run(tmp_path / "run").vocabulary().tokens == sorted(counts, key=lambda word: (-counts[word], word))
     imported = json.loads(cli("evaluate", f"--model={tmp_path}/run", "--json").out)
     direct = cli(
-        "train",
-        "--mode=VALIDATION",
-        f"--data_dir={ptb}",
-        f"--maskgan_ckpt={SHARED_CASE}/model.ckpt",
-        "--json",
+        "train", "--mode=VALIDATION", f"--data_dir={ptb}", f"--maskgan_ckpt={SHARED_CASE}/model.ckpt", "--json"
     )
     assert json.loads(direct.out)["infill_perplexity"] == imported["infill_perplexity"]
-    printed = cli(
-        "train",
-        f"--base_directory={tmp_path}/run",
-        "--stages=mle",
-        "--mle_steps=20",
-        "--learning_rate=0.02",
-    )
+    printed = cli("train", f"--base_directory={tmp_path}/run", "--stages=mle", "--mle_steps=20", "--learning_rate=0.02")
     assert "takes over from imported" in printed.err
     assert Run(tmp_path / "run").metrics()[-1]["valid_perplexity"] < imported["infill_perplexity"]
 
 
 def test_a_language_model_checkpoint_starts_encoder_and_decoder(ptb, tmp_path, cli):
     tensors = {
-        name.replace("gen/decoder/rnn/multi", "Model/RNN/multi").replace(
-            "gen/decoder/rnn", "Model"
-        ): value
+        name.replace("gen/decoder/rnn/multi", "Model/RNN/multi").replace("gen/decoder/rnn", "Model"): value
         for name, value in reference_tensors().items()
     }
     save(
@@ -202,15 +150,9 @@ def test_a_language_model_checkpoint_starts_encoder_and_decoder(ptb, tmp_path, c
     ],
 )
 def test_a_wrong_vocabulary_or_checkpoint_is_refused(tmp_path, change, words, message):
-    (tmp_path / "vocab.txt").write_text(
-        "\ufeff" + "".join(f"w{n}\r\n" for n in range(words)) + "\r\n", "utf-8"
-    )
+    (tmp_path / "vocab.txt").write_text("\ufeff" + "".join(f"w{n}\r\n" for n in range(words)) + "\r\n", "utf-8")
     with pytest.raises(UserError, match=message):
-        importing.convert(
-            str(save(tmp_path / "model.ckpt", change(reference_tensors()))),
-            tmp_path / "vocab.txt",
-            None,
-        )
+        importing.convert(str(save(tmp_path / "model.ckpt", change(reference_tensors()))), tmp_path / "vocab.txt", None)
 
 
 @pytest.mark.parametrize(("words", "end"), [(5, 5), (88_895, 88_892)])
@@ -222,9 +164,7 @@ def test_imdb_records_with_the_sentiment_token(tmp_path, words, end, cli):
                 example = tf.train.SequenceExample()
                 example.context.feature["class"].int64_list.value.append(number % 2)
                 for token in (3, 1, number % 2):
-                    example.feature_lists.feature_list[
-                        "token_id"
-                    ].feature.add().int64_list.value.append(token)
+                    example.feature_lists.feature_list["token_id"].feature.add().int64_list.value.append(token)
                 writer.write(example.SerializeToString())
     test = imdb_records.load(DataConfig(data_path=tmp_path), None, prefix_label=True).splits["test"]
     assert test.openers[:2].tolist() == [end + 1, end + 2]
@@ -236,13 +176,7 @@ def test_imdb_records_with_the_sentiment_token(tmp_path, words, end, cli):
             "--max_steps=2",
             "--hparams=gen_rnn_size=4,gen_num_layers=1",
         ]
-        cli(
-            "train",
-            *arguments,
-            "--data_set=imdb",
-            f"--data_dir={tmp_path}",
-            f"--base_directory={tmp_path}/run",
-        )
+        cli("train", *arguments, "--data_set=imdb", f"--data_dir={tmp_path}", f"--base_directory={tmp_path}/run")
         assert list(Run(tmp_path / "run").vocabulary().labels) == ["neg", "pos"]
 
 

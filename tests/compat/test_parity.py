@@ -23,29 +23,19 @@ REFERENCE = Path(__file__).parent / "reference"
 
 def batch_of(fields):
     return helpers.batch_of(
-        np.column_stack([np.array(fields["inputs"])[:, 0], fields["targets"]]),
-        ~np.array(fields["present"]),
+        np.column_stack([np.array(fields["inputs"])[:, 0], fields["targets"]]), ~np.array(fields["present"])
     )
 
 
-@pytest.fixture(
-    scope="module", params=["luong_shared", "luong_dis_shared", "bahdanau_unshared", "no_attention"]
-)
+@pytest.fixture(scope="module", params=["luong_shared", "luong_dis_shared", "bahdanau_unshared", "no_attention"])
 def case(request, tmp_path_factory):
     folder, want = (
         tmp_path_factory.mktemp("case"),
         json.loads((REFERENCE / request.param / "expected.json").read_text()),
     )
-    (folder / "vocab.txt").write_text(
-        "".join(f"w{n}\n" for n in range(want["flags"]["vocab_size"]))
-    )
+    (folder / "vocab.txt").write_text("".join(f"w{n}\n" for n in range(want["flags"]["vocab_size"])))
     run = Run(folder / "run")
-    importing.store(
-        run,
-        *importing.convert(
-            str(REFERENCE / request.param / "model.ckpt"), folder / "vocab.txt", None
-        ),
-    )
+    importing.store(run, *importing.convert(str(REFERENCE / request.param / "model.ckpt"), folder / "vocab.txt", None))
     config = run.config().replace(
         rl_discount_rate=want["hparams"]["rl_discount_rate"],
         advantage_clipping=want["flags"]["advantage_clipping"],
@@ -56,21 +46,12 @@ def case(request, tmp_path_factory):
     fake = Rollout(tf.constant(want["sampled"]["fake_sequence"]), batch.missing)
     game = Adversarial(model, config, run.vocabulary())
     return SimpleNamespace(
-        want=want,
-        run=run,
-        model=model,
-        batch=batch,
-        fake=fake,
-        game=game,
-        blanks=float(batch.missing.numpy().sum()),
+        want=want, run=run, model=model, batch=batch, fake=fake, game=game, blanks=float(batch.missing.numpy().sum())
     )
 
 
 def close(got, want):
-    assert np.all(
-        np.abs(np.reshape(got, np.shape(want)) - np.array(want))
-        <= 1e-5 * np.maximum(1, np.abs(want))
-    )
+    assert np.all(np.abs(np.reshape(got, np.shape(want)) - np.array(want)) <= 1e-5 * np.maximum(1, np.abs(want)))
 
 
 def close_gradients(case, tape, loss, optimizer, want):
@@ -80,9 +61,7 @@ def close_gradients(case, tape, loss, optimizer, want):
         close(np.sqrt(sum(np.square(got[part]).sum() for part in ours)), norm)
         covered |= ours.keys()
     assert covered == got.keys()
-    for name, values in tf1_checkpoint.renamed(
-        {k: np.array(v) for k, v in want["values"].items()}
-    ).items():
+    for name, values in tf1_checkpoint.renamed({k: np.array(v) for k, v in want["values"].items()}).items():
         close(got[name], values)
 
 
@@ -101,10 +80,7 @@ def test_teacher_forcing(case):
         features, wanted, _ = generator.read_window(batch)
         total = likelihood(generator, batch, features, wanted)
         loss = total / batch.missing.numpy().size
-    close(
-        -wanted.put(generator.log_probs(features, wanted.take(batch.targets))),
-        want["masked_cross_entropy"],
-    )
+    close(-wanted.put(generator.log_probs(features, wanted.take(batch.targets))), want["masked_cross_entropy"])
     close(total / case.blanks, want["avg_log_perplexity"])
     close(loss, want["gen_loss"])
     close_gradients(case, tape, loss, "generator", want["gen_gradients"])
@@ -112,10 +88,7 @@ def test_teacher_forcing(case):
 
 def test_discriminator_and_critic(case):
     want, batch, everywhere = case.want["sampled"], case.batch, tf.ones_like(case.batch.missing)
-    close(
-        case.model.discriminator.judge(batch, batch.targets, everywhere).logits,
-        want["dis_logits_real"],
-    )
+    close(case.model.discriminator.judge(batch, batch.targets, everywhere).logits, want["dis_logits_real"])
     verdict = case.model.discriminator.judge(batch, case.fake.tokens, everywhere)
     close(verdict.logits, want["dis_logits_fake"])
     close(case.game._values(batch, verdict, case.fake.tokens, NO_DROPOUT), want["critic_values"])
@@ -139,8 +112,7 @@ def test_reinforce(case):
     close(signal.returns, want["cumulative_rewards"])
     close(signal.advantages, want["advantages"])
     close(
-        -losses.reinforce_loss(tf.constant(want["log_probs"]), signal.advantages, batch.missing),
-        want["gen_objective"],
+        -losses.reinforce_loss(tf.constant(want["log_probs"]), signal.advantages, batch.missing), want["gen_objective"]
     )
     close(-loss, sum(want["gen_objective"]))
     close_gradients(case, tape, loss, "generator", want["gen_gradients"])
@@ -148,15 +120,10 @@ def test_reinforce(case):
 
 def test_carried_state(case):
     want, generator = case.want["next_batch"], case.model.generator
-    state = generator.read_window(
-        case.batch, state=generator.decoder.zero_state(len(want["inputs"]))
-    )[2]
+    state = generator.read_window(case.batch, state=generator.decoder.zero_state(len(want["inputs"])))[2]
     batch = batch_of(want)
     features, wanted, final = generator.read_window(batch, state=state)
-    close(
-        likelihood(generator, batch, features, wanted) / batch.missing.numpy().sum(),
-        want["avg_log_perplexity"],
-    )
+    close(likelihood(generator, batch, features, wanted) / batch.missing.numpy().sum(), want["avg_log_perplexity"])
     for got, layers in ((state, want["initial_state"]), (final, want["final_state"])):
         close(got, [[layer["h"], layer["c"]] for layer in layers])
 
@@ -164,9 +131,7 @@ def test_carried_state(case):
 def test_greedy_fills_in_training_and_from_text(case):
     generator, batch, want = case.model.generator, case.batch, case.want["greedy_sequence"]
     assert (
-        sampling.sample(generator, generator.encode(batch), batch, helpers.noise(), None, 1e-7)
-        .tokens.numpy()
-        .tolist()
+        sampling.sample(generator, generator.encode(batch), batch, helpers.noise(), None, 1e-7).tokens.numpy().tolist()
         == want
     )
     rows = zip(case.want["inputs"], case.want["targets"], case.want["present"], strict=True)

@@ -13,9 +13,7 @@ lengths = st.lists(st.integers(0, 12), min_size=1, max_size=6).map(np.array)
 
 def numbered(sizes):
     """Records whose tokens count up from 1."""
-    return Split.of(
-        np.split(np.arange(1, sum(sizes) + 1), np.cumsum(sizes)[:-1]), np.zeros(len(sizes), int)
-    )
+    return Split.of(np.split(np.arange(1, sum(sizes) + 1), np.cumsum(sizes)[:-1]), np.zeros(len(sizes), int))
 
 
 @given(st.sampled_from(sorted(MASKS)), lengths, st.floats(0, 0.99), st.integers(0, 99))
@@ -29,9 +27,7 @@ def test_padding_is_never_hidden(strategy, lengths, rate, seed):
 @given(lengths, st.floats(0, 0.99), st.integers(0, 99))
 def test_contiguous_is_one_span_of_the_nearest_size(lengths, rate, seed):
     for row, length in zip(
-        draw_mask("contiguous", np.random.default_rng(seed), lengths, 12, rate),
-        lengths,
-        strict=True,
+        draw_mask("contiguous", np.random.default_rng(seed), lengths, 12, rate), lengths, strict=True
     ):
         assert (np.diff(np.flatnonzero(row)) == 1).all()
         assert abs(row.sum() - length * (1 - rate)) <= 0.5 + 1e-6 or row.sum() == 1
@@ -56,14 +52,10 @@ def test_mixed_has_every_kind():
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(2, 9), st.integers(1, 5))
 def test_consecutive_windows_cover_every_token_once(sizes, width, batch_size):
     seen = []
-    for windows in consecutive_windows(
-        numbered(sizes), letters(layout="records"), width, batch_size
-    ):
+    for windows in consecutive_windows(numbered(sizes), letters(layout="records"), width, batch_size):
         for row, length in zip(windows.tokens, windows.lengths, strict=True):
             seen += list(row[1 : length + 1])
-            assert length == 0 or row[0] == (
-                0 if row[1] - 1 in np.cumsum([0, *sizes]) else row[1] - 1
-            )
+            assert length == 0 or row[0] == (0 if row[1] - 1 in np.cumsum([0, *sizes]) else row[1] - 1)
     assert sorted(seen) == list(range(1, sum(sizes) + 1))
 
 

@@ -37,43 +37,28 @@ def archive(tmp_path, url, monkeypatch):
     for part in ("train/pos", "train/neg", "train/unsup", "test/pos", "test/neg"):
         (tmp_path / "aclImdb" / part).mkdir(parents=True)
         for number, text in enumerate(helpers.reviews(10)):
-            (tmp_path / "aclImdb" / part / f"{number}_1.txt").write_text(
-                f"{text}<br /><br />{part[:5].strip('/')}"
-            )
+            (tmp_path / "aclImdb" / part / f"{number}_1.txt").write_text(f"{text}<br /><br />{part[:5].strip('/')}")
     path = tmp_path / "aclImdb_v1.tar.gz"
     with tarfile.open(path, "w:gz") as packed:
         packed.add(tmp_path / "aclImdb", "aclImdb")
     monkeypatch.setattr(imdb, "_DOWNLOAD_URL", f"{url}/{path.name}")
     monkeypatch.setattr(
-        imdb.Builder,
-        "url_infos",
-        {f"{url}/{path.name}": tfds.download.checksums.compute_url_info(path)},
+        imdb.Builder, "url_infos", {f"{url}/{path.name}": tfds.download.checksums.compute_url_info(path)}
     )
     return path
 
 
 @pytest.mark.parametrize("local", [None, "aclImdb_v1.tar.gz", "aclImdb"])
 def test_imdb_from_tfds_an_archive_or_a_folder(archive, local):
-    corpus = load_corpus(
-        DataConfig(data_set="imdb", data_path=local and archive.parent / local, label_field="label")
-    )
-    assert {name: len(split) for name, split in corpus.splits.items()} == {
-        "train": 28,
-        "valid": 2,
-        "test": 20,
-    }
+    corpus = load_corpus(DataConfig(data_set="imdb", data_path=local and archive.parent / local, label_field="label"))
+    assert {name: len(split) for name, split in corpus.splits.items()} == {"train": 28, "valid": 2, "test": 20}
     assert not {"br", "<", "test"} & set(corpus.vocabulary.tokens)
-    assert all(
-        record[-2] == corpus.vocabulary.tokens.index("train")
-        for record in corpus.splits["valid"].records()
-    )
+    assert all(record[-2] == corpus.vocabulary.tokens.index("train") for record in corpus.splits["valid"].records())
     assert list(corpus.vocabulary.labels) == ["neg", "pos"]
 
 
 def test_any_tfds_text_data_set(archive):
-    corpus = load_corpus(
-        DataConfig(data_set="tfds:imdb_reviews", text_field="TEXT", label_field="Label")
-    )
+    corpus = load_corpus(DataConfig(data_set="tfds:imdb_reviews", text_field="TEXT", label_field="Label"))
     assert len(corpus.splits["train"]) + len(corpus.splits["valid"]) == 20
     assert list(corpus.vocabulary.labels) == ["neg", "pos"]
 
@@ -83,7 +68,7 @@ def test_ptb_downloads_in_order_and_checks_its_checksums(tmp_path, url, monkeypa
     for split in ("train", "valid", "test"):
         (tmp_path / f"ptb.{split}.txt").write_bytes(content)
     monkeypatch.setattr(downloads, "PTB_URL", url)
-    with pytest.raises(UserError, match=r"(?s)checksum.*--data_path"):
+    with pytest.raises(UserError, match=r"(?s)Checksum.*--data_path"):
         load_corpus(DataConfig(data_set="ptb"))
     monkeypatch.setattr(
         downloads,
@@ -103,8 +88,6 @@ def test_a_refused_or_silent_download_ends_and_names_the_option(monkeypatch, lis
         port.bind(("127.0.0.1", 0))
         if listens:
             port.listen()
-        monkeypatch.setattr(
-            imdb, "_DOWNLOAD_URL", f"http://127.0.0.1:{port.getsockname()[1]}/a.tar.gz"
-        )
+        monkeypatch.setattr(imdb, "_DOWNLOAD_URL", f"http://127.0.0.1:{port.getsockname()[1]}/a.tar.gz")
         with pytest.raises(UserError, match="--data_path"):
             load_corpus(DataConfig(data_set="imdb"))

@@ -14,9 +14,7 @@ def corpus_of(tmp_path, lines, **settings):
 
 
 def words(corpus, split):
-    return [
-        [corpus.vocabulary.tokens[i] for i in record] for record in corpus.splits[split].records()
-    ]
+    return [[corpus.vocabulary.tokens[i] for i in record] for record in corpus.splits[split].records()]
 
 
 def test_the_cut_is_shuffled_and_the_vocabulary_comes_from_training_alone(tmp_path):
@@ -35,17 +33,10 @@ def test_a_stream_keeps_its_order_and_validates_on_its_tail(tmp_path):
 
 
 def test_chunking_changes_nothing(tmp_path, monkeypatch):
-    whole = corpus_of(
-        tmp_path, helpers.reviews(60), tokenizer="wordpiece", vocab_size=50
-    ).fingerprint()
+    whole = corpus_of(tmp_path, helpers.reviews(60), tokenizer="wordpiece", vocab_size=50).fingerprint()
     monkeypatch.setattr(preparation, "_CHUNK_CHARS", 100)
     monkeypatch.setattr(preparation, "_CHUNK_TOKENS", 37)
-    assert (
-        corpus_of(
-            tmp_path, ["", *helpers.reviews(60)], tokenizer="wordpiece", vocab_size=50
-        ).fingerprint()
-        == whole
-    )
+    assert corpus_of(tmp_path, ["", *helpers.reviews(60)], tokenizer="wordpiece", vocab_size=50).fingerprint() == whole
 
 
 def test_literal_markers_in_a_corpus_are_unknown_words(tmp_path):
@@ -67,9 +58,7 @@ def test_the_cache_serves_the_second_start_and_heals(tmp_path, monkeypatch):
 def test_separate_validation_and_test_files(tmp_path):
     (tmp_path / "v.txt").write_text("the plot")
     (tmp_path / "t.csv").write_text("text\nwas novel\n")
-    corpus = corpus_of(
-        tmp_path, helpers.reviews(40), valid_path=tmp_path / "v.txt", test_path=tmp_path / "t.csv"
-    )
+    corpus = corpus_of(tmp_path, helpers.reviews(40), valid_path=tmp_path / "v.txt", test_path=tmp_path / "t.csv")
     assert len(corpus.splits["train"]) == 40
     assert words(corpus, "valid") == [["the", "plot", "<eos>"]]
     assert words(corpus, "test") == [["was", "<unk>", "<eos>"]]

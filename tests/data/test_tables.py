@@ -18,9 +18,7 @@ RECORDS = [f'Café {n}, "quoted"; {text}' for n, text in enumerate(helpers.revie
 
 def table(records=RECORDS, separator=",", header=("id", "text"), **options):
     out = io.StringIO()
-    csv.writer(out, delimiter=separator, **{"lineterminator": "\n"} | options).writerows(
-        [header, *enumerate(records)]
-    )
+    csv.writer(out, delimiter=separator, **{"lineterminator": "\n"} | options).writerows([header, *enumerate(records)])
     return out.getvalue()
 
 
@@ -38,8 +36,7 @@ SAVED = {
     "newlines.csv": table([record.replace("; ", ";\r\n") for record in RECORDS]),
     "one column.csv": "text\n" + "\n".join(RECORDS),
     "one column with a title.csv": "My reviews\n\nText\n" + "\n".join(RECORDS),
-    "lines.jsonl": "\ufeff"
-    + "\r\n\r\n".join(json.dumps({"n": 1, "TEXT": record}) for record in RECORDS),
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps({"n": 1, "TEXT": record}) for record in RECORDS),
     "strings.jsonl": "\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
 }
 
@@ -59,12 +56,8 @@ def test_every_way_of_saving_gives_the_same_corpus(tmp_path, name, tokenizer):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_need_the_flag(tmp_path, encoding):
-    assert fingerprint(tmp_path / "a.csv", table(), encoding) == fingerprint(
-        tmp_path / "b.csv", table()
-    )
-    with pytest.raises(
-        UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16' else 2}.*--encoding"
-    ):
+    assert fingerprint(tmp_path / "a.csv", table(), encoding) == fingerprint(tmp_path / "b.csv", table())
+    with pytest.raises(UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16' else 2}.*--encoding"):
         load_corpus(DataConfig(data_path=tmp_path / "a.csv"))
 
 
@@ -82,12 +75,7 @@ def test_a_folder_is_its_files_in_natural_order(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "field", "message"),
     [
-        (
-            "a.csv",
-            "question,answer\nwhy,because\n",
-            None,
-            "--text_field, one of: 'question', 'answer'",
-        ),
+        ("a.csv", "question,answer\nwhy,because\n", None, "--text_field, one of: 'question', 'answer'"),
         ("a.csv", "question,answer\nwhy,because\n", "body", "no single column 'body'"),
         ("a.csv", "id,text\n1,fine\n2,one, two\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,text\n1,fine\n2,"never closed\n3,lost\n', None, "line 3: .*quote"),
@@ -104,9 +92,7 @@ def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, name, content, fi
 
 
 @given(
-    st.lists(
-        st.text('ab ,;\t"|\né', min_size=1).map(lambda text: f"x{text}x"), min_size=1, max_size=8
-    ),
+    st.lists(st.text('ab ,;\t"|\né', min_size=1).map(lambda text: f"x{text}x"), min_size=1, max_size=8),
     st.sampled_from(",;\t|"),
 )
 def test_any_cells_come_back_from_any_separator(tmp_path_factory, records, separator):

@@ -18,10 +18,7 @@ awkward = st.text(
 )
 
 
-@given(
-    st.lists(st.tuples(awkward, st.sampled_from(["<m>", "___ ", "<m:2>", "<M:1-2>"])), max_size=3),
-    awkward,
-)
+@given(st.lists(st.tuples(awkward, st.sampled_from(["<m>", "___ ", "<m:2>", "<M:1-2>"])), max_size=3), awkward)
 def test_everything_outside_the_blanks_comes_back_byte_for_byte(infiller, parts, tail):
     text = "".join(before + marker for before, marker in parts) + tail
     for fill in infiller.fill(text, 2):
@@ -32,8 +29,7 @@ def test_everything_outside_the_blanks_comes_back_byte_for_byte(infiller, parts,
 
 
 @pytest.mark.parametrize(
-    ("tokenizer", "pattern"),
-    [("word", None), ("whitespace", None), ("char", None), ("regex", "Th|[a-z]+")],
+    ("tokenizer", "pattern"), [("word", None), ("whitespace", None), ("char", None), ("regex", "Th|[a-z]+")]
 )
 def test_the_graph_splits_as_tensorflow_text_does(tokenizer, pattern):
     codec = Codec(helpers.letters(tokenizer=tokenizer, token_pattern=pattern))
@@ -41,10 +37,7 @@ def test_the_graph_splits_as_tensorflow_text_does(tokenizer, pattern):
     @given(awkward.map(lambda text: text.replace("\0", " ")))
     def check(text):
         corpus_tokens = tokenizers.split([text], tokenizers.token_pattern(tokenizer, pattern))[0]
-        assert (
-            codec.encode(tf.constant([text.encode()]))[2].numpy().tolist()
-            == corpus_tokens.to_list()[0]
-        )
+        assert codec.encode(tf.constant([text.encode()]))[2].numpy().tolist() == corpus_tokens.to_list()[0]
 
     check()
 
@@ -52,9 +45,7 @@ def test_the_graph_splits_as_tensorflow_text_does(tokenizer, pattern):
 @given(st.lists(st.text("abéA", min_size=1, max_size=7), min_size=1, max_size=4))
 def test_the_graph_finds_the_word_pieces_that_tensorflow_text_does(words):
     vocabulary = helpers.letters(
-        tokens=["<eos>", "<unk>", "a", "ab", "é", "##a", "##b", "##éa"],
-        tokenizer="wordpiece",
-        lowercase=True,
+        tokens=["<eos>", "<unk>", "a", "ab", "é", "##a", "##b", "##éa"], tokenizer="wordpiece", lowercase=True
     )
     codec = Codec(vocabulary)
     assert (
@@ -93,9 +84,7 @@ def test_unknown_words_are_reported_and_the_marker_can_change(infiller):
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["<m:0>", "<m:4-1>", "<m:x>", "<m:999>", "<m:1-99>", "<m:>", "a " * 60_000],
-    ids=range(7),
+    "text", ["<m:0>", "<m:4-1>", "<m:x>", "<m:999>", "<m:1-99>", "<m:>", "a " * 60_000], ids=range(7)
 )
 def test_bad_blanks_and_huge_texts_are_refused(infiller, text):
     with pytest.raises(UserError, match=r"is not a blank|past the limit"):
@@ -105,21 +94,13 @@ def test_bad_blanks_and_huge_texts_are_refused(infiller, text):
 def test_samples_stop_at_the_end_and_follow_the_prompt(infiller):
     samples = infiller.sample(150, 40, temperature=0.5, seed=0)
     assert len(samples) == 150
-    assert (
-        sum(
-            bool(re.fullmatch(r"The \w+ was (very )?\w+( and the \w+ was \w+)?\.", text))
-            for text in samples
-        )
-        > 130
-    )
+    assert sum(bool(re.fullmatch(r"The \w+ was (very )?\w+( and the \w+ was \w+)?\.", text)) for text in samples) > 130
     assert samples == infiller.sample(150, 40, temperature=0.5, seed=0)
     assert infiller.sample(2, 1, prompt="The  PLOT", top_k=1) == ["The  PLOT was"] * 2
 
 
 def test_a_stream_samples_past_its_training_length(tmp_path):
-    (text,) = Infiller(helpers.random_run(tmp_path, helpers.letters(tokens=list("abc")))).sample(
-        1, 100, seed=0
-    )
+    (text,) = Infiller(helpers.random_run(tmp_path, helpers.letters(tokens=list("abc")))).sample(1, 100, seed=0)
     assert len(text.split()) == 100
 
 
@@ -128,8 +109,7 @@ def test_the_discriminator_scores_tokens_and_reranks(infiller, trained):
     assert tokens == ("The", "plot", "was", "good", ".")
     assert all(0 < p < 1 for p in probabilities)
     plain, reranked = (
-        {f.blanks[0]: f.score for f in infiller.fill("The plot was ___.", 8, rerank=w)}
-        for w in (0.0, 2.0)
+        {f.blanks[0]: f.score for f in infiller.fill("The plot was ___.", 8, rerank=w)} for w in (0.0, 2.0)
     )
     odds = probabilities[3] / (1 - probabilities[3])
     assert reranked["good"] - plain["good"] == pytest.approx(2 * float(tf.math.log(odds)), abs=1e-4)
@@ -140,6 +120,4 @@ def test_the_discriminator_scores_tokens_and_reranks(infiller, trained):
 
 def test_augmentation_redraws_the_asked_share(infiller):
     (variants,) = infiller.augment(["q r s t u v w x"], variants=5, share=0.25, seed=0, ban=["."])
-    assert [sum(a != b for a, b in zip(v.split(), "qrstuvwx", strict=True)) for v in variants] == [
-        2
-    ] * 5
+    assert [sum(a != b for a, b in zip(v.split(), "qrstuvwx", strict=True)) for v in variants] == [2] * 5

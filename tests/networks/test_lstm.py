@@ -61,7 +61,5 @@ def test_values_and_gradients_equal_the_plain_loop(engine, lengths, backwards, t
             loss = tf.add_n([tf.reduce_sum(tf.sin(output + n)) for n, output in enumerate(outputs)])
         return outputs + tape.gradient(loss, sources)
 
-    for got, want in zip(
-        tf.function(results, autograph=False)(LSTM.read), results(plain), strict=True
-    ):
+    for got, want in zip(tf.function(results, autograph=False)(LSTM.read), results(plain), strict=True):
         np.testing.assert_allclose(got, want, atol=tolerance)

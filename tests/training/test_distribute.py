@@ -28,16 +28,13 @@ def test_two_replicas_match_one_device(text_file, tmp_path):
         **SETTINGS,
     )
     process = helpers.start(
-        "train",
-        *helpers.as_flags(config.replace(base_directory=tmp_path / "two", strategy="mirrored")),
+        "train", *helpers.as_flags(config.replace(base_directory=tmp_path / "two", strategy="mirrored"))
     )
     one, two = Run(train(config)), Run(tmp_path / "two")
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
     for stage in ("mle", "gan"):
-        helpers.assert_same_arrays(
-            two.checkpoint(stage).arrays, one.checkpoint(stage).arrays, atol=1e-4
-        )
+        helpers.assert_same_arrays(two.checkpoint(stage).arrays, one.checkpoint(stage).arrays, atol=1e-4)
 
 
 def test_replicas_draw_different_numbers():
@@ -52,9 +49,7 @@ def workers(config):
         for port in (a, b):
             port.bind(("127.0.0.1", 0))
         cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (a, b)]}
-    described = (
-        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in range(2)
-    )
+    described = (json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in range(2))
     return [
         helpers.start(
             "train",
@@ -67,12 +62,7 @@ def workers(config):
 
 def test_when_a_worker_dies_the_other_ends_and_both_resume(text_file, tmp_path):
     config = helpers.tiny(
-        text_file,
-        tmp_path / "run",
-        strategy="multi_worker",
-        mle_steps=10**6,
-        checkpoint_every=5,
-        **SETTINGS,
+        text_file, tmp_path / "run", strategy="multi_worker", mle_steps=10**6, checkpoint_every=5, **SETTINGS
     )
     run, processes = Run(tmp_path / "run"), workers(config)
     try:

@@ -43,28 +43,12 @@ def events(folder):
 
 
 def test_every_stage_logs_what_tensorboard_should_show(trained):
-    tags = {
-        stage: {tag for tag, _ in events(trained / "tensorboard" / stage)}
-        for stage in ("lm", "mle", "dis", "gan")
-    }
+    tags = {stage: {tag for tag, _ in events(trained / "tensorboard" / stage)} for stage in ("lm", "mle", "dis", "gan")}
     for stage in tags:
         assert {"samples", "train/tokens_per_second", "_hparams_/session_start_info"} <= tags[stage]
-    assert {
-        "train/loss",
-        "validation/valid_perplexity",
-        "gradients/generator_gradient_norm",
-    } <= tags["mle"]
-    assert {
-        "discriminator/dis_accuracy",
-        "critic/critic_explained_variance",
-        "rewards_by_token",
-    } <= tags["dis"]
-    assert {
-        "reinforce/reward",
-        "reinforce/advantage",
-        "reinforce/entropy",
-        "validation/unique_4grams",
-    } <= tags["gan"]
+    assert {"train/loss", "validation/valid_perplexity", "gradients/generator_gradient_norm"} <= tags["mle"]
+    assert {"discriminator/dis_accuracy", "critic/critic_explained_variance", "rewards_by_token"} <= tags["dis"]
+    assert {"reinforce/reward", "reinforce/advantage", "reinforce/entropy", "validation/unique_4grams"} <= tags["gan"]
     assert literal("*a* <b>|") == "&#42;a&#42; &#60;b&#62;&#124;"
 
 
@@ -90,9 +74,7 @@ def test_after_kills_and_signals_the_weights_are_bit_identical(text_file, tmp_pa
     )
     for stage, number in (("mle", signal.SIGKILL), ("gan", signal.SIGTERM)):
         process = helpers.start("train", *helpers.as_flags(config))
-        while process.poll() is None and not any(
-            e["stage"] == stage and e["step"] > 9 for e in run.metrics()
-        ):
+        while process.poll() is None and not any(e["stage"] == stage and e["step"] > 9 for e in run.metrics()):
             time.sleep(0.01)
         process.send_signal(number)
         errors = process.communicate()[1]
@@ -105,9 +87,7 @@ def test_after_kills_and_signals_the_weights_are_bit_identical(text_file, tmp_pa
         helpers.assert_same_arrays(run.checkpoint(stage).arrays, whole.checkpoint(stage).arrays)
         helpers.assert_same_arrays(run.model(stage).arrays, whole.model(stage).arrays)
         assert max(Counter(events(run.path / "tensorboard" / stage)).values()) == 1
-    assert [(e["stage"], e["step"]) for e in run.metrics()] == [
-        (e["stage"], e["step"]) for e in whole.metrics()
-    ]
+    assert [(e["stage"], e["step"]) for e in run.metrics()] == [(e["stage"], e["step"]) for e in whole.metrics()]
 
 
 def test_a_damaged_checkpoint_falls_back_and_a_higher_budget_continues(text_file, tmp_path, said):
@@ -132,9 +112,7 @@ def test_a_finished_run_is_left_alone_and_a_stale_stage_begins_again(copy, said)
     train(copy.replace(dis_steps=6))
     assert "gan begins again" in said.text
     assert "gan takes over from dis" in said.text
-    assert (run.path / "superseded" / "gan.npz").read_bytes() == before[
-        run.path / "models" / "gan.npz"
-    ]
+    assert (run.path / "superseded" / "gan.npz").read_bytes() == before[run.path / "models" / "gan.npz"]
     assert (run.path / "models" / "mle.npz").read_bytes() == before[run.path / "models" / "mle.npz"]
 
 
@@ -164,10 +142,7 @@ def test_a_full_disk_is_a_clear_error_and_harms_nothing(copy, cli, monkeypatch):
 
     before = contents(copy.run_directory())
     monkeypatch.setattr(os, "fsync", full)
-    assert (
-        "No space left"
-        in cli("train", f"--base_directory={copy.run_directory()}", "--mle_steps=999", status=2).err
-    )
+    assert "No space left" in cli("train", f"--base_directory={copy.run_directory()}", "--mle_steps=999", status=2).err
     assert contents(copy.run_directory()) == before
 
 
@@ -208,9 +183,7 @@ def test_the_profiler_writes_a_trace(text_file, tmp_path):
 
 
 def test_the_collapse_guard_stops_and_keeps_the_last_good_generator(copy, said):
-    run = Run(
-        train(copy.replace(stages="gan", gan_steps=99, gan_learning_rate=1.0, validate_every=3))
-    )
+    run = Run(train(copy.replace(stages="gan", gan_steps=99, gan_learning_rate=1.0, validate_every=3)))
     assert "Collapse guard" in said.text
     assert run.checkpoint("gan").facts["step"] == 9
     assert run.model().facts["step"] == 4
@@ -219,15 +192,13 @@ def test_the_collapse_guard_stops_and_keeps_the_last_good_generator(copy, said):
 def test_selection_rules(copy):
     guard = Selection(perplexity=100.0, diversity=90.0)
     figures = [(102, 86), (104, 90), (90, 84), (float("nan"), 90)]
-    assert [
-        guard.keeps("gan", {"valid_perplexity": p, "unique_4grams": d}, copy) for p, d in figures
-    ] == [True, False, False, False]
-    best = Selection()
-    assert [best.keeps("mle", {"valid_perplexity": p}, copy) for p in (9, 7, 8, 7)] == [
+    assert [guard.keeps("gan", {"valid_perplexity": p, "unique_4grams": d}, copy) for p, d in figures] == [
         True,
-        True,
+        False,
         False,
         False,
     ]
+    best = Selection()
+    assert [best.keeps("mle", {"valid_perplexity": p}, copy) for p in (9, 7, 8, 7)] == [True, True, False, False]
     assert best.gives_up("mle", copy.replace(patience=2))
     assert not best.gives_up("mle", copy.replace(patience=0))

@@ -23,9 +23,7 @@ def trainer_of(path, stage, **settings):
 def changed_by(model, action):
     before = model.arrays()
     action()
-    return {
-        name for name, value in model.arrays().items() if not np.array_equal(value, before[name])
-    }
+    return {name for name, value in model.arrays().items() if not np.array_equal(value, before[name])}
 
 
 @pytest.mark.parametrize(
@@ -44,25 +42,13 @@ def changed_by(model, action):
 )
 def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     trainer = trainer_of(text_file, "gan", **settings)
-    model, steps, batch, seed = (
-        trainer.model,
-        trainer.steps,
-        trainer.draw(0, 0)[0],
-        np.array([1, 2]),
-    )
+    model, steps, batch, seed = (trainer.model, trainer.steps, trainer.draw(0, 0)[0], np.array([1, 2]))
     trainer.step(0, 0)  # Some weights start at zero, and others get no gradient until those move.
     generator = {name for name in model.named() if name.startswith("generator.")}
-    judges = (model.named().keys() - generator) | (
-        {"generator.embedding.table"} if settings else set()
-    )
+    judges = (model.named().keys() - generator) | ({"generator.embedding.table"} if settings else set())
     assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == judges
-    assert (
-        changed_by(model, lambda: steps.update_generator(batch, seed, 0.01, 2.0, -0.7)) == generator
-    )
-    assert {v.name for v in model.trained_by("critic")} == {
-        "critic.head.kernel",
-        "critic.head.bias",
-    }
+    assert changed_by(model, lambda: steps.update_generator(batch, seed, 0.01, 2.0, -0.7)) == generator
+    assert {v.name for v in model.trained_by("critic")} == {"critic.head.kernel", "critic.head.bias"}
 
 
 def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
@@ -88,14 +74,7 @@ def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
         maskgan_tf.train(helpers.tiny(tmp_path / "a.txt", tmp_path / "run", **settings | rates))
     )
     fills = infiller.fill_many(["a ___ c", "d ___ f", "g h ___", "___ e f", "g <m:2>", "<m:2> c"])
-    assert [fill[0].text.lower() for fill in fills] == [
-        "a b c",
-        "d e f",
-        "g h i",
-        "d e f",
-        "g h i",
-        "a b c",
-    ]
+    assert [fill[0].text.lower() for fill in fills] == ["a b c", "d e f", "g h i", "d e f", "g h i", "a b c"]
 
 
 def test_adam_equals_keras_and_skips_a_gradient_that_is_not_finite():
@@ -112,17 +91,14 @@ def test_adam_equals_keras_and_skips_a_gradient_that_is_not_finite():
     before = [ours.numpy(), *(v.numpy() for v in optimizer.state().values())]
     for poison in (np.nan, np.inf):
         optimizer.apply([tf.constant([[1.0, poison], [0, 0]])], tf.constant(0.1), tf.constant(4.0))
-    np.testing.assert_array_equal(
-        [ours.numpy(), *(v.numpy() for v in optimizer.state().values())], before
-    )
+    np.testing.assert_array_equal([ours.numpy(), *(v.numpy() for v in optimizer.state().values())], before)
 
 
 def test_xla_takes_the_same_steps(text_file):
     for stage in ("mle", "gan"):
         settings = {"gen_keep_prob": 1.0, "dis_keep_prob": 1.0, "layout": "stream"}
         plain, compiled = (
-            trainer_of(text_file, stage, jit_compile=jit, **settings).step(0, 0)
-            for jit in (False, True)
+            trainer_of(text_file, stage, jit_compile=jit, **settings).step(0, 0) for jit in (False, True)
         )
         # XLA draws other random numbers, so only what involves no sample can be equal.
         for name in ("loss", "generator_gradient_norm") if stage == "mle" else ("dis_loss_real",):
@@ -131,21 +107,12 @@ def test_xla_takes_the_same_steps(text_file):
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(text_file, monkeypatch):
-    exact, fast = (
-        trainer_of(text_file, "mle", precision=precision) for precision in ("float32", "bfloat16")
-    )
+    exact, fast = (trainer_of(text_file, "mle", precision=precision) for precision in ("float32", "bfloat16"))
     assert fast.step(0, 0)["loss"] == pytest.approx(exact.step(0, 0)["loss"], rel=0.01)
     assert {v.dtype for v in fast.model.weights} == {"float32"}
-    for native, width, want in [
-        (True, 650, "bfloat16"),
-        (True, 32, "float32"),
-        (False, 650, "float32"),
-    ]:
+    for native, width, want in [(True, 650, "bfloat16"), (True, 32, "float32"), (False, 650, "float32")]:
         monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda native=native: native)
-        assert (
-            hardware.engine_for(exact.config.replace(precision="auto", rnn_size=width)).dtype
-            == want
-        )
+        assert hardware.engine_for(exact.config.replace(precision="auto", rnn_size=width)).dtype == want
 
 
 def test_curriculum_and_mask_schedule_reach_the_batches_without_retracing(text_file):

@@ -13,9 +13,7 @@ from tests import helpers
 
 
 def sweep_in(folder, trials):
-    (folder / "a.space").write_text(
-        "--learning_rate=log:1e-4..1\n--num_layers = 1..3\n--architecture=aligned, Paper\n"
-    )
+    (folder / "a.space").write_text("--learning_rate=log:1e-4..1\n--num_layers = 1..3\n--architecture=aligned, Paper\n")
     return Sweep(folder, Config(), search_space.read(folder / "a.space"), trials)
 
 
@@ -34,18 +32,14 @@ def test_five_hundred_trials_with_failures_and_pruning(tmp_path):
     assert {trial.state.name for trial in sweep.study().trials} == {"COMPLETE", "PRUNED", "FAIL"}
     best = sweep.publish(flag_files.write)
     assert best.params["learning_rate"] == pytest.approx(0.01, rel=0.05)
-    assert f"--learning_rate={best.params['learning_rate']}" in flag_files.read(
-        tmp_path / "best.flags"
-    )
+    assert f"--learning_rate={best.params['learning_rate']}" in flag_files.read(tmp_path / "best.flags")
     assert [path.name for path in (tmp_path / "trials").iterdir()] == [str(best.number)]
     assert len(list(tmp_path.glob("tensorboard/*/events.*"))) == 500
 
 
 def test_a_killed_trial_is_tried_again(tmp_path):
     sweep = sweep_in(tmp_path, 3)
-    process = multiprocessing.get_context("fork").Process(
-        target=sweep.work, args=(1, lambda *_: os._exit(9))
-    )
+    process = multiprocessing.get_context("fork").Process(target=sweep.work, args=(1, lambda *_: os._exit(9)))
     process.start()
     process.join()
     assert sweep.work(9, toy) == 3
@@ -56,8 +50,7 @@ def test_a_killed_trial_is_tried_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line",
-    ["--nope=1,2", "--learning_rate=log:0..1", "--is_present_rate=0..2", "--rnn_size=8,big", ""],
+    "line", ["--nope=1,2", "--learning_rate=log:0..1", "--is_present_rate=0..2", "--rnn_size=8,big", ""]
 )
 def test_a_bad_space_is_refused(tmp_path, line):
     (tmp_path / "a.space").write_text(line)
@@ -67,9 +60,7 @@ def test_a_bad_space_is_refused(tmp_path, line):
 
 def test_two_workers_leave_a_winner_that_gan_starts_from(text_file, tmp_path, cli):
     flags = helpers.as_flags(helpers.tiny(text_file, None, discriminator="rnn"))
-    result = json.loads(
-        cli("sweep", *flags, f"--study={tmp_path}/s", "--trials=3", "--workers=2", "--json").out
-    )
+    result = json.loads(cli("sweep", *flags, f"--study={tmp_path}/s", "--trials=3", "--workers=2", "--json").out)
     assert result["trials"] == {"complete": 3}
     assert Run(result["run"]).metrics()[-1]["valid_perplexity"] == result["value"]
     printed = cli(
