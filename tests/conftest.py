@@ -10,8 +10,11 @@ import hypothesis
 import pytest
 
 import maskgan_tf
+from maskgan_tf.cli import console
 from maskgan_tf.cli.main import main
 from tests import helpers
+
+console.load_tensorflow()
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

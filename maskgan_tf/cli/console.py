@@ -1,5 +1,6 @@
 """Standard output for results; standard error for progress, free of TensorFlow's chatter."""
 
+import gc
 import io
 import json
 import logging
@@ -34,6 +35,9 @@ def load_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     saved = os.dup(2)
+    gc.disable()  # Its millions of objects all stay alive, and collecting among them is slow.
+    # Keras imports matplotlib whenever it can, which takes a second that only a report needs.
+    hidden = sys.modules.setdefault("matplotlib", None) is None  # type: ignore[arg-type]
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -43,6 +47,10 @@ def load_tensorflow() -> None:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+        if hidden:
+            del sys.modules["matplotlib"]
+        gc.freeze()
+        gc.enable()
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
 

@@ -16,6 +16,7 @@ def define(flags: Flags) -> None:
     flags.add("output", str, None, "The folder to write.")
     flags.add("version", int, None, "Write to this numbered subfolder, for TensorFlow Serving.", low=0)
     flags.add("with_discriminator", bool, False, "Include it, and the looks_real signature.")
+    flags.add("signatures", tuple, (), "Keep only these, so that it saves and loads sooner (auto: all).")
     flags.add_settings(Decoding, ["blank", "label"])
     flags.add("seed", int)  # An export draws nothing; every command accepts the flag.
     flags.add_json()
@@ -29,7 +30,7 @@ def run(flags: Flags) -> None:
     console.load_tensorflow()
     from maskgan_tf.inference.export import export
 
-    export(folder, output, flags["stage"], flags["blank"], flags["label"], flags["with_discriminator"])
+    export(folder, output, flags["stage"], flags["blank"], flags["label"], flags["with_discriminator"], flags["signatures"])
     if flags["json"]:
         console.print_json({"output": str(output)})
     else:

@@ -36,6 +36,11 @@ def marker_pattern(marker: str | None) -> str:
     return re.sub(r"[\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]", lambda match: f"\\x{ord(match[0]):02x}", marker)
 
 
+def may_have_range(text: str) -> bool:
+    """A quick test, outside the graph, that never misses a blank of open length."""
+    return bool(re.search(r"(?i)<m:[^<>]{0,20}[-–]", text))
+
+
 class Slots(NamedTuple):
     """Texts as rows [B, L] of places for a token. A blank has as many as its longest length.
 

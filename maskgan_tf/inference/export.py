@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -23,6 +23,7 @@ def export(
     blank: str | None = None,
     label: str | None = None,
     with_discriminator: bool = False,
+    only: Sequence[str] = (),
 ) -> None:
     """Writes the SavedModel to `output`, replacing an earlier export there and nothing else."""
     ours = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -33,6 +34,9 @@ def export(
     module.codec = filler.codec
     module.weights = [v.value for name, v in filler.model.named().items() if not name.startswith("critic.")]
     signatures = _signatures(filler, blanks.marker_pattern(blank), filler.vocabulary.label_id(label))
+    if unknown := set(only) - signatures.keys():
+        raise UserError(f"There is no signature {unknown.pop()!r}. Choose --signatures from: {', '.join(signatures)}.")
+    signatures = {name: signatures[name] for name in only or signatures}
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".export-") as scratch:
         fresh = Path(scratch, "model")

@@ -15,6 +15,7 @@ from maskgan_tf.inference.blanks import ABSENT, Slots
 from maskgan_tf.inference.codec import Codec
 from maskgan_tf.inference.search import Request, Search
 from maskgan_tf.networks.maskgan import MaskGAN
+from maskgan_tf.networks.ops import Engine
 from maskgan_tf.run import Snapshot
 
 
@@ -36,7 +37,7 @@ def load_model(snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = F
         raise UserError(
             f"The {snapshot.facts['stage']} model has no discriminator. Train the dis stage, and use --stage=gan or dis."
         )
-    model = MaskGAN(snapshot.config, vocabulary, adversarial)
+    model = MaskGAN(snapshot.config, vocabulary, adversarial, Engine(trains=False))
     loaded = model.take_over(snapshot.arrays)
     if lacking := [name for name in model.named() if name not in loaded and not name.startswith("critic.")]:
         raise UserError(
@@ -57,7 +58,7 @@ class Filler:
         self.ordinary = np.ones(len(vocabulary), bool)
         self.ordinary[vocabulary.special_ids()] = False
 
-    def _framed(self, slots: Slots, labels: tf.Tensor, closed: bool | tf.Tensor) -> tuple[Slots, tf.Tensor, tf.Tensor]:
+    def _framed(self, slots: Slots, labels: tf.Tensor, closed: bool) -> tuple[Slots, tf.Tensor, tf.Tensor]:
         """The slots as the model reads them, the token before them, and where that token was taken from."""
         vocabulary, tokens = self.vocabulary, slots.tokens
         at, lengths = (tf.range(tf.shape(tokens)[1]), tf.reduce_sum(tf.cast(tokens != ABSENT, tf.int32), axis=1))
@@ -80,15 +81,19 @@ class Filler:
         allowed: tf.Tensor,
         width: tf.Tensor,
         sampler: Sampler | None,
-        whole_text: bool | tf.Tensor = False,
-        closed: bool | tf.Tensor = True,
+        whole_text: tf.Tensor | None = None,
+        closed: bool = True,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Tokens [B, width, L] and scores [B, width]. A text that is not `closed` may go on past its end."""
+        """Tokens [B, width, L] and scores [B, width].
+
+        Args:
+            whole_text: bool [B], the texts to rank by their own likelihood; it must cover every ranged blank.
+            closed: whether a text ends where it stops, if the model's records do.
+        """
         framed, openers, _ = self._framed(slots, labels, closed)
-        ranged = tf.reduce_any(slots.extra > 0, axis=1)
-        # Without an encoder, only the text's own likelihood lets the words after a blank count.
-        by_text = ranged | whole_text | (self.blind and sampler is None)
-        tokens, scores = self._search.run(Request(framed, openers, labels, by_text, allowed, width, sampler))
+        if self.blind and sampler is None:  # With no encoder, only this lets the words after a blank count.
+            whole_text = tf.ones_like(labels, tf.bool)
+        tokens, scores = self._search.run(Request(framed, openers, labels, whole_text, allowed, width, sampler))
         return tf.where(slots.is_blank[:, None], tokens, slots.tokens[:, None]), scores
 
     def fill(
@@ -99,9 +104,12 @@ class Filler:
         allowed: tf.Tensor,
         width: tf.Tensor,
         sampler: Sampler | None,
+        ranges: bool = True,
     ) -> Filled:
+        """Without `ranges` the graph is a third smaller, and no blank may have an open length."""
         parsed = blanks.parse(self.codec, texts, marker)
-        tokens, scores = self.search(parsed.slots, labels, allowed, width, sampler)
+        ranged = tf.reduce_any(parsed.slots.extra > 0, axis=1) if ranges else None
+        tokens, scores = self.search(parsed.slots, labels, allowed, width, sampler, ranged)
         filled, strings = blanks.splice(self.codec, parsed, tokens)
         return Filled(
             filled,

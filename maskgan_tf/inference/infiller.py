@@ -71,11 +71,17 @@ class Infiller:
     def __init__(self, run: Run, stage: str | None = None) -> None:
         self._snapshot, self._vocabulary = run.model(stage), run.vocabulary()
         self._filler = filler = Filler(self._snapshot, self._vocabulary)
-        self._beam = _compiled(lambda *given: filler.fill(*given, None), _TEXTS, _TEXT, _IDS, _MASK, _NUMBER)
-        self._draw = _compiled(filler.fill, _TEXTS, _TEXT, _IDS, _MASK, _NUMBER, _SAMPLER)
+        # Each is traced when it is first needed, once for all lengths. Keys: sampled, ranged.
+        specs = (_TEXTS, _TEXT, _IDS, _MASK, _NUMBER)
+        self._fill = {
+            (False, False): _compiled(lambda *given: filler.fill(*given, sampler=None, ranges=False), *specs),
+            (False, True): _compiled(lambda *given: filler.fill(*given, sampler=None), *specs),
+            (True, False): _compiled(lambda *given: filler.fill(*given, ranges=False), *specs, _SAMPLER),
+            (True, True): _compiled(lambda *given: filler.fill(*given), *specs, _SAMPLER),
+        }
         self._write = _compiled(filler.write, _TEXTS, _NUMBER, _IDS, _MASK, _SAMPLER)
         self._force = _compiled(
-            self._forced_scores, _GRID, tf.TensorSpec([None, None], tf.bool), _IDS, tf.TensorSpec([], tf.bool)
+            self._forced_scores, _GRID, tf.TensorSpec([None, None], tf.bool), _IDS, _MASK
         )
 
     @classmethod
@@ -102,10 +108,11 @@ class Infiller:
         for number, batch in enumerate(_batches(texts, candidates)):
             rows = [text for text in batch for _ in range(candidates)] if sampled else batch
             given = (_bytes(rows), marker, np.full(len(rows), label, np.int32), allowed)
+            fill = self._fill[sampled, any(map(blanks.may_have_range, batch))]
             if sampled:
-                filled = self._draw(*given, 1, _sampler(decoding, seed, number))
+                filled = fill(*given, 1, _sampler(decoding, seed, number))
             else:
-                filled = self._beam(*given, 1 if decoding.method == "greedy" else candidates)
+                filled = fill(*given, 1 if decoding.method == "greedy" else candidates)
             filled = Filled(*(part.numpy() for part in filled))
             scores = (
                 filled.scores + decoding.rerank * self._fill_logits(filled, label) if decoding.rerank else filled.scores
@@ -139,7 +146,7 @@ class Infiller:
         is_blank = np.stack([np.pad(mask, (0, width - len(mask))) for _, mask in rows])
         lengths_vary = bool(np.any(is_blank != is_blank[0]) or tf.reduce_any(parsed.slots.extra > 0))
         scores = self._force(
-            tokens, is_blank, np.full(len(rows), self._vocabulary.label_id(label), np.int32), lengths_vary
+            tokens, is_blank, np.full(len(rows), self._vocabulary.label_id(label), np.int32), [lengths_vary] * len(rows)
         )
         return sorted(
             (replace(f, score=float(s)) for f, s in zip(unscored, scores.numpy(), strict=True)), key=lambda f: -f.score

@@ -26,7 +26,7 @@ class Request(NamedTuple):
     slots: Slots
     openers: tf.Tensor  # int32 [B], the token before each text
     labels: tf.Tensor  # int32 [B]
-    whole_text: tf.Tensor  # bool [B], rank by the likelihood of all the text, not of the fills
+    whole_text: tf.Tensor | None  # bool [B], rank by the likelihood of all the text, not of the fills
     allowed: tf.Tensor  # bool [V]
     width: tf.Tensor  # hypotheses kept; 1 when sampling
     sampler: Sampler | None
@@ -136,13 +136,14 @@ class Search:
         batch = Batch(inputs, targets, missing, exists & (seen >= 0), lengths, tf.gather(request.labels, text))
         follows_blank = tf.pad(windowed(slots.is_blank)[:, :-1], [[0, 0], [1, 0]])
         starts_word = windowed(slots.starts_word) & ~follows_blank
-        counted = exists & windowed(mine.counted) & tf.gather(request.whole_text, text)[:, None]
+        by_text = False if request.whole_text is None else tf.gather(request.whole_text, text)[:, None]
+        counted = exists & windowed(mine.counted) & by_text
         sampler = request.sampler and request.sampler.fork(tf.reduce_sum(done))
         filled, fill_scores, text_scores = self._solve(
             request, batch.blind() if self.blind else batch, starts_word, windowed(slots.tokens), counted, sampler
         )
 
-        gain = tf.where(tf.gather(request.whole_text, text)[:, None] & (fill_scores > NEVER), text_scores, fill_scores)
+        gain = tf.where((fill_scores > NEVER) & by_text, text_scores, fill_scores)
         totals = tf.gather_nd(scores, problems[:, :2])[:, None] + gain
         keys = totals
         if sampler:  # Draws a layout in proportion to an estimate of the text's probability with it.
@@ -195,7 +196,8 @@ class Search:
                 texts = texts._replace(targets=tf.reshape(tokens, tf.shape(texts.targets)))
                 return tf.reshape(beam.text_log_prob(generator, texts, where), tf.shape(scores))
 
-            values = (tokens, scores, tf.cond(tf.reduce_any(scored), whole_text, lambda: scores))
+            rescored = scores if request.whole_text is None else tf.cond(tf.reduce_any(scored), whole_text, lambda: scores)
+            values = (tokens, scores, rescored)
             return n + 1, [array.write(n, value) for array, value in zip(results, values, strict=True)]
 
         kinds = ((tf.int32, 3), (tf.float32, 2), (tf.float32, 2))

@@ -55,6 +55,6 @@ class Generator(Seq2Seq):
     ) -> tf.Tensor:
         """An estimate of `log_probs` from part of the vocabulary; see `softmax.shortlist`."""
         ids, log_weights, places = softmax.shortlist(tokens, self.embedding.vocab_size, samples, noise.uniform(1)[0])
-        bias = ops.take(tf.convert_to_tensor(self.bias), ids) + log_weights
+        bias = self.engine.take(tf.convert_to_tensor(self.bias), ids) + log_weights
         logits = self.engine.matmul(features, tf.transpose(self.embedding.rows(ids)))
         return softmax.log_prob_of(tf.nn.bias_add(logits, bias), places)

@@ -27,7 +27,8 @@ Masks = tuple[LayerMasks, ...]
 class _Packing:
     """The order in which `recur` wants the first `lengths` positions of rows [B, T]."""
 
-    def __init__(self, lengths: tf.Tensor, width: Any, backwards: bool, packed: bool) -> None:
+    def __init__(self, lengths: tf.Tensor, width: Any, backwards: bool, engine: Engine) -> None:
+        self._take, packed = engine.take, engine.packed
         self._batch, self._width = ops.dimension(lengths, 0), width
         if packed:
             self.order = tf.math.top_k(lengths, self._batch).indices
@@ -51,7 +52,7 @@ class _Packing:
         self._last = tf.where(lengths > 0, self._batch + last, tf.range(self._batch))
 
     def pack(self, x: tf.Tensor) -> tf.Tensor:
-        return ops.take(tf.reshape(x, [-1, x.shape[2]]), self._flat)
+        return self._take(tf.reshape(x, [-1, x.shape[2]]), self._flat)
 
     def unpack(self, values: tf.Tensor) -> tf.Tensor:
         if self._live is not None:
@@ -61,7 +62,7 @@ class _Packing:
 
     def final(self, first: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """Each row's value after its last step; `first` for a row with none."""
-        return ops.take(tf.concat([first, values], 0), self._last)
+        return self._take(tf.concat([first, values], 0), self._last)
 
 
 class LSTM(Part):
@@ -99,7 +100,7 @@ class LSTM(Part):
             The top layer's outputs [B, T, H], zero past a row's length, and each row's last state.
         """
         engine = self.engine
-        packing = _Packing(lengths, ops.dimension(x, 1), backwards, engine.packed)
+        packing = _Packing(lengths, ops.dimension(x, 1), backwards, engine)
         x, final = packing.pack(x), []
         for n, (h0, c0) in enumerate(state or self.zero_state(ops.dimension(lengths, 0))):
             projected = tf.nn.bias_add(
@@ -108,11 +109,11 @@ class LSTM(Part):
             x, cs = recur(
                 projected,
                 engine.operand(self.recurrent_kernels[n]),
-                ops.take(h0, packing.order),
-                ops.take(c0, packing.order),
+                engine.take(h0, packing.order),
+                engine.take(c0, packing.order),
                 None if masks[n].state is None else tf.gather(masks[n].state, packing.order),
                 packing.sizes,
-                engine.packed,
+                engine,
             )
             final.append(LayerState(packing.final(h0, x), packing.final(c0, cs)))
         return packing.unpack(x), tuple(final)

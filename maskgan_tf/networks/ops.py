@@ -19,10 +19,12 @@ class Engine:
         dtype: of the operands of matrix products. Weights, states and losses are always float32.
         packed: skip padding and other dead positions. That makes shapes depend on the data, which
             XLA cannot compile; without it every position is computed and the dead ones are zeroed.
+        trains: False leaves out what only gradients need, which makes tracing quicker.
     """
 
     dtype: str = "float32"
     packed: bool = True
+    trains: bool = True
 
     def operand(self, x: Any) -> tf.Tensor:
         return tf.cast(tf.convert_to_tensor(x), self.dtype)
@@ -30,6 +32,18 @@ class Engine:
     def matmul(self, a: Any, b: Any) -> tf.Tensor:
         """a [N, K] times b [K, M], as float32."""
         return tf.cast(tf.matmul(self.operand(a), self.operand(b)), tf.float32)
+
+    def take(self, x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """`tf.gather` along the first axis, with an ordinary dense gradient."""
+        if not self.trains:
+            return tf.gather(x, rows)
+
+        @tf.custom_gradient
+        def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+            count = dimension(values, 0)
+            return tf.gather(values, rows), lambda grad: tf.math.unsorted_segment_sum(grad, rows, count)
+
+        return gather(x)
 
     def matmul_rows(self, a: Any, table: Any) -> tf.Tensor:
         """a [N, K] times each row of table [M, K], without transposing the large table."""
@@ -69,17 +83,6 @@ def dimension(x: tf.Tensor, axis: int) -> Any:
     return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
 
 
-def take(x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """`tf.gather` along the first axis, with an ordinary dense gradient."""
-
-    @tf.custom_gradient
-    def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        count = dimension(values, 0)
-        return tf.gather(values, rows), lambda grad: tf.math.unsorted_segment_sum(grad, rows, count)
-
-    return gather(x)
-
-
 def tile(x: Any, copies: int) -> Any:
     """Every tensor of a nested structure repeated along its first axis, block after block."""
     if copies == 1:
@@ -97,7 +100,7 @@ class Positions:
     """The True places of a mask [B, T], as a flat list of N, in reading order."""
 
     def __init__(self, mask: tf.Tensor, engine: Engine) -> None:
-        self.mask, self._packed = mask, engine.packed
+        self.mask, self._packed, self._engine = mask, engine.packed, engine
         self._shape = (dimension(mask, 0), dimension(mask, 1))
         self._size = self._shape[0] * self._shape[1]
         self._flat = (
@@ -110,7 +113,7 @@ class Positions:
         flat = tf.reshape(x, [self._size, *x.shape[2:]])
         if not self._packed:
             return flat
-        return take(flat, self._flat) if x.dtype.is_floating else tf.gather(flat, self._flat)
+        return self._engine.take(flat, self._flat) if x.dtype.is_floating else tf.gather(flat, self._flat)
 
     def put(self, values: tf.Tensor) -> tf.Tensor:
         """[N, ...] to [B, T, ...], with zeros elsewhere."""

@@ -61,7 +61,7 @@ class Bahdanau(Luong):
 
     def _scores(self, queries: tf.Tensor, memory: tf.Tensor, wanted: Positions) -> tf.Tensor:
         keys = self.engine.matmul(tf.reshape(memory, [-1, memory.shape[2]]), self.keys)
-        keys = ops.take(tf.reshape(keys, tf.shape(memory)), wanted.rows)
+        keys = self.engine.take(tf.reshape(keys, tf.shape(memory)), wanted.rows)
         joined = tf.tanh(keys + self.engine.matmul(queries, self.query)[:, None])
         return wanted.put(tf.reduce_sum(joined * self.score, axis=2))
 
@@ -77,12 +77,11 @@ class Aligned(Readout):
         self.outer = self.weight("outer", (size, size), ops.glorot)
         self.gain = self.weight("gain", (size,), ops.constant(1.0))
 
-    @staticmethod
-    def _at(memory: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
+    def _at(self, memory: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
         if at is None:
             return memory
         starts = tf.range(ops.dimension(memory, 0))[:, None] * ops.dimension(memory, 1)
-        return ops.take(tf.reshape(memory, [-1, memory.shape[2]]), starts + at)
+        return self.engine.take(tf.reshape(memory, [-1, memory.shape[2]]), starts + at)
 
     def feed(self, x: tf.Tensor, memory: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
         return x + self._at(memory, at) * self.gate

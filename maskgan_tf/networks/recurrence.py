@@ -32,7 +32,7 @@ def recur(
     c0: tf.Tensor,
     mask: tf.Tensor | None,
     sizes: tf.Tensor,
-    shrinks: bool,
+    engine: ops.Engine,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Runs one layer.
 
@@ -42,13 +42,13 @@ def recur(
         h0, c0: float32 [B, H], the first state.
         mask: [B, H] dropout on the previous h, or None.
         sizes: int32 [steps], rows running at each step; they sum to N. At least one step.
-        shrinks: False promises that every size is B, which keeps shapes fixed.
+        engine: unless it is `packed`, every size is B, which keeps shapes fixed.
 
     Returns:
         h and c after every step, each [N, H], packed like the input.
     """
     steps, offsets = tf.size(sizes), tf.cumsum(sizes, exclusive=True)
-    width = h0.shape[1]
+    width, shrinks = h0.shape[1], engine.packed
     rows = None if shrinks else h0.shape[0]
 
     def running(x: tf.Tensor, start: Any, size: Any) -> tf.Tensor:
@@ -68,7 +68,6 @@ def recur(
     def product(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
         return tf.cast(tf.matmul(tf.cast(x, matrix.dtype), matrix), tf.float32)
 
-    @tf.custom_gradient
     def layer(*inputs: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
         projected, kernel, h0, c0 = map(tf.stop_gradient, inputs)
 
@@ -78,12 +77,14 @@ def recur(
             if mask is not None:
                 h *= running(mask, 0, size)
             new_h, new_c, gates = cell(running(projected, tf.gather(offsets, t), size) + product(h, kernel), c)
-            values = (new_h, new_c, h, c, *gates)
+            values = (new_h, new_c, h, c, *gates)[: len(tapes)]
             return t + 1, new_h, new_c, [a.write(t, v) for a, v in zip(tapes, values, strict=True)]
 
-        hs, cs, read_hs, *saved = loop(lambda t: t < steps, forward, 0, h0, c0, [tape() for _ in range(9)])[-1]
+        tapes = [tape() for _ in range(9 if engine.trains else 2)]
+        hs, cs, *kept = loop(lambda t: t < steps, forward, 0, h0, c0, tapes)[-1]
 
         def gradient(d_hs: tf.Tensor, d_cs: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            read_hs, *saved = kept
             transposed = tf.transpose(kernel)  # Once: a product that transposes runs at half the speed.
 
             def grown(x: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
@@ -118,4 +119,5 @@ def recur(
         packed_shape = [projected.shape[0], width]
         return (tf.ensure_shape(hs.concat(), packed_shape), tf.ensure_shape(cs.concat(), packed_shape)), gradient
 
-    return layer(projected, kernel, h0, c0)
+    inputs = (projected, kernel, h0, c0)
+    return tf.custom_gradient(layer)(*inputs) if engine.trains else layer(*inputs)[0]

@@ -1,3 +1,4 @@
+import collections
 import json
 import random
 import re
@@ -95,11 +96,7 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
 
 def test_an_import_evaluates_and_trains_on(ptb, tmp_path, cli):
     cli("import_checkpoint", f"--checkpoint={SHARED_CASE}", f"--data_path={ptb}", f"--output={tmp_path}/run")
-    counts = {
-        word: n
-        for word in (text := (ptb / "ptb.train.txt").read_text().replace("\n", "<eos>").split())
-        if (n := text.count(word))
-    }
+    counts = collections.Counter((ptb / "ptb.train.txt").read_text().replace("\n", "<eos>").split())
     assert Run(tmp_path / "run").vocabulary().tokens == sorted(counts, key=lambda word: (-counts[word], word))
     imported = json.loads(cli("evaluate", f"--model={tmp_path}/run", "--json").out)
     direct = cli(

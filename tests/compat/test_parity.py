@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from maskgan_tf import Infiller, losses
 from maskgan_tf.compat import importing, tf1_checkpoint
-from maskgan_tf.inference.filler import load_model
+from maskgan_tf.networks.maskgan import MaskGAN
 from maskgan_tf.networks import sampling
 from maskgan_tf.networks.ops import NO_DROPOUT
 from maskgan_tf.networks.sampling import Rollout
@@ -42,7 +42,8 @@ def case(request, tmp_path_factory):
         gan_keep_prob=1,
         dis_keep_prob=1,
     )
-    model, batch = load_model(run.model(), run.vocabulary(), adversarial=True), batch_of(want)
+    model, batch = MaskGAN(config, run.vocabulary(), adversarial=True), batch_of(want)
+    assert set(model.take_over(run.model().arrays)) == model.named().keys()
     fake = Rollout(tf.constant(want["sampled"]["fake_sequence"]), batch.missing)
     game = Adversarial(model, config, run.vocabulary())
     return SimpleNamespace(

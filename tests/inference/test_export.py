@@ -32,7 +32,7 @@ def test_a_fresh_process_gives_equal_fills_for_every_tokenizer(text_file, tmp_pa
         vocabulary = load_corpus(DataConfig(data_path=text_file, vocab_size=45, **settings)).vocabulary
         run = helpers.random_run(tmp_path / vocabulary.tokenizer, vocabulary)
         folders.append(run.path / "export")
-        export(run, folders[-1])
+        export(run, folders[-1], only=["serving_default"])
         expected.append([fills[0].text for fills in Infiller(run).fill_many(TEXTS)])
     done = subprocess.run(
         [sys.executable, "-c", FRESH, json.dumps(TEXTS), *folders], capture_output=True, text=True, check=False
@@ -74,7 +74,7 @@ def test_the_other_signatures(trained, infiller, tmp_path, cli):
 def test_an_export_holds_the_generator_alone(trained, tmp_path):
     import tensorflow as tf
 
-    export(Run(trained), tmp_path / "model")
+    export(Run(trained), tmp_path / "model", only=["vocabulary"])
     stored = [
         shape
         for name, shape in tf.train.list_variables(str(tmp_path / "model/variables/variables"))

@@ -93,7 +93,7 @@ def test_batch_mates_and_chunks_change_nothing_and_nothing_retraces(subject, mon
     texts = ["___", "", "a <m:1-3> b", "a b c " * 9 + "<m:2> a", "no blank", "b ___ ___"]
     alone = [[fill.text for fill in infiller.fill(text, 2)] for text in texts]
     assert [[fill.text for fill in fills] for fills in infiller.fill_many(texts, 2)] == alone
-    assert infiller._beam.experimental_get_tracing_count() == 1
+    assert max(function.experimental_get_tracing_count() for function in infiller._fill.values()) == 1
     if infiller._snapshot.config.model.architecture == "aligned":
         monkeypatch.setattr(search, "_LOGITS_AT_ONCE", 1)
         chunked = Infiller(helpers.random_run(tmp_path, helpers.letters(5)))
