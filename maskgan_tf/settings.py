@@ -54,7 +54,7 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
             span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,}"
             raise UserError(f"{problem}: give a finite number {span}.")
     elif limits["choices"]:
-        items = [item.lower() for item in (value if kind is tuple else [value])]
+        items = [item.lower() for item in (value if isinstance(value, tuple) else [str(value)])]
         if not items or not set(items) <= set(limits["choices"]):
             raise UserError(f"{problem}: choose from {', '.join(limits['choices'])}.")
         value = tuple(items) if kind is tuple else items[0]

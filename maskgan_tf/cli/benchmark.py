@@ -25,17 +25,12 @@ def define(flags: Flags) -> None:
     flags.add("steps", tuple, ("mle", "gan"), "Which steps.", choices=("mle", "gan"))
     flags.add("repeats", int, None, "Timed steps of each kind (auto: 3 to 21).", low=1)
     flags.add_json()
-    _define_settings(flags)
-
-
-def _define_settings(flags: Flags) -> None:
-    for section in Config().sections().values():
-        flags.add_settings(type(section), hidden=True)
+    flags.add_hidden_config()
 
 
 def config_of(size: str, changes: dict[str, Any]) -> Config:
     flags = Flags()
-    _define_settings(flags)
+    flags.add_hidden_config()
     flags.parse([argument.replace("flagfile=", f"flagfile={flag_files.BUNDLED}/") for argument in _SIZES[size]])
     return Config().replace(**flags.given() | changes)
 

@@ -143,7 +143,8 @@ def _judge(flags: Flags, subject: "Subject") -> tuple["Subject | None", str]:
         return None, ""
     if judge.vocabulary.tokenizer != subject.vocabulary.tokenizer:
         raise UserError(
-            f"The judge has {judge.vocabulary.tokenizer} tokens, and the model {subject.vocabulary.tokenizer}. Train it with the same data flags."
+            f"The judge has {judge.vocabulary.tokenizer} tokens, and the model {subject.vocabulary.tokenizer}. "
+            "Train it with the same data flags."
         )
     note = ""
     if judge.run.path.resolve() == subject.run.path.resolve():
@@ -176,7 +177,7 @@ def _split(flags: Flags, subject: "Subject") -> tuple[str, "Split"]:
     if flags["data_path"] and not has_splits:
         # A file of one's own: the run's column names apply only if it is a table too.
         is_table = path.is_dir() or tables.is_table(path)
-        fields = {
+        fields: dict[str, Any] = {
             field: flags[field] or (getattr(data, field) if is_table else None)
             for field in ("text_field", "label_field")
         }
@@ -200,7 +201,7 @@ def _samples(flags: Flags, subject: "Subject", judge: "Subject | None", split: "
     drawn, real = subject.sample(count, temperature, seed), subject.openings(split, count)
     results = {"temperature": temperature}
     for name, texts, held_out in (("samples", drawn, split), ("real", real, None)):
-        records = train and (record.tolist() for record in train.records())
+        records = (record.tolist() for record in train.records()) if train else None
         results[name] = measures.of_texts(texts, subject, judge, held_out, records)
     if flags["reverse"]:
         from maskgan_tf.training.reverse import reverse_perplexity

@@ -30,7 +30,9 @@ def run(flags: Flags) -> None:
     console.load_tensorflow()
     from maskgan_tf.inference.export import export
 
-    export(folder, output, flags["stage"], flags["blank"], flags["label"], flags["with_discriminator"], flags["signatures"])
+    export(
+        folder, output, flags["stage"], flags["blank"], flags["label"], flags["with_discriminator"], flags["signatures"]
+    )
     if flags["json"]:
         console.print_json({"output": str(output)})
     else:

@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 
 from maskgan_tf import settings
 from maskgan_tf.cli import flag_files
-from maskgan_tf.config import STAGES
+from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
 
 _DEFINERS: dict[type, Any] = {
@@ -43,6 +43,11 @@ class Flags:
         for field in dataclasses.fields(group):
             if only is None or field.name in only:
                 self._add_field(field, hidden)
+
+    def add_hidden_config(self) -> None:
+        """Every training setting, left out of `--help`."""
+        for section in Config().sections().values():
+            self.add_settings(type(section), hidden=True)
 
     def add_model(self) -> None:
         self.add("model", str, None, "The run folder.")

@@ -8,7 +8,6 @@ from pathlib import Path
 from maskgan_tf import files
 from maskgan_tf.cli import console, old_runs, training_flags
 from maskgan_tf.cli.flags import Flags
-from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.run import Run
 
@@ -19,8 +18,7 @@ def define(flags: Flags) -> None:
     flags.add("number_epochs", int, 1, "Passes over that split.", low=1)
     flags.add("output_masked_logs", bool, False, "Put * before each filled word.")
     flags.add_json()
-    for section in Config().sections().values():
-        flags.add_settings(type(section), hidden=True)
+    flags.add_hidden_config()
     training_flags.define_old(flags)
 
 

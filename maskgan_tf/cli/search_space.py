@@ -44,8 +44,7 @@ def read(path: Path) -> dict[str, distributions.BaseDistribution]:
 
 def _value(path: Path, name: str, text: str) -> Any:
     flags = Flags()
-    for section in Config().sections().values():
-        flags.add_settings(type(section), [name])
+    flags.add_hidden_config()
     try:
         flags.parse([f"--{name}={text}"])
     except UserError as error:

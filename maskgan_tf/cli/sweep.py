@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING
 
 from maskgan_tf.cli import console, flag_files, training_flags
 from maskgan_tf.cli.flags import Flags
-from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,8 +38,7 @@ def define(flags: Flags) -> None:
     flags.add("objective", str, "valid_perplexity", "A field of metrics.jsonl, for the model that a trial keeps.")
     flags.add("maximize", bool, False, "Higher is better.")
     flags.add_json()
-    for section in Config().sections().values():
-        flags.add_settings(type(section), hidden=True)
+    flags.add_hidden_config()
 
 
 def run(flags: Flags) -> None:
@@ -73,7 +71,8 @@ def run(flags: Flags) -> None:
         )
     else:
         print(
-            f"Trial {best.number} is best, with {sweep.objective} {best.value:.4g} ({', '.join(f'{n} {s}' for s, n in states.items())})."
+            f"Trial {best.number} is best, with {sweep.objective} {best.value:.4g}.",
+            f"Trials: {', '.join(f'{n} {s}' for s, n in states.items())}.",
         )
         print(flag_files.write(best.params), end="")
     log.info(

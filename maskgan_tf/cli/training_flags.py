@@ -1,7 +1,7 @@
 """From training flags, new and old, to a `Config`."""
 
 import logging
-import os
+from pathlib import Path
 from typing import Any
 
 from maskgan_tf.cli.flags import Flags
@@ -33,7 +33,7 @@ def translated(flags: Flags, sampling: bool = False) -> old_flags.Translation:
     for warning in translation.warnings:
         log.warning("%s", warning)
     for name in translation.values.keys() & _PATHS:
-        translation.values[name] = os.path.abspath(os.path.expanduser(translation.values[name]))
+        translation.values[name] = str(Path(translation.values[name]).expanduser().absolute())
     return translation
 
 

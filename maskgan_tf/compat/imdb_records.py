@@ -61,7 +61,8 @@ def load(config: DataConfig, vocabulary: Vocabulary | None, prefix_label: bool) 
 
 def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
     labels = [vocabulary.labels.get(name, vocabulary.end) if prefix_label else vocabulary.end for name in _CLASSES]
-    end, records, openers = vocabulary.end, [], []
+    records: list[np.ndarray] = []
+    end, openers = vocabulary.end, []
     try:
         for serialized in tf.data.TFRecordDataset(str(path)).batch(512):
             context, sequences, lengths = tf.io.parse_sequence_example(
@@ -75,7 +76,7 @@ def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
                 ids = np.where(padded[:length] == END_ID, end, padded[:length])
                 if sentiment not in (0, 1) or np.any((ids < 0) | (ids >= len(vocabulary))):
                     raise UserError(
-                        f"{path}, record {len(records) + 1}: its class is not 0 or 1, or it has an id that vocab.txt lacks."
+                        f"{path}, record {len(records) + 1}: its class is not 0 or 1, or vocab.txt lacks an id."
                     )
                 if length:
                     records.append(np.append(ids, [end] * int(ids[-1] != end)).astype(np.int32))

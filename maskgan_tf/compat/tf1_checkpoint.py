@@ -55,7 +55,7 @@ def find_prefix(path: Path) -> str:
     found = [*path.glob("*.index"), *path.glob("train/*.index")]
     if not found:
         raise UserError(
-            f"There is no checkpoint at {path}. Give a run folder, a prefix such as train/model.ckpt-1000, or its folder."
+            f"There is no checkpoint at {path}. Give a prefix such as train/model.ckpt-1000, or its folder."
         )
     return str(max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))).removesuffix(".index")
 
@@ -67,7 +67,7 @@ def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
         names = sorted(reader.get_variable_to_shape_map())
         if not any(_NAMES.get(name) == "generator.embedding.table" for name in names):
             raise UserError(
-                f"{prefix} is not a checkpoint of MaskGAN or of its language model: it has no gen/decoder/rnn/embedding."
+                f"{prefix} is not a checkpoint of MaskGAN or its language model: it has no gen/decoder/rnn/embedding."
             )
         theirs = {name: reader.get_tensor(name) for name in names if not _BOOKKEEPING.fullmatch(name)}
         step = int(reader.get_tensor("global_step")) if "global_step" in names else 0

@@ -54,10 +54,8 @@ def read_rows(
     if not is_table(path, text_field or label_field):
         yield from (Row({"text": line}, "text", None) for line in lines if line.strip())
         return
-    if path.suffix.lower() in JSON_SUFFIXES:
-        rows = _json_rows(path, lines)
-    else:
-        rows = _table_rows(path, lines, text_field)
+    is_json = path.suffix.lower() in JSON_SUFFIXES
+    rows = _json_rows(path, lines) if is_json else _table_rows(path, lines, text_field)
     head = list(itertools.islice(rows, _HEAD_LINES))
     if not head:
         return

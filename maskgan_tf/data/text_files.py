@@ -13,7 +13,7 @@ MAX_RECORD_CHARS = 1_000_000
 
 # Decoding works in blocks, so a strict error cannot tell the line. Mark the spot instead.
 _UNDECODABLE = "\udc80"
-codecs.register_error("maskgan.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("maskgan.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def read_lines(

@@ -49,7 +49,7 @@ def export(
 def _signatures(filler: Filler, marker: str, label: int) -> dict[str, Callable]:
     signatures, beam_size = {}, Decoding().beam_size
 
-    def signature(**specs: tuple[tf.DType, list[int | None]]) -> Callable:
+    def signature(**specs: tuple[tf.DType, Sequence[int | None]]) -> Callable:
         def register(function: Callable) -> None:
             inputs = [tf.TensorSpec(shape, dtype, name) for name, (dtype, shape) in specs.items()]
             signatures[function.__name__] = tf.function(function, input_signature=inputs, autograph=False)
@@ -63,7 +63,7 @@ def _signatures(filler: Filler, marker: str, label: int) -> dict[str, Callable]:
         with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(problems == ""), [problems[problems != ""]])]):
             return {name: tf.identity(value) for name, value in results.items()}
 
-    texts, count, number = (tf.string, [None]), (tf.int32, []), (tf.float32, [])
+    texts, count, number = (tf.string, [None]), (tf.int32, ()), (tf.float32, ())
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)], autograph=False)
     def beam(text: tf.Tensor, width: tf.Tensor) -> Filled:

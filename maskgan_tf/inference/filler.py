@@ -35,7 +35,7 @@ class Filled(NamedTuple):
 def load_model(snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = False) -> MaskGAN:
     if adversarial and not snapshot.has_discriminator:
         raise UserError(
-            f"The {snapshot.facts['stage']} model has no discriminator. Train the dis stage, and use --stage=gan or dis."
+            f"The {snapshot.facts['stage']} model has no discriminator. Only the dis and gan stages have one."
         )
     model = MaskGAN(snapshot.config, vocabulary, adversarial, Engine(trains=False))
     loaded = model.take_over(snapshot.arrays)

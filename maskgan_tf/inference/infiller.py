@@ -1,6 +1,7 @@
 """`Infiller`: a trained run, ready to fill, score and sample."""
 
 import functools
+import itertools
 import logging
 import math
 import secrets
@@ -65,24 +66,25 @@ def _compiled(function: Callable, *specs: Any) -> Callable:
     return tf.function(function, input_signature=specs, autograph=False)
 
 
+def _fill_function(filler: Filler, sampled: bool, ranges: bool) -> Callable:
+    """Traced when it is first needed, and then once for all lengths."""
+
+    def fill(*given: Any) -> Filled:
+        texts, marker, labels, allowed, width, *sampler = given
+        return filler.fill(texts, marker, labels, allowed, width, sampler[0] if sampled else None, ranges)
+
+    return _compiled(fill, _TEXTS, _TEXT, _IDS, _MASK, _NUMBER, *[_SAMPLER] * sampled)
+
+
 class Infiller:
     """Options are the flags of `bin/infill`, given by keyword: see `docs/infilling.md`."""
 
     def __init__(self, run: Run, stage: str | None = None) -> None:
         self._snapshot, self._vocabulary = run.model(stage), run.vocabulary()
         self._filler = filler = Filler(self._snapshot, self._vocabulary)
-        # Each is traced when it is first needed, once for all lengths. Keys: sampled, ranged.
-        specs = (_TEXTS, _TEXT, _IDS, _MASK, _NUMBER)
-        self._fill = {
-            (False, False): _compiled(lambda *given: filler.fill(*given, sampler=None, ranges=False), *specs),
-            (False, True): _compiled(lambda *given: filler.fill(*given, sampler=None), *specs),
-            (True, False): _compiled(lambda *given: filler.fill(*given, ranges=False), *specs, _SAMPLER),
-            (True, True): _compiled(lambda *given: filler.fill(*given), *specs, _SAMPLER),
-        }
+        self._fill = {key: _fill_function(filler, *key) for key in itertools.product((False, True), repeat=2)}
         self._write = _compiled(filler.write, _TEXTS, _NUMBER, _IDS, _MASK, _SAMPLER)
-        self._force = _compiled(
-            self._forced_scores, _GRID, tf.TensorSpec([None, None], tf.bool), _IDS, _MASK
-        )
+        self._force = _compiled(self._forced_scores, _GRID, tf.TensorSpec([None, None], tf.bool), _IDS, _MASK)
 
     @classmethod
     def load(cls, path: str | Path, stage: str | None = None) -> "Infiller":

@@ -196,7 +196,9 @@ class Search:
                 texts = texts._replace(targets=tf.reshape(tokens, tf.shape(texts.targets)))
                 return tf.reshape(beam.text_log_prob(generator, texts, where), tf.shape(scores))
 
-            rescored = scores if request.whole_text is None else tf.cond(tf.reduce_any(scored), whole_text, lambda: scores)
+            rescored = (
+                scores if request.whole_text is None else tf.cond(tf.reduce_any(scored), whole_text, lambda: scores)
+            )
             values = (tokens, scores, rescored)
             return n + 1, [array.write(n, value) for array, value in zip(results, values, strict=True)]
 

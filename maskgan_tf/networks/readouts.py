@@ -34,7 +34,7 @@ class Luong(Readout):
         super().__init__(name, engine, size)
         self.keys = self.weight("keys", (size, size), ops.glorot)
         # Starts by passing q through, so that adding attention to a trained model changes nothing.
-        self.mix = self.weight("mix", (2 * size, size), lambda rng, shape: np.eye(*shape))
+        self.mix = self.weight("mix", (2 * size, size), lambda rng, shape: np.eye(2 * size, size))
 
     def _scores(self, queries: tf.Tensor, memory: tf.Tensor, wanted: Positions) -> tf.Tensor:
         # (e Wk) . q = e . (q Wk'), which projects the blanks alone and not every position.

@@ -159,16 +159,16 @@ class AdversarialSteps(_Steps):
         with tf.GradientTape() as tape:
             context = self.game.encode(batch, noise)
             with tape.stop_recording():
-                fake = self.game.sample(*ops.tile((batch, context), self.config.gan.num_rollouts), noise)
+                texts, contexts = ops.tile((batch, context), self.config.gan.num_rollouts)
+                fake = self.game.sample(texts, contexts, noise)
             loss, _, sums = self.game.generator_loss(tape, batch, context, fake, noise, average_reward)
         return self._gradients(tape, loss, count, "generator"), sums
 
     def _discriminator_step(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor) -> Sums:
         gan = self.config.gan
         rates = {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
-        return self._update(
-            batch, *self._local(self.discriminator_gradients, seed, batch, batch), rates=rates, step=step
-        )
+        gradients, sums = self._local(self.discriminator_gradients, seed, batch, batch)
+        return self._update(batch, gradients, sums, rates, step)
 
     def _generator_step(
         self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, average_reward: tf.Tensor

@@ -71,7 +71,7 @@ class Sweep:
         plan = json.loads(json.dumps([self.base.replace(base_directory=None).values(), self.objective, self.maximize]))
         plan.append({name: optuna.distributions.distribution_to_json(range_) for name, range_ in self.space.items()})
         with self._lock("study"):
-            direction = "maximize" if self.maximize else "minimize"
+            direction: Any = "maximize" if self.maximize else "minimize"
             study = optuna.create_study(
                 storage=storage, study_name="sweep", direction=direction, pruner=pruner, load_if_exists=True
             )
@@ -133,7 +133,8 @@ class Sweep:
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        value, state, outcome = None, TrialState.FAIL, ""
+        state: TrialState | None = TrialState.FAIL
+        value, outcome = None, ""
         try:
             config = self.base.replace(**trial.params | {"base_directory": self.trial_folder(trial.number)})
             value, state = attempt(self, config, report), None

@@ -65,7 +65,7 @@ def test_the_benchmark_times_real_steps(cli):
     ]
     result = json.loads(cli("benchmark", "--json", *arguments).out)
     assert min(result["mle"], result["gan"]) > 0
-    # 20 rows, thrice for the gradient: two LSTMs of 512 weights over 20 and about 15 positions, 352 weights at 10 blanks.
+    # 20 rows, thrice for the gradient: LSTMs over 20 and about 15 positions, and 352 weights at 10 blanks.
     assert result["paper"]["mle"]["gflop"] == pytest.approx(
         20 * 2 * 3 * (520 * 20 + 512 * 15 + 352 * 10) / 1e9, rel=0.02
     )

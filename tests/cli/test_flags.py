@@ -94,7 +94,8 @@ sys.modules["tensorflow"] = None
 from maskgan_tf.cli.main import main
 for command in {list(COMMANDS)}:
     assert main([command, "--help"]) == 0 and main([command, "--nonsense"]) == 2
-assert main(["train", "--is_present_rate=2"]) == main(["train"]) == main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
+assert main(["train", "--is_present_rate=2"]) == main(["train"]) == 2
+assert main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=helpers.ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

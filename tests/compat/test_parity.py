@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from maskgan_tf import Infiller, losses
 from maskgan_tf.compat import importing, tf1_checkpoint
-from maskgan_tf.networks.maskgan import MaskGAN
 from maskgan_tf.networks import sampling
+from maskgan_tf.networks.maskgan import MaskGAN
 from maskgan_tf.networks.ops import NO_DROPOUT
 from maskgan_tf.networks.sampling import Rollout
 from maskgan_tf.run import Run
