@@ -68,7 +68,7 @@ def _complete(prefix: str, snapshot: Snapshot, vocabulary: Vocabulary) -> Snapsh
 
 def _from_file(path: Path, size: int, encoding: str, is_imdb: bool) -> Vocabulary:
     lines = [line.strip() for line in read_lines(path, encoding)]
-    tokens = lines if len(lines) == size else list(filter(None, lines))
+    tokens = lines if len(lines) == size and lines[-1] else list(filter(None, lines))
     if (is_imdb and len(tokens) != size) or min(size, len(tokens)) >= imdb_records.END_ID:
         return imdb_records.vocabulary_of(tokens, size)
     return Vocabulary(

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import re
 from collections.abc import Iterator
 
@@ -16,6 +15,7 @@ from maskgan_tf.data.vocabulary import Vocabulary
 from maskgan_tf.run import Run
 from maskgan_tf.training.validation import Examples
 
+_LARGEST = 1e38  # What float32 holds. The test against it also leaves out NaN.
 _GROUPS = {
     "validation": ("valid_", "unique_"),
     "discriminator": ("dis_",),
@@ -75,7 +75,7 @@ class Summaries:
             scratch.replace(path)
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
-        finite = {name: float(f"{value:.7g}") for name, value in values.items() if math.isfinite(value)}
+        finite = {name: float(f"{value:.7g}") for name, value in values.items() if abs(value) < _LARGEST}
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"stage": self._stage, "step": step} | finite) + "\n")
         with self._disk_errors(), self._writer.as_default(step):

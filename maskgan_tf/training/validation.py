@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from maskgan_tf import losses
 from maskgan_tf.config import settled
-from maskgan_tf.data.batching import BATCH_SPEC, Batch, TrainingWindows
+from maskgan_tf.data.batching import Batch, TrainingWindows
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.evaluation import metrics
 from maskgan_tf.evaluation.likelihood import Scorer
@@ -38,8 +38,6 @@ class Validator:
         self._split = corpus.splits["valid"].head(training.validation_tokens)
         self._strategy = "all" if blind or training.mask_strategy == "all" or self._split.num_tokens < 20 else "random"
         self._scorer = Scorer(trainer.model.generator, vocabulary, length, training.carry_state, blind)
-        self._fill = tf.function(self._sample, input_signature=[BATCH_SPEC], autograph=False)
-        self._explain = tf.function(self._signal, autograph=False)
         rng = np.random.default_rng(0)
         shown = TrainingWindows(self._split, vocabulary, [0], False).at(0, _EXAMPLES, length)
         self._shown = (
@@ -53,7 +51,8 @@ class Validator:
         self._hidden = real.masked("all", 0, rng)
 
     def _sample(self, batch: Batch) -> Rollout:
-        generator = self._trainer.model.generator
+        """Runs eagerly: for a few calls, that is quicker than compiling."""
+        generator, batch = self._trainer.model.generator, Batch(*map(tf.constant, batch))
         return sampling.sample(
             generator, generator.encode(batch), batch, Noise(tf.constant([0, 0], tf.int64)), self._end
         )
@@ -74,14 +73,14 @@ class Validator:
         scores = self._scorer.score(self._split, self._strategy, 0.5).summary()
         measured = {"valid_perplexity": scores["infill_perplexity"], "valid_top1_accuracy": scores["top1_accuracy"]}
         if self._trainer.stage == "gan":
-            measured["unique_4grams"] = _unique_4grams(*(x.numpy() for x in self._fill(self._hidden)))
+            measured["unique_4grams"] = _unique_4grams(*(x.numpy() for x in self._sample(self._hidden)))
         return measured
 
     def examples(self) -> Examples:
-        batch = Batch(*(np.concatenate([x, x]) for x in self._shown))  # Two fills, as leave_one_out needs.
-        fake, signal = self._fill(batch), None
+        batch = Batch(*(tf.concat([x, x], 0) for x in self._shown))  # Two fills, as leave_one_out needs.
+        fake, signal = self._sample(batch), None
         if isinstance(self._trainer, AdversarialTrainer):
-            signal = self._explain(batch, fake, tf.constant(self._trainer.average_reward, tf.float32))
+            signal = self._signal(batch, fake, tf.constant(self._trainer.average_reward, tf.float32))
             signal = Signal(*(x.numpy()[:_EXAMPLES] for x in signal))
         return Examples(self._shown, Rollout(*(x.numpy()[:_EXAMPLES] for x in fake)), signal)
 
