@@ -31,9 +31,11 @@ class Rules(NamedTuple):
 
 
 def fill_window(
-    generator: Generator, batch: Batch, rules: Rules, width: tf.Tensor, sampler: Sampler | None
+    generator: Generator, columns: tf.Tensor, batch: Batch, rules: Rules, width: tf.Tensor, sampler: Sampler | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The `width` best fills of `batch.missing`, or one sampled fill.
+
+    `columns` [H, V] is the embedding transposed, which multiplies a few rows twice as fast.
 
     Returns:
         Tokens [M, width, T] and the model's log-probability of each fill [M, width], best first.
@@ -41,34 +43,36 @@ def fill_window(
     """
     count, length, size = (tf.shape(batch.targets)[0], tf.shape(batch.targets)[1], generator.embedding.vocab_size)
     context = generator.encode(batch).rows(tf.repeat(tf.range(count), width))
-    operands, table = generator.decoder.operands(), tf.convert_to_tensor(generator.embedding.table)
+    operands, branches = generator.decoder.operands(), tf.minimum(width, size)
+    penalties = tf.where(tf.stack([rules.allowed, rules.allowed & ~rules.continues]), 0.0, NEVER)
     stop = tf.reduce_max(ops.count_through_last(batch.missing))
     unchanged = tf.zeros([count, 1], tf.int32) + tf.range(width)
 
     def extend(t: tf.Tensor, state: Any, scores: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """Each hypothesis's parent, token and score, for the rows that have a blank at t."""
-        blank = tf.gather(batch.missing, t, axis=1)
-        rows = tf.cast(tf.where(blank), tf.int32)
-        wanted = ops.Positions(tf.repeat(blank, width)[:, None], generator.engine)
+        """Each hypothesis's parent, token and score after position t, each [M, width]."""
+        blank = tf.gather(batch.missing, t, axis=1)[:, None]
+        live = ops.Positions(blank & (scores > NEVER), generator.engine)
+        wanted = ops.Positions(tf.reshape(live.mask, [-1, 1]), generator.engine)
         features = generator.features(context, state[-1].h[:, None], wanted, tf.fill([count * width, 1], t))
-        log_probs = tf.reshape(tf.nn.log_softmax(generator.logits(features, table)), [-1, width, size])
-        forced, starts_word = (
-            tf.gather_nd(tf.gather(x, t, axis=1), rows)[:, None] for x in (rules.forced, rules.starts_word)
-        )
-        permitted = tf.where(forced >= 0, forced == tf.range(size), rules.allowed & ~(rules.continues & starts_word))
-        totals = tf.reshape(
-            log_probs + tf.where(permitted, 0.0, NEVER)[:, None] + tf.gather_nd(scores, rows)[..., None],
-            [-1, width * size],
-        )
+        log_probs = tf.nn.log_softmax(tf.nn.bias_add(tf.matmul(features, columns), generator.bias))
+        forced, starts_word = (tf.gather(tf.gather(x, t, axis=1), live.rows) for x in (rules.forced, rules.starts_word))
+        permitted = log_probs + tf.gather(penalties, tf.cast(starts_word, tf.int32))
         if sampler is None:
-            best, choice = tf.math.top_k(totals, width)
+            gains, words = tf.math.top_k(permitted, branches)
         else:
-            choice = _draw(tf.ensure_shape(totals, [None, size]), sampler.fork(t))[:, None]
-            best = tf.gather(totals, choice, batch_dims=1)
-        given = tf.gather(batch.targets, t, axis=1)[:, None] + tf.zeros_like(unchanged)
-        return tuple(
-            tf.tensor_scatter_nd_update(old, rows, new)
-            for old, new in ((unchanged, choice // size), (given, choice % size), (scores, best))
+            words = _draw(tf.ensure_shape(permitted, [None, size]), sampler.fork(t))[:, None]
+            gains = tf.gather(permitted, words, batch_dims=1)
+        only = tf.gather(log_probs, tf.maximum(forced, 0)[:, None], batch_dims=1)
+        gains = tf.where(forced[:, None] >= 0, tf.where(tf.range(branches) == 0, only, NEVER), gains)
+        words = tf.where(forced[:, None] >= 0, forced[:, None], words)
+        totals = tf.where(live.mask[..., None], scores[..., None] + live.put(gains), NEVER)
+        best, choice = tf.math.top_k(tf.reshape(totals, [count, -1]), width)
+        chosen = tf.gather(tf.reshape(live.put(words), [count, -1]), choice, batch_dims=1)
+        given = tf.gather(batch.targets, t, axis=1)[:, None]
+        return (
+            tf.where(blank, choice // branches, unchanged),
+            tf.where(blank, chosen, given),
+            tf.where(blank, best, scores),
         )
 
     def step(t: tf.Tensor, token: tf.Tensor, state: Any, tokens: tf.Tensor, scores: tf.Tensor) -> tuple:

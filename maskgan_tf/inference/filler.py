@@ -54,7 +54,8 @@ class Filler:
             Codec(vocabulary),
         )
         self.length, self.blind = (settled(snapshot.config.training.sequence_length), bool(snapshot.facts.get("blind")))
-        self._search = Search(self.model.generator, self.codec.continues, self.length, self.blind)
+        columns = tf.transpose(self.model.generator.embedding.table)
+        self._search = Search(self.model.generator, columns, self.codec.continues, self.length, self.blind)
         self.ordinary = np.ones(len(vocabulary), bool)
         self.ordinary[vocabulary.special_ids()] = False
 

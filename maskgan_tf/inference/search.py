@@ -49,6 +49,7 @@ class Search:
     """`length` is the window that the model was trained on; a `blind` model has no encoder."""
 
     generator: Generator
+    columns: tf.Tensor
     continues: tf.Tensor
     length: int
     blind: bool
@@ -189,7 +190,7 @@ class Search:
                 lambda x: x[n * chunk : (n + 1) * chunk], (batch, starts_word, forced, counted)
             )
             rules = Rules(request.allowed, self.continues, starts, ids)
-            tokens, scores = beam.fill_window(generator, part, rules, width, sampler and sampler.fork(n))
+            tokens, scores = beam.fill_window(generator, self.columns, part, rules, width, sampler and sampler.fork(n))
 
             def whole_text() -> tf.Tensor:
                 texts, where = tf.nest.map_structure(lambda x: tf.repeat(x, width, axis=0), (part, scored))

@@ -42,11 +42,11 @@ class OneWayEncoder(Encoder):
         self.lstm = LSTM(f"{name}.lstm", self.engine, embedding.size, embedding.size, layers)
 
     def encode(self, batch: Batch, state: State, dropout: ops.Dropout) -> tuple[tf.Tensor, State]:
+        tokens, visible = batch.targets, batch.given
         if self.reads_inputs:
-            x = self._masked(batch.inputs, tf.pad(batch.given[:, :-1], [[0, 0], [1, 0]], constant_values=True))
-        else:
-            x = self._masked(batch.targets, batch.given)
-        return self.lstm.read(x, batch.extent, state, self.lstm.draw_masks(dropout, ops.dimension(x, 0)))
+            tokens, visible = batch.inputs, tf.pad(visible[:, :-1], [[0, 0], [1, 0]], constant_values=True)
+        masks = self.lstm.draw_masks(dropout, ops.dimension(tokens, 0))
+        return self.lstm.read(self._masked(tokens, visible), batch.extent, state, masks, alike=~visible)
 
     def hand_on(self, batch: Batch, state: State, decoded: State, dropout: ops.Dropout) -> State:
         """A second pass over the unmasked text. A language model has no encoder, so its decoder serves."""

@@ -51,8 +51,15 @@ class _Packing:
         last = tf.gather(offsets, tf.maximum(lengths - 1, 0)) + place_of_row
         self._last = tf.where(lengths > 0, self._batch + last, tf.range(self._batch))
 
-    def pack(self, x: tf.Tensor) -> tf.Tensor:
-        return self._take(tf.reshape(x, [-1, x.shape[2]]), self._flat)
+    def pack(self, x: tf.Tensor, alike: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
+        """The distinct inputs in packed order, the row of each, and which of them each step reads."""
+        flat, copies = self._flat, None
+        if alike is not None:
+            first = tf.argmax(tf.cast(alike, tf.int32), 1, tf.int32) + tf.range(self._batch) * self._width
+            flat, copies = tf.unique(
+                tf.where(tf.gather(tf.reshape(alike, [-1]), flat), tf.gather(first, self.rows), flat)
+            )
+        return self._take(tf.reshape(x, [-1, x.shape[2]]), flat), flat // self._width, copies
 
     def unpack(self, values: tf.Tensor) -> tf.Tensor:
         if self._live is not None:
@@ -92,20 +99,32 @@ class LSTM(Part):
         )
 
     def read(
-        self, x: tf.Tensor, lengths: tf.Tensor, state: State | None, masks: Masks, backwards: bool = False
+        self,
+        x: tf.Tensor,
+        lengths: tf.Tensor,
+        state: State | None,
+        masks: Masks,
+        backwards: bool = False,
+        alike: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, State]:
         """Runs over the first `lengths` [B] positions of x [B, T, D].
+
+        `alike` [B, T] marks inputs that are equal within their row, such as an encoder's hidden
+        tokens. Dropout is constant over time, so one projection serves them all.
 
         Returns:
             The top layer's outputs [B, T, H], zero past a row's length, and each row's last state.
         """
         engine = self.engine
         packing = _Packing(lengths, ops.dimension(x, 1), backwards, engine)
-        x, final = packing.pack(x), []
+        x, rows, copies = packing.pack(x, alike if engine.packed else None)
+        final = []
         for n, (h0, c0) in enumerate(state or self.zero_state(ops.dimension(lengths, 0))):
             projected = tf.nn.bias_add(
-                engine.matmul(ops.dropped(x, masks[n].input, packing.rows), self.kernels[n]), self.biases[n]
+                engine.matmul(ops.dropped(x, masks[n].input, rows), self.kernels[n]), self.biases[n]
             )
+            if copies is not None:
+                projected, rows, copies = engine.take(projected, copies), packing.rows, None
             x, cs = recur(
                 projected,
                 engine.operand(self.recurrent_kernels[n]),
