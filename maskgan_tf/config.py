@@ -117,12 +117,12 @@ class TrainingConfig(Settings):
     schedule: str = setting("linear", "linear warms up, then falls to zero in mle.", choices=("linear", "constant"))
     learning_rate_decay: float = setting(1.0, "Further factor for each step.", low=0.001, high=1)
     learning_rate_decay_start: int = setting(0, "Step from which that factor applies.", low=0)
-    weight_decay: float = setting(0.05, "Decoupled weight decay in lm and mle.", low=0, high=10)
+    weight_decay: float | None = setting(None, "Decoupled weight decay in lm and mle.", low=0, high=10)
     grad_clipping: float = setting(1.0, "Limit on each gradient's global norm.", low=1e-6)
     gen_keep_prob: float | None = setting(None, "Generator's dropout keep rate.", low=0.01, high=1)
     recurrent_dropout: bool = setting(False, "Drop the recurrent state too.")
-    sampled_softmax: int = setting(
-        0, "Approximate the lm and mle softmax by N common and N other words; 0 is exact.", low=0
+    sampled_softmax: int | None = setting(
+        None, "Approximate the lm and mle softmax by N common and N other words; 0 is exact.", low=0
     )
     validate_every: int | None = setting(None, "Steps between validations.", low=1)
     validation_tokens: int = setting(20_000, "Most tokens that one validation reads.", low=100)

@@ -26,6 +26,7 @@ DEFAULTS: dict[str, Any] = {
     "learning_rate": 5e-4,
     "learning_rate_decay_start": 10_000_000,
     "weight_decay": 0.0,
+    "sampled_softmax": 0,
     "grad_clipping": 10.0,
     "gen_keep_prob": 0.5,
     "recurrent_dropout": True,

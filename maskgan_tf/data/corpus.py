@@ -1,5 +1,6 @@
 """Tokenized text in memory or mapped from disk."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -74,6 +75,17 @@ class Corpus:
 
     vocabulary: Vocabulary
     splits: dict[str, Split]
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """How often each id occurs in the training text."""
+        return self.splits["train"].counts(len(self.vocabulary))
+
+    def rare_words(self) -> np.ndarray | None:
+        """bool [V], the words seen once, if training has too few unknown words to learn how common they are."""
+        rare, unknown = self.counts == 1, self.vocabulary.unknown
+        rare[self.vocabulary.special_ids()] = False
+        return rare if unknown != self.vocabulary.end and self.counts[unknown] < rare.sum() / 2 else None
 
     def fingerprint(self) -> str:
         """Equal for the same training and validation tokens, however their files were saved."""

@@ -50,11 +50,8 @@ class Generator(Seq2Seq):
         """[N]: the log-probability of each of the tokens [N]."""
         return softmax.log_prob_of(self.logits(features), tokens)
 
-    def sampled_log_probs(
-        self, features: tf.Tensor, tokens: tf.Tensor, samples: tf.Tensor, noise: ops.Noise
-    ) -> tf.Tensor:
-        """An estimate of `log_probs` from part of the vocabulary; see `softmax.shortlist`."""
-        ids, log_weights, places = softmax.shortlist(tokens, self.embedding.vocab_size, samples, noise.uniform(1)[0])
-        bias = self.engine.take(tf.convert_to_tensor(self.bias), ids) + log_weights
-        logits = self.engine.matmul(features, tf.transpose(self.embedding.rows(ids)))
-        return softmax.log_prob_of(tf.nn.bias_add(logits, bias), places)
+    def sampled_log_probs(self, features: tf.Tensor, tokens: tf.Tensor, words: softmax.Shortlist) -> tf.Tensor:
+        """An estimate of `log_probs` from part of the vocabulary."""
+        bias = self.engine.take(tf.convert_to_tensor(self.bias), words.ids) + words.log_weights
+        logits = self.engine.matmul(features, tf.transpose(self.embedding.rows(words.ids)))
+        return softmax.log_prob_of(tf.nn.bias_add(logits, bias), tf.gather(words.places, tokens))

@@ -5,9 +5,10 @@ the caller projects all inputs in one product, and the backward pass gathers the
 gradient into one product too. Rows come sorted from longest to shortest and step after step, so the
 rows still running at a step are a leading slice, and nothing is computed past a row's end.
 
-The loops are not unrolled: one trace serves every batch size and length.
+The loops are not unrolled: one trace serves every batch size and length, and every layer of a width.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -47,77 +48,123 @@ def recur(
     Returns:
         h and c after every step, each [N, H], packed like the input.
     """
-    steps, offsets = tf.size(sizes), tf.cumsum(sizes, exclusive=True)
-    width, shrinks = h0.shape[1], engine.packed
-    rows = None if shrinks else h0.shape[0]
+    loops = _loops(h0.shape[1], engine, mask is not None)
+    masks = () if mask is None else (mask,)
+    packed_shape = [projected.shape[0], h0.shape[1]]
 
-    def running(x: tf.Tensor, start: Any, size: Any) -> tf.Tensor:
-        size = size if shrinks else ops.dimension(h0, 0)
-        return tf.slice(x, [start, 0], [size, x.shape[1]])
-
-    def tape(columns: int = width) -> tf.TensorArray:
-        return tf.TensorArray(
-            tf.float32, steps, element_shape=[rows, columns], infer_shape=False, clear_after_read=False
-        )
-
-    def loop(goes_on: Callable, body: Callable, *start: Any) -> tuple:
-        state = tf.TensorShape([rows, width])
-        shapes = (tf.TensorShape([]), state, state, [None] * len(start[-1]))
-        return tf.while_loop(lambda t, *_: goes_on(t), body, start, shapes, parallel_iterations=1)
-
-    def product(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
-        return tf.cast(tf.matmul(tf.cast(x, matrix.dtype), matrix), tf.float32)
-
-    def layer(*inputs: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
+    def layer(*inputs: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Callable]:
         projected, kernel, h0, c0 = map(tf.stop_gradient, inputs)
-
-        def forward(t: tf.Tensor, h: tf.Tensor, c: tf.Tensor, tapes: list) -> tuple:
-            size = tf.gather(sizes, t)
-            h, c = running(h, 0, size), running(c, 0, size)
-            if mask is not None:
-                h *= running(mask, 0, size)
-            new_h, new_c, gates = cell(running(projected, tf.gather(offsets, t), size) + product(h, kernel), c)
-            values = (new_h, new_c, h, c, *gates)[: len(tapes)]
-            return t + 1, new_h, new_c, [a.write(t, v) for a, v in zip(tapes, values, strict=True)]
-
-        tapes = [tape() for _ in range(9 if engine.trains else 2)]
-        hs, cs, *kept = loop(lambda t: t < steps, forward, 0, h0, c0, tapes)[-1]
+        hs, cs, tapes = loops.forward(projected, kernel, h0, c0, sizes, masks)
 
         def gradient(d_hs: tf.Tensor, d_cs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            read_hs, *saved = kept
-            transposed = tf.transpose(kernel)  # Once: a product that transposes runs at half the speed.
+            found = loops.backward(d_hs, d_cs, kernel, h0, sizes, masks, tapes)
+            return tuple(tf.ensure_shape(d, x.shape) for d, x in zip(found, inputs, strict=True))
 
-            def grown(x: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-                return tf.pad(x, [[0, size - tf.shape(x)[0]], [0, 0]]) if shrinks else x
-
-            def backward(t: tf.Tensor, dh: tf.Tensor, dc: tf.Tensor, tapes: list) -> tuple:
-                size, start = tf.gather(sizes, t), tf.gather(offsets, t)
-                c, i, f, g, o, squashed = (array.read(t) for array in saved)
-                dh = grown(dh, size) + running(d_hs, start, size)
-                dc = grown(dc, size) + running(d_cs, start, size) + tf.raw_ops.TanhGrad(y=squashed, dy=dh * o)
-                dz = tf.concat(
-                    [
-                        tf.raw_ops.SigmoidGrad(y=i, dy=dc * g),
-                        tf.raw_ops.SigmoidGrad(y=f, dy=dc * c),
-                        tf.raw_ops.TanhGrad(y=g, dy=dc * i),
-                        tf.raw_ops.SigmoidGrad(y=o, dy=dh * squashed),
-                    ],
-                    axis=1,
-                )
-                dh = product(dz, transposed)
-                if mask is not None:
-                    dh *= running(mask, 0, size)
-                return t - 1, dh, dc * f, [tapes[0].write(t, dz)]
-
-            zeros = running(tf.zeros_like(h0), 0, 0)
-            _, dh, dc, (dzs,) = loop(lambda t: t >= 0, backward, steps - 1, zeros, zeros, [tape(4 * width)])
-            d_projected = tf.ensure_shape(dzs.concat(), projected.shape)
-            read = tf.transpose(tf.cast(read_hs.concat(), kernel.dtype))
-            d_kernel = tf.matmul(read, tf.cast(d_projected, kernel.dtype))
-            return d_projected, d_kernel, grown(dh, tf.shape(h0)[0]), grown(dc, tf.shape(h0)[0])
-
-        packed_shape = [projected.shape[0], width]
-        return (tf.ensure_shape(hs.concat(), packed_shape), tf.ensure_shape(cs.concat(), packed_shape)), gradient
+        return (tf.ensure_shape(hs, packed_shape), tf.ensure_shape(cs, packed_shape)), gradient
 
     inputs = (projected, kernel, h0, c0)
     return tf.custom_gradient(layer)(*inputs) if engine.trains else layer(*inputs)[0]
+
+
+class _Loops:
+    """The two passes for one width. `masks` holds the dropout mask, or nothing."""
+
+    _TAPES = 7  # What the gradient needs of each step: the h and c that it read, the four gates, tanh(c).
+
+    def __init__(self, width: int, engine: ops.Engine, masked: bool) -> None:
+        self._width, self._engine = width, engine
+        self.forward: Callable = self._forward
+        self.backward: Callable = self._backward
+        if engine.packed:  # XLA needs to see the fixed shapes, so there each use is traced anew.
+            state, kernel = tf.TensorSpec([None, width]), tf.TensorSpec([width, 4 * width], engine.dtype)
+            sizes, masks = tf.TensorSpec([None], tf.int32), (state,) * masked
+            tapes = (tf.TensorSpec([], tf.variant),) * self._TAPES
+            forward = [tf.TensorSpec([None, 4 * width]), kernel, state, state, sizes, masks]
+            self.forward = tf.function(self._forward, input_signature=forward, autograph=False)
+            backward = [state, state, kernel, state, sizes, masks, tapes]
+            self.backward = tf.function(self._backward, input_signature=backward, autograph=False)
+
+    def _rows(self, x: tf.Tensor, start: Any, size: tf.Tensor, h0: tf.Tensor) -> tf.Tensor:
+        return tf.slice(x, [start, 0], [size if self._engine.packed else ops.dimension(h0, 0), x.shape[1]])
+
+    def _loop(self, step: Callable, steps: tf.Tensor, a: tf.Tensor, b: tf.Tensor, widths: list[int]) -> tuple:
+        """Runs `step(n, a, b) -> a, b, place, values`. Returns the last a and b, and the values' arrays."""
+        rows = None if self._engine.packed else a.shape[0]
+
+        def body(n: tf.Tensor, a: tf.Tensor, b: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple:
+            a, b, place, values = step(n, a, b)
+            return n + 1, a, b, [array.write(place, value) for array, value in zip(arrays, values, strict=False)]
+
+        arrays = [tf.TensorArray(tf.float32, steps, element_shape=[rows, width], infer_shape=False) for width in widths]
+        state = tf.TensorShape([rows, self._width])
+        shapes = (tf.TensorShape([]), state, state, [None] * len(arrays))
+        return tf.while_loop(lambda n, *_: n < steps, body, (0, a, b, arrays), shapes, parallel_iterations=1)[1:]
+
+    def _forward(
+        self, projected: tf.Tensor, kernel: tf.Tensor, h0: tf.Tensor, c0: tf.Tensor, sizes: tf.Tensor, masks: tuple
+    ) -> tuple:
+        offsets = tf.cumsum(sizes, exclusive=True)
+
+        def step(t: tf.Tensor, h: tf.Tensor, c: tf.Tensor) -> tuple:
+            size = tf.gather(sizes, t)
+            h, c = self._rows(h, 0, size, h0), self._rows(c, 0, size, h0)
+            for mask in masks:
+                h *= self._rows(mask, 0, size, h0)
+            z = self._rows(projected, tf.gather(offsets, t), size, h0) + self._engine.matmul(h, kernel)
+            new_h, new_c, gates = cell(z, c)
+            return new_h, new_c, t, (new_h, new_c, h, c, *gates)
+
+        widths = [self._width] * (2 + self._TAPES * self._engine.trains)
+        hs, cs, *tapes = self._loop(step, tf.size(sizes), h0, c0, widths)[-1]
+        return hs.concat(), cs.concat(), tuple(tape.flow if self._engine.packed else tape for tape in tapes)
+
+    def _backward(
+        self,
+        d_hs: tf.Tensor,
+        d_cs: tf.Tensor,
+        kernel: tf.Tensor,
+        h0: tf.Tensor,
+        sizes: tf.Tensor,
+        masks: tuple,
+        tapes: tuple,
+    ) -> tuple:
+        engine, steps, offsets = self._engine, tf.size(sizes), tf.cumsum(sizes, exclusive=True)
+        transposed = tf.transpose(kernel)  # Once: a product that transposes runs at half the speed.
+
+        def read(tape: Any, t: tf.Tensor) -> tf.Tensor:
+            if not engine.packed:
+                return tape.read(t)
+            shape = [-1, self._width]
+            return tf.raw_ops.TensorListGetItem(
+                input_handle=tape, index=t, element_shape=shape, element_dtype=tf.float32
+            )
+
+        def grown(x: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+            return tf.pad(x, [[0, size - tf.shape(x)[0]], [0, 0]]) if engine.packed else x
+
+        def step(n: tf.Tensor, dh: tf.Tensor, dc: tf.Tensor) -> tuple:
+            t = steps - 1 - n
+            size, start = tf.gather(sizes, t), tf.gather(offsets, t)
+            h, c, i, f, g, o, squashed = (read(tape, t) for tape in tapes)
+            dh = grown(dh, size) + self._rows(d_hs, start, size, h0)
+            dc = grown(dc, size) + self._rows(d_cs, start, size, h0) + tf.raw_ops.TanhGrad(y=squashed, dy=dh * o)
+            gates = [
+                tf.raw_ops.SigmoidGrad(y=i, dy=dc * g),
+                tf.raw_ops.SigmoidGrad(y=f, dy=dc * c),
+                tf.raw_ops.TanhGrad(y=g, dy=dc * i),
+                tf.raw_ops.SigmoidGrad(y=o, dy=dh * squashed),
+            ]
+            dz = tf.concat(gates, axis=1)
+            dh = engine.matmul(dz, transposed)
+            for mask in masks:
+                dh *= self._rows(mask, 0, size, h0)
+            return dh, dc * f, t, (dz, h)
+
+        zeros = self._rows(tf.zeros_like(h0), 0, 0, h0)
+        dh, dc, (dzs, read_hs) = self._loop(step, steps, zeros, zeros, [4 * self._width, self._width])
+        d_projected = dzs.concat()
+        d_kernel = tf.matmul(engine.operand(read_hs.concat()), engine.operand(d_projected), transpose_a=True)
+        return d_projected, d_kernel, grown(dh, tf.shape(h0)[0]), grown(dc, tf.shape(h0)[0])
+
+
+_loops = functools.cache(_Loops)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -22,22 +23,23 @@ def log_prob_of(logits: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return log_prob(logits)
 
 
-def shortlist(targets: tf.Tensor, vocab_size: int, samples: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """The words of a sampled softmax, whose weighted sum is unbiased for the whole vocabulary's.
+class Shortlist(NamedTuple):
+    """The words of a sampled softmax, whose weighted sum is unbiased for the whole vocabulary's."""
 
-    They are the first `samples` ids (the commonest words), the targets, and an evenly spaced sample
-    of as many others, each of which stands for those around it.
+    ids: tf.Tensor
+    log_weights: tf.Tensor
+    places: tf.Tensor  # int32 [V], where each listed word stands among the ids
 
-    Returns:
-        Their ids, the log of each one's weight, and the targets' places among them.
-    """
+
+def shortlist(targets: tf.Tensor, vocab_size: int, samples: tf.Tensor, uniform: tf.Tensor) -> Shortlist:
+    """The first `samples` ids (the commonest words), the targets, and as many others, evenly spaced."""
     ids = tf.range(vocab_size)
     stride = tf.maximum(vocab_size // samples - 1, 1)
     exact = (ids < samples) | (tf.math.bincount(targets, minlength=vocab_size) > 0)
     listed = exact | (ids % stride == tf.cast(uniform * tf.cast(stride, tf.float32), tf.int32))
     log_weights = tf.where(exact, 0.0, tf.math.log(tf.cast(stride, tf.float32)))
     places = tf.cumsum(tf.cast(listed, tf.int32), exclusive=True)
-    return ids[listed], log_weights[listed], tf.gather(places, targets)
+    return Shortlist(ids[listed], log_weights[listed], places)
 
 
 def draw(logits: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:

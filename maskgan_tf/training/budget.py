@@ -6,6 +6,8 @@ from typing import Any
 
 from maskgan_tf.config import STAGES, Config, settled
 
+_COMPILING_SECONDS = {"lm": 6, "mle": 6, "dis": 10, "gan": 20}  # Roughly, on a slow CPU.
+
 
 class Budget:
     """The clock of one training command. Repeating the command carries its clock on."""
@@ -55,4 +57,6 @@ class Budget:
             "gan": (2 * gan.dis_train_iterations + (2.5 + rollouts / 2) * gan.num_rollouts) * size,
         }
         work = [cost[stage] * self.steps[stage] for stage in stages]
-        return now + max(60 * self.minutes - now, 0) * work[0] / sum(work)
+        left, compiling = max(60 * self.minutes - now, 0), [_COMPILING_SECONDS[stage] for stage in stages]
+        fixed = min(sum(compiling), left / 2)
+        return now + fixed * compiling[0] / sum(compiling) + (left - fixed) * work[0] / sum(work)

@@ -32,7 +32,9 @@ _VALIDATIONS = {"lm": 2, "mle": 10, "dis": 1, "gan": 5}  # In a stage, unless `v
 _FEWEST_STEPS_BETWEEN = 10
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
-_PROFILED_STEPS = (2, 7)
+_PROFILED_STEPS = range(2, 7)
+_SECONDS_BETWEEN_EXAMPLES = 60
+_TRAINING_TO_VALIDATING = 8  # Against the clock, train at least this many times as long as validating takes.
 _ENDINGS = {"steps": "done", "time": "out of time", "validation": "stopped early"}
 
 
@@ -60,6 +62,7 @@ class StageLoop:
         self._step, self._progress, self._resumed = 0, 0.0, False
         self._timed_from: float | None = None
         self._summaries: Summaries | None = None
+        self._profiling, self._validate_after, self._examples_after = False, 0.0, 0.0
 
     def resume(self, checkpoint: Snapshot) -> None:
         facts = checkpoint.facts
@@ -90,6 +93,7 @@ class StageLoop:
                 self._set_guard()
             ended = self._train(bar)
         finally:
+            self._profile(False)
             bar.close()
             if self._summaries:
                 self._summaries.close()
@@ -113,17 +117,7 @@ class StageLoop:
             self._save_checkpoint("steps")
             return "steps"
         while True:
-            profiled = (
-                training.profile
-                and job.cluster.is_chief
-                and _PROFILED_STEPS[0] <= self._step - first < _PROFILED_STEPS[1]
-            )
-            if profiled and self._step - first == _PROFILED_STEPS[0]:
-                tf.profiler.experimental.start(str(job.run.path / "tensorboard" / self._stage))
-            began = time.perf_counter()
-            with tf.profiler.experimental.Trace("train", step_num=self._step, _r=1):
-                values = self._trainer.step(self._step, self._progress)
-            recent.add(values, time.perf_counter() - began)
+            values = self._take_step(recent, profiled=self._step - first in _PROFILED_STEPS)
             self._step += 1
             finite = all(math.isfinite(value) for name, value in values.items() if name.endswith("gradient_norm"))
             skipped = 0 if finite else skipped + 1
@@ -133,11 +127,11 @@ class StageLoop:
             before, self._progress = (self._progress, max(self._step / steps, self._share_of_time(now)))
             ended = None if self._progress < 1 else "steps" if self._step >= steps else "time"
             measured = None
-            if ended or self._validation_is_due(before):
+            if ended or self._validation_is_due(before, now):
                 measured = self._validate()
+                [after], _ = job.cluster.agree([job.budget.clock()])
+                self._validate_after = after + _TRAINING_TO_VALIDATING * (after - now)
                 ended = ended or ("validation" if self._selection.gives_up(self._stage, job.config) else None)
-            if profiled and (ended or stop or self._step - first == _PROFILED_STEPS[1]):
-                tf.profiler.experimental.stop()
             if measured is not None or self._step % training.log_every == 0:
                 self._log(recent.take() | (measured or {}), bar)
             bar.advance(self._progress)
@@ -150,6 +144,21 @@ class StageLoop:
             if ended or stop:
                 return None if stop else ended
 
+    def _take_step(self, recent: Recent, profiled: bool) -> dict[str, float]:
+        self._profile(profiled and self._training.profile and self._job.cluster.is_chief)
+        began = time.perf_counter()
+        with tf.profiler.experimental.Trace("train", step_num=self._step, _r=1):
+            values = self._trainer.step(self._step, self._progress)
+        recent.add(values, time.perf_counter() - began)
+        return values
+
+    def _profile(self, on: bool) -> None:
+        if on and not self._profiling:
+            tf.profiler.experimental.start(str(self._job.run.path / "tensorboard" / self._stage))
+        elif self._profiling and not on:
+            tf.profiler.experimental.stop()
+        self._profiling = on
+
     def _share_of_time(self, now: float) -> float:
         if self._deadline is None:
             return 0.0
@@ -157,9 +166,11 @@ class StageLoop:
             self._timed_from = now
         return 1.0 if now >= self._deadline else (now - self._timed_from) / (self._deadline - self._timed_from)
 
-    def _validation_is_due(self, before: float) -> bool:
+    def _validation_is_due(self, before: float, now: float) -> bool:
         if self._training.validate_every:
             return self._step % self._training.validate_every == 0
+        if now < self._validate_after and self._share_of_time(now) > self._step / self._job.budget.steps[self._stage]:
+            return False
         count = min(_VALIDATIONS[self._stage], self._job.budget.steps[self._stage] // _FEWEST_STEPS_BETWEEN)
         return int(self._progress * count + 1e-9) > int(before * count + 1e-9)
 
@@ -192,8 +203,9 @@ class StageLoop:
             raise UserError(
                 f"{self._stage} diverged: its validation perplexity is not finite. Lower the learning rate."
             )
-        if self._summaries:
+        if self._summaries and (self._progress >= 1 or time.monotonic() > self._examples_after):
             self._summaries.examples(self._step, self._validator.examples())
+            self._examples_after = time.monotonic() + _SECONDS_BETWEEN_EXAMPLES
         if self._job.listener:
             self._job.listener(self._stage, self._progress, measured)
         return measured

@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from maskgan_tf.config import Config, DataConfig
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
@@ -51,8 +49,7 @@ def train(config: Config, *, load: Loader = load_corpus, listener: Listener | No
         borrows = initial is not None or run.borrows_vocabulary()
         corpus = load(config.data, (initial or run).vocabulary() if borrows else None)
         config = recipe.settle(config, corpus)
-        counts = corpus.splits["train"].counts(len(corpus.vocabulary))
-        _describe(corpus, counts)
+        _describe(corpus)
         job = Job(config, corpus, run, cluster, Budget(config, started), threading.Event(), listener)
         start = initial.model(config.training.init_stage) if initial else None
         _check(job, start)
@@ -62,7 +59,7 @@ def train(config: Config, *, load: Loader = load_corpus, listener: Listener | No
         with _signals_set(job.stop):
             for stage in job.budget.steps:
                 cluster.wait()
-                _train_stage(job, stage, counts, start)
+                _train_stage(job, stage, start)
         cluster.wait()
     return run.path
 
@@ -87,7 +84,7 @@ def _inheriting(config: Config, run: Run, initial: Run | None) -> Config:
     return config.replace(**{k: stored.values()[k] for k in ("rnn_size", "sequence_length") if values[k] is None})
 
 
-def _describe(corpus: Corpus, counts: np.ndarray) -> None:
+def _describe(corpus: Corpus) -> None:
     vocabulary, train = corpus.vocabulary, corpus.splits["train"]
     shape = f"{len(train):,} records" if vocabulary.layout == "records" else "one stream"
     log.info(
@@ -96,7 +93,7 @@ def _describe(corpus: Corpus, counts: np.ndarray) -> None:
     if vocabulary.unknown == vocabulary.end:
         return
     held_out = corpus.splits["valid"].counts(len(vocabulary))
-    share = max(c[vocabulary.unknown] / max(c.sum() - c[vocabulary.end], 1) for c in (counts, held_out))
+    share = max(c[vocabulary.unknown] / max(c.sum() - c[vocabulary.end], 1) for c in (corpus.counts, held_out))
     if share > _MANY_UNKNOWN:
         log.warning(
             "%.0f%% of the tokens are unknown. For text without spaces, such as Chinese, use --tokenizer=char; "
@@ -144,7 +141,7 @@ def _check(job: Job, start: Snapshot | None) -> None:
     job.budget.carry_on(checkpoints)
 
 
-def _train_stage(job: Job, stage: str, counts: np.ndarray, start: Snapshot | None) -> None:
+def _train_stage(job: Job, stage: str, start: Snapshot | None) -> None:
     run, stages = job.run, list(job.budget.steps)
     checkpoint = run.checkpoint(stage)
     outdated = checkpoint is not None and handover.is_outdated(run, checkpoint.facts)
@@ -171,7 +168,7 @@ def _train_stage(job: Job, stage: str, counts: np.ndarray, start: Snapshot | Non
         loop.resume(checkpoint)
     else:
         name = earlier.facts["stage"] if earlier else str(job.config.training.init_from)
-        handover.start(trainer.model, stage, job.config, counts, earlier or start, name)
+        handover.start(trainer.model, stage, job.config, job.corpus.counts, earlier or start, name)
         trainer.begin()
     del checkpoint, earlier
     loop.run()

@@ -12,7 +12,7 @@ import tensorflow as tf
 from maskgan_tf import losses
 from maskgan_tf.config import Config
 from maskgan_tf.data.batching import BATCH_SPEC, Batch
-from maskgan_tf.networks import ops
+from maskgan_tf.networks import ops, softmax
 from maskgan_tf.networks.maskgan import MaskGAN
 from maskgan_tf.networks.ops import Dropout, Noise
 from maskgan_tf.training import objectives
@@ -98,20 +98,22 @@ class LikelihoodSteps(_Steps):
         variables = model.trained_by("generator")
         self.optimizers = {
             "generator": Optimizer(
-                "generator", variables, training.grad_clipping, training.optimizer, training.weight_decay
+                "generator", variables, training.grad_clipping, training.optimizer, training.weight_decay or 0.0
             )
         }
         self.update = self._compiled(
             self._step, model.generator.decoder.state_spec(), _NUMBER, _NUMBER, tf.TensorSpec([], tf.int32)
         )
 
-    def _compute(self, noise: Noise, count: tf.Tensor, rows: tuple[Batch, Any], samples: tf.Tensor) -> tuple:
+    def _compute(
+        self, noise: Noise, count: tf.Tensor, rows: tuple[Batch, Any], words: softmax.Shortlist | None
+    ) -> tuple:
         (batch, state), generator, training = rows, self.model.generator, self.config.training
         dropout = Dropout(noise, training.gen_keep_prob or 1.0, training.recurrent_dropout)
         with tf.GradientTape() as tape:
             features, wanted, next_state = generator.read_window(batch, dropout, state if self._carry else None)
-            if training.sampled_softmax:
-                log_probs = generator.sampled_log_probs(features, wanted.take(batch.targets), samples, noise)
+            if words:
+                log_probs = generator.sampled_log_probs(features, wanted.take(batch.targets), words)
                 loss = tf.reduce_sum(losses.likelihood_loss(wanted.put(log_probs), batch.missing))
             else:
                 loss = objectives.likelihood(generator, batch, features, wanted)
@@ -120,7 +122,11 @@ class LikelihoodSteps(_Steps):
     def _step(
         self, batch: Batch, seed: tf.Tensor, state: Any, rate: tf.Tensor, step: tf.Tensor, samples: tf.Tensor
     ) -> tuple[Sums, Any]:
-        gradients, sums, next_state = self._local(self._compute, seed, batch, (batch, state), samples)
+        words = None
+        if self.config.training.sampled_softmax:  # From the global batch, so that all replicas use the same words.
+            size, uniform = self.model.generator.embedding.vocab_size, tf.random.stateless_uniform([], seed)
+            words = softmax.shortlist(batch.targets[batch.missing], size, samples, uniform)
+        gradients, sums, next_state = self._local(self._compute, seed, batch, (batch, state), words)
         if self._replicas > 1 and self._carry:
             joined = tf.distribute.get_replica_context().all_gather(
                 tf.nest.map_structure(lambda x: x[:, None], next_state), 1

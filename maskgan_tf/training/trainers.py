@@ -34,6 +34,7 @@ class Trainer:
         self.model = MaskGAN(config, corpus.vocabulary, adversarial, hardware.engine_for(config))
         self._seed = [config.training.seed, STAGES.index(stage)]
         self._windows = TrainingWindows(corpus.splits["train"], corpus.vocabulary, self._seed, in_order)
+        self._rare, self._unknown = corpus.rare_words(), corpus.vocabulary.unknown
         self._full_length = settled(config.training.sequence_length)
         start = config.training.curriculum_start if stage in ("mle", "gan") else None
         self._curriculum = Curriculum(start or self._full_length)
@@ -66,6 +67,8 @@ class Trainer:
         epochs = self._windows.epochs(epochs_at, self.batch_size, self._full_length)
         rate = training.is_present_rate * (1 - training.is_present_rate_decay) ** epochs
         windows = self._windows.at(index, self.batch_size, length)
+        if self._rare is not None:  # New text has about as many unknown words as this text has words seen once.
+            windows.tokens[self._rare[windows.tokens] & (rng.random(windows.tokens.shape) < 0.5)] = self._unknown
         batch = (
             windows.masked("all", 0, rng).blind()
             if self.stage == "lm"
@@ -111,7 +114,7 @@ class LikelihoodTrainer(Trainer):
         if training.schedule == "linear":
             warmth = max((step + 1) / _WARM_UP_STEPS, 10 * progress)
             rate *= min(1.0, warmth, (1 - progress) / (1 - _DECAY_FROM))
-        samples = training.sampled_softmax if progress < _EXACT_SOFTMAX_FROM else generator.embedding.vocab_size
+        samples = (training.sampled_softmax or 0) if progress < _EXACT_SOFTMAX_FROM else generator.embedding.vocab_size
         warm = rng.random((self.batch_size, 1)) >= _COLD_START_SHARE
         state = tf.nest.pack_sequence_as(generator.decoder.state_spec(), list(self._carried * warm))
         means, state = self.steps.update(batch, _seed(rng), state, rate, step + 1.0, samples)

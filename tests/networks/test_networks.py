@@ -86,7 +86,7 @@ def test_the_shortlist_is_unbiased_for_the_whole_sum():
     mass, targets, sums = np.random.default_rng(0).random(50), tf.constant([31, 2, 31]), []
     for offset in range(9):
         ids, log_weights, places = softmax.shortlist(targets, 50, tf.constant(5), tf.constant((offset + 0.5) / 9))
-        np.testing.assert_array_equal(tf.gather(ids, places), targets)
+        np.testing.assert_array_equal(tf.gather(ids, tf.gather(places, targets)), targets)
         sums.append((mass[ids] * np.exp(log_weights)).sum())
     assert len(ids) <= 11
     assert np.mean(sums) == pytest.approx(mass.sum())
