@@ -19,6 +19,7 @@ csv.field_size_limit(MAX_RECORD_CHARS)
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _USUAL_NAMES = ("text", "sentence", "review", "content", "body", "caption")
+_SENTENCE = re.compile(r"(\S+\s+){3}\S|[.!?]$|<m[:>]|___")
 _SEPARATORS = (",", ";", "\t", "|")
 _NO_SEPARATOR = "\x1f"
 _HEAD_LINES = 200
@@ -85,6 +86,11 @@ def choose_text_column(place: object, rows: Sequence[dict[str, Any]], wanted: st
         list(rows[0]),
     ):
         if len(candidates) == 1:
+            if _SENTENCE.search(candidates[0]):
+                raise UserError(
+                    f"{place}: is {candidates[0][:60]!r} a column's name? If so, give it as --text_field. "
+                    "If not, put a header row that says text above the records."
+                )
             if _key(candidates[0]) != "text":
                 log.info("%s: reading the column %r.", place, candidates[0])
             return candidates[0]

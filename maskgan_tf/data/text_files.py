@@ -36,8 +36,10 @@ def read_lines(
         try:
             while line := file.readline(MAX_RECORD_CHARS + 2):
                 line = line.removesuffix("\n").removeprefix("\ufeff")
-                if _UNDECODABLE in line or "\0" in line:
+                if _UNDECODABLE in line:
                     raise UnicodeError
+                if "\0" in line:
+                    raise UserError(f"{name}, line {number}: a NUL byte, as in binary or UTF-16 files. {cure}")
                 if len(line) > MAX_RECORD_CHARS:
                     raise UserError(
                         f"{name}, line {number}: longer than the limit of {MAX_RECORD_CHARS:,} "

@@ -80,10 +80,12 @@ def test_a_folder_is_its_files_in_natural_order(tmp_path):
         ("a.csv", "id,text\n1,fine\n2,one, two\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,text\n1,fine\n2,"never closed\n3,lost\n', None, "line 3: .*quote"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', None, "line 2: JSON"),
+        ("a.csv", "The plot was ___\nIt was good\n", None, "header row"),
+        ("a.txt", "fine\na\0b", None, "line 2: a NUL byte"),
         ("a.jsonl", '{"text": ["a"]}\n', None, "is not text"),
         ("a.txt", "fine\n" + "x" * (MAX_RECORD_CHARS + 1), None, "line 2: longer than the limit"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, name, content, field, message):
     (tmp_path / name).write_text(content)
