@@ -1,6 +1,6 @@
 """Variance and cost of each gradient estimator, on a run that has finished its `dis` stage.
 
-  .venv/bin/python benchmarks/variance.py RUN
+  .venv/bin/python benchmarks/variance.py RUN [ESTIMATOR ...]
 
 The variance is that of the generator's gradient on one batch and mask, over fresh samples, summed
 over all weights and averaged over batches. For a like-for-like comparison, every estimator uses the
@@ -32,8 +32,10 @@ ESTIMATORS = {
     "none": {"baseline_method": "none", "reward": "sampled"},
     "ema": {"baseline_method": "ema", "reward": "sampled"},
     "dis_batch": {"baseline_method": "dis_batch", "reward": "sampled"},
-    "leave_one_out, 4 fills": {"baseline_method": "leave_one_out", "num_rollouts": 4, "reward": "sampled"},
-    "critic, full_vocabulary": {"baseline_method": "critic", "reward": "full_vocabulary"},
+    "leave_one_out": {"baseline_method": "leave_one_out", "num_rollouts": 4, "reward": "sampled"},
+    "full_vocabulary": {"baseline_method": "critic", "reward": "full_vocabulary"},
+    "critic_0.3": {"baseline_method": "critic", "reward": "sampled", "rl_discount_rate": 0.3},
+    "full_vocabulary_0.3": {"baseline_method": "critic", "reward": "full_vocabulary", "rl_discount_rate": 0.3},
 }
 
 
@@ -61,8 +63,8 @@ def measure(snapshot: Snapshot, settings: dict) -> tuple[float, float]:
 
 def main() -> None:
     snapshot, first = Run(sys.argv[1]).model("dis"), None
-    for name, settings in ESTIMATORS.items():
-        variance, seconds = measure(snapshot, settings)
+    for name in sys.argv[2:] or ESTIMATORS:
+        variance, seconds = measure(snapshot, ESTIMATORS[name])
         first = first or (variance, seconds)
         print(
             f"{name:26} variance {variance:.3g} ({variance / first[0]:.2f}x)",

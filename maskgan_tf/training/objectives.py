@@ -60,8 +60,11 @@ class Adversarial:
         return sampling.sample(self.model.generator, context, batch, noise, self._end)
 
     def _values(self, batch: Batch, verdict: Verdict, tokens: tf.Tensor, dropout: Dropout) -> tf.Tensor:
-        horizon = losses.discounted_returns(tf.cast(batch.missing, tf.float32), self.discount)
-        return self.model.critic.values(verdict, tokens, tf.maximum(horizon, 1.0), dropout)
+        return self.model.critic.values(verdict, tokens, self._horizon(batch), dropout)
+
+    def _horizon(self, batch: Batch) -> tf.Tensor:
+        """[B, T]: the discounted number of blanks from each position on, and at least 1."""
+        return tf.maximum(losses.discounted_returns(tf.cast(batch.missing, tf.float32), self.discount), 1.0)
 
     def discriminator_losses(
         self, batch: Batch, fake: Rollout, noise: Noise | None
@@ -88,9 +91,19 @@ class Adversarial:
         return sums["dis_loss"], critic_loss, sums
 
     def signal(
-        self, batch: Batch, fake: Rollout, verdict: Verdict, rewards: tf.Tensor, average_reward: tf.Tensor, copies: int
+        self,
+        batch: Batch,
+        fake: Rollout,
+        verdict: Verdict,
+        rewards: tf.Tensor,
+        average_reward: tf.Tensor,
+        copies: int,
+        expected: tf.Tensor | None = None,
     ) -> Signal:
-        """Returns, baselines and advantages. `batch` is already repeated for the `copies` fills."""
+        """Returns, baselines and advantages. `batch` is already repeated for the `copies` fills.
+
+        `expected` is each blank's expected reward, where that is known before its token is drawn.
+        """
         rewards = tf.where(fake.chosen, rewards, 0.0)
         returns = losses.discounted_returns(rewards, self.discount)
         critic = self._values(batch, verdict, fake.tokens, NO_DROPOUT) if self.gan.baseline_method == "critic" else None
@@ -98,6 +111,8 @@ class Adversarial:
             rewards, returns, tf.cast(batch.missing, tf.float32), critic, average_reward, self.discount, copies
         )
         baselines = BASELINES[self.gan.baseline_method](evidence)
+        if expected is not None:  # The baseline need only guess the later rewards.
+            baselines += expected - baselines / self._horizon(batch)
         advantages = losses.advantages(returns, baselines, fake.chosen, self.gan.advantage_clipping)
         return Signal(verdict.logits, rewards, returns, baselines, advantages)
 
@@ -131,6 +146,7 @@ class Adversarial:
             rewards = losses.reward(verdict.logits)
             if gan.reward == "monte_carlo":
                 rewards = self._rolled_out(texts, contexts, fake, noise)
+        expected = None
         if gan.reward == "full_vocabulary":
             assert discriminator.word_head is not None
             each_word = tf.stop_gradient(losses.reward(discriminator.word_head.score_vocabulary(verdict.before)))
@@ -146,7 +162,7 @@ class Adversarial:
                 anchored = tf.nn.log_softmax(self.anchor.logits(theirs))
             bonus -= gan.kl_weight * wanted.put(losses.expectation(distribution, distribution - anchored))
         with tape.stop_recording():
-            signal = self.signal(texts, fake, verdict, rewards, average_reward, copies)
+            signal = self.signal(texts, fake, verdict, rewards, average_reward, copies, expected)
         loss = tf.reduce_sum(losses.reinforce_loss(log_probs, signal.advantages, fake.chosen)) - tf.reduce_sum(bonus)
         sums = {
             "gen_loss": loss,
