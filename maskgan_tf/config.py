@@ -114,7 +114,7 @@ class TrainingConfig(Settings):
     curriculum_window: int = setting(50, "Steps averaged to judge its convergence.", low=1)
     optimizer: str = setting("adam", "The generator's optimizer.", choices=("adam", "sgd"))
     learning_rate: float | None = setting(None, "Peak rate of lm and mle.", low=0, high=100)
-    schedule: str = setting("linear", "linear warms up, then falls to zero in mle.", choices=("linear", "constant"))
+    schedule: str = setting("linear", "linear warms up, then falls to zero.", choices=("linear", "constant"))
     learning_rate_decay: float = setting(1.0, "Further factor for each step.", low=0.001, high=1)
     learning_rate_decay_start: int = setting(0, "Step from which that factor applies.", low=0)
     weight_decay: float | None = setting(None, "Decoupled weight decay in lm and mle.", low=0, high=10)
@@ -163,6 +163,7 @@ class GanConfig(Settings):
     likelihood_weight: float = setting(0.0, "Weight of the mle loss on real text in gan.", low=0)
     kl_weight: float = setting(0.0, "Weight of the KL divergence from the starting model.", low=0)
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", low=0)
+    shuffle_rewards: bool = setting(False, "A control: each fill gets the reward of some other fill.")
     guard_perplexity_ratio: float = setting(
         1.03, "Collapse guard: most that validation perplexity may grow, as a ratio.", low=1
     )
@@ -182,6 +183,8 @@ class Config:
     def __post_init__(self) -> None:
         if self.gan.baseline_method == "leave_one_out" and self.gan.num_rollouts < 2:
             raise UserError("--baseline_method=leave_one_out needs --num_rollouts=2 or more.")
+        if self.gan.shuffle_rewards and self.gan.reward == "full_vocabulary":
+            raise UserError("--shuffle_rewards needs sampled rewards, not --reward=full_vocabulary.")
         start, length = self.training.curriculum_start, self.training.sequence_length
         if start and length and start > length:
             raise UserError(f"--curriculum_start={start} exceeds --sequence_length={length}.")

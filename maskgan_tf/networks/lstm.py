@@ -119,18 +119,17 @@ class LSTM(Part):
         packing = _Packing(lengths, ops.dimension(x, 1), backwards, engine)
         x, rows, copies = packing.pack(x, alike if engine.packed else None)
         final = []
-        for n, (h0, c0) in enumerate(state or self.zero_state(ops.dimension(lengths, 0))):
-            projected = tf.nn.bias_add(
-                engine.matmul(ops.dropped(x, masks[n].input, rows), self.kernels[n]), self.biases[n]
-            )
+        layers = zip(state or self.zero_state(ops.dimension(lengths, 0)), masks, self.operands(), strict=True)
+        for (h0, c0), mask, (kernel, recurrent, bias) in layers:
+            projected = self._project(ops.dropped(x, mask.input, rows), kernel, bias)
             if copies is not None:
                 projected, rows, copies = engine.take(projected, copies), packing.rows, None
             x, cs = recur(
                 projected,
-                engine.operand(self.recurrent_kernels[n]),
+                recurrent,
                 engine.take(h0, packing.order),
                 engine.take(c0, packing.order),
-                None if masks[n].state is None else tf.gather(masks[n].state, packing.order),
+                None if mask.state is None else tf.gather(mask.state, packing.order),
                 packing.sizes,
                 engine,
             )
@@ -138,15 +137,20 @@ class LSTM(Part):
         return packing.unpack(x), tuple(final)
 
     def operands(self) -> list[tuple[tf.Tensor, ...]]:
-        """The weights for `step`, read and cast once outside its loop."""
+        """Each layer's weights, read and cast. A caller of `step` does that once, outside its loop."""
         layers = zip(self.kernels, self.recurrent_kernels, self.biases, strict=True)
-        return [(self.engine.operand(k), self.engine.operand(r), tf.convert_to_tensor(b)) for k, r, b in layers]
+        return [tuple(map(self.engine.operand, layer)) for layer in layers]
+
+    def _project(self, x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        """Stays in the products' type: these are the largest tensors, and the bias then fuses with the product."""
+        return tf.nn.bias_add(tf.matmul(self.engine.operand(x), kernel), bias)
 
     def step(self, x: tf.Tensor, state: State, masks: Masks, operands: list[tuple[tf.Tensor, ...]]) -> State:
         """One position, x [B, D]. The output is the last layer's h."""
         after = []
         for (h, c), mask, (kernel, recurrent, bias) in zip(state, masks, operands, strict=True):
-            z = tf.nn.bias_add(self.engine.matmul(ops.dropped(x, mask.input), kernel), bias)
-            x, c, _ = cell(z + self.engine.matmul(ops.dropped(h, mask.state), recurrent), c)
+            z = self._project(ops.dropped(x, mask.input), kernel, bias)
+            z += tf.matmul(self.engine.operand(ops.dropped(h, mask.state)), recurrent)
+            x, c, _ = cell(tf.cast(z, tf.float32), c)
             after.append(LayerState(x, c))
         return tuple(after)

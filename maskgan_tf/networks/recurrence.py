@@ -38,8 +38,8 @@ def recur(
     """Runs one layer.
 
     Args:
-        projected: float32 [N, 4H], the input's share of the pre-activations, packed.
-        kernel: [H, 4H], in the type that products use.
+        projected: [N, 4H], the input's share of the pre-activations, packed.
+        kernel: [H, 4H]. Both are in the type that products use, and so are their gradients.
         h0, c0: float32 [B, H], the first state.
         mask: [B, H] dropout on the previous h, or None.
         sizes: int32 [steps], rows running at each step; they sum to N. At least one step.
@@ -69,17 +69,17 @@ def recur(
 class _Loops:
     """The two passes for one width. `masks` holds the dropout mask, or nothing."""
 
-    _TAPES = 7  # What the gradient needs of each step: the h and c that it read, the four gates, tanh(c).
-
     def __init__(self, width: int, engine: ops.Engine, masked: bool) -> None:
         self._width, self._engine = width, engine
+        # What the gradient needs of each step: the h and c that it read, the four gates, tanh(c).
+        self._tape_types = (engine.dtype, *["float32"] * 6)
         self.forward: Callable = self._forward
         self.backward: Callable = self._backward
         if engine.packed:  # XLA needs to see the fixed shapes, so there each use is traced anew.
             state, kernel = tf.TensorSpec([None, width]), tf.TensorSpec([width, 4 * width], engine.dtype)
             sizes, masks = tf.TensorSpec([None], tf.int32), (state,) * masked
-            tapes = (tf.TensorSpec([], tf.variant),) * self._TAPES
-            forward = [tf.TensorSpec([None, 4 * width]), kernel, state, state, sizes, masks]
+            tapes = (tf.TensorSpec([], tf.variant),) * len(self._tape_types)
+            forward = [tf.TensorSpec([None, 4 * width], engine.dtype), kernel, state, state, sizes, masks]
             self.forward = tf.function(self._forward, input_signature=forward, autograph=False)
             backward = [state, state, kernel, state, sizes, masks, tapes]
             self.backward = tf.function(self._backward, input_signature=backward, autograph=False)
@@ -87,15 +87,18 @@ class _Loops:
     def _rows(self, x: tf.Tensor, start: Any, size: tf.Tensor, h0: tf.Tensor) -> tf.Tensor:
         return tf.slice(x, [start, 0], [size if self._engine.packed else ops.dimension(h0, 0), x.shape[1]])
 
-    def _loop(self, step: Callable, steps: tf.Tensor, a: tf.Tensor, b: tf.Tensor, widths: list[int]) -> tuple:
-        """Runs `step(n, a, b) -> a, b, place, values`. Returns the last a and b, and the values' arrays."""
+    def _loop(self, step: Callable, steps: tf.Tensor, a: tf.Tensor, b: tf.Tensor, kept: list[tuple[str, int]]) -> tuple:
+        """Runs `step(n, a, b) -> a, b, place, values`. Returns the last a and b, and the values' arrays.
+
+        `kept` has the type and width of each value to keep.
+        """
         rows = None if self._engine.packed else a.shape[0]
 
         def body(n: tf.Tensor, a: tf.Tensor, b: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple:
             a, b, place, values = step(n, a, b)
             return n + 1, a, b, [array.write(place, value) for array, value in zip(arrays, values, strict=False)]
 
-        arrays = [tf.TensorArray(tf.float32, steps, element_shape=[rows, width], infer_shape=False) for width in widths]
+        arrays = [tf.TensorArray(dtype, steps, element_shape=[rows, width], infer_shape=False) for dtype, width in kept]
         state = tf.TensorShape([rows, self._width])
         shapes = (tf.TensorShape([]), state, state, [None] * len(arrays))
         return tf.while_loop(lambda n, *_: n < steps, body, (0, a, b, arrays), shapes, parallel_iterations=1)[1:]
@@ -110,12 +113,13 @@ class _Loops:
             h, c = self._rows(h, 0, size, h0), self._rows(c, 0, size, h0)
             for mask in masks:
                 h *= self._rows(mask, 0, size, h0)
-            z = self._rows(projected, tf.gather(offsets, t), size, h0) + self._engine.matmul(h, kernel)
-            new_h, new_c, gates = cell(z, c)
+            h = self._engine.operand(h)
+            z = self._rows(projected, tf.gather(offsets, t), size, h0) + tf.matmul(h, kernel)
+            new_h, new_c, gates = cell(tf.cast(z, tf.float32), c)
             return new_h, new_c, t, (new_h, new_c, h, c, *gates)
 
-        widths = [self._width] * (2 + self._TAPES * self._engine.trains)
-        hs, cs, *tapes = self._loop(step, tf.size(sizes), h0, c0, widths)[-1]
+        dtypes = ("float32", "float32", *(self._tape_types if self._engine.trains else ()))
+        hs, cs, *tapes = self._loop(step, tf.size(sizes), h0, c0, [(dtype, self._width) for dtype in dtypes])[-1]
         return hs.concat(), cs.concat(), tuple(tape.flow if self._engine.packed else tape for tape in tapes)
 
     def _backward(
@@ -131,13 +135,11 @@ class _Loops:
         engine, steps, offsets = self._engine, tf.size(sizes), tf.cumsum(sizes, exclusive=True)
         transposed = tf.transpose(kernel)  # Once: a product that transposes runs at half the speed.
 
-        def read(tape: Any, t: tf.Tensor) -> tf.Tensor:
+        def read(tape: Any, dtype: str, t: tf.Tensor) -> tf.Tensor:
             if not engine.packed:
                 return tape.read(t)
             shape = [-1, self._width]
-            return tf.raw_ops.TensorListGetItem(
-                input_handle=tape, index=t, element_shape=shape, element_dtype=tf.float32
-            )
+            return tf.raw_ops.TensorListGetItem(input_handle=tape, index=t, element_shape=shape, element_dtype=dtype)
 
         def grown(x: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
             return tf.pad(x, [[0, size - tf.shape(x)[0]], [0, 0]]) if engine.packed else x
@@ -145,7 +147,7 @@ class _Loops:
         def step(n: tf.Tensor, dh: tf.Tensor, dc: tf.Tensor) -> tuple:
             t = steps - 1 - n
             size, start = tf.gather(sizes, t), tf.gather(offsets, t)
-            h, c, i, f, g, o, squashed = (read(tape, t) for tape in tapes)
+            h, c, i, f, g, o, squashed = (read(*each, t) for each in zip(tapes, self._tape_types, strict=True))
             dh = grown(dh, size) + self._rows(d_hs, start, size, h0)
             dc = grown(dc, size) + self._rows(d_cs, start, size, h0) + tf.raw_ops.TanhGrad(y=squashed, dy=dh * o)
             gates = [
@@ -154,16 +156,17 @@ class _Loops:
                 tf.raw_ops.TanhGrad(y=g, dy=dc * i),
                 tf.raw_ops.SigmoidGrad(y=o, dy=dh * squashed),
             ]
-            dz = tf.concat(gates, axis=1)
+            dz = tf.concat([engine.operand(gate) for gate in gates], axis=1)
             dh = engine.matmul(dz, transposed)
             for mask in masks:
                 dh *= self._rows(mask, 0, size, h0)
             return dh, dc * f, t, (dz, h)
 
         zeros = self._rows(tf.zeros_like(h0), 0, 0, h0)
-        dh, dc, (dzs, read_hs) = self._loop(step, steps, zeros, zeros, [4 * self._width, self._width])
+        kept = [(engine.dtype, 4 * self._width), (engine.dtype, self._width)]
+        dh, dc, (dzs, read_hs) = self._loop(step, steps, zeros, zeros, kept)
         d_projected = dzs.concat()
-        d_kernel = tf.matmul(engine.operand(read_hs.concat()), engine.operand(d_projected), transpose_a=True)
+        d_kernel = tf.matmul(read_hs.concat(), d_projected, transpose_a=True)
         return d_projected, d_kernel, grown(dh, tf.shape(h0)[0]), grown(dc, tf.shape(h0)[0])
 
 

@@ -68,6 +68,7 @@ def start(model: MaskGAN, stage: str, config: Config, counts: np.ndarray, source
     copied: list[str] = []
     if model.adversarial and source is not None:
         like_generator = _renamed(model.arrays(), "generator.", "discriminator.")
+        like_generator["discriminator.word_head.word_bias"] = like_generator["discriminator.softmax_bias"]
         copied = model.take_over({key: value for key, value in like_generator.items() if key not in taken})
     fresh = [weight for weight in model.named() if weight not in taken + copied]
     clauses = [

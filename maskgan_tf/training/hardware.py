@@ -1,6 +1,7 @@
 """Making the best of the machine: the type of matrix products, and the memory allocator."""
 
 import ctypes
+import mmap
 import platform
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import tensorflow as tf
 from maskgan_tf.config import Config, settled
 from maskgan_tf.networks.ops import Engine
 
-_NARROWEST_FOR_BFLOAT16 = 192  # Below this the casts are a large share of a product.
+_NARROWEST_FOR_BFLOAT16 = 256  # Below this the casts cost what the products save.
+_HUGE_HEAP = 15 * 2**27  # Just under the most that glibc can be told to keep.
 
 
 def has_fast_bfloat16() -> bool:
@@ -29,8 +31,16 @@ def engine_for(config: Config) -> Engine:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from handing each large tensor back to the system and faulting it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    """Stops glibc from handing each large tensor back to the system and faulting it in again.
+
+    The heap is also offered to the kernel for huge pages, which large products read faster.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc, (trim_threshold, mmap_max, arena_max) = ctypes.CDLL(None), (-1, -4, -8)
+    for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+        libc.mallopt(option, value)
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(ctypes.c_size_t(_HUGE_HEAP)):  # Only addresses: untouched pages take no memory.
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), ctypes.c_size_t(_HUGE_HEAP), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))

@@ -146,6 +146,8 @@ class Adversarial:
             rewards = losses.reward(verdict.logits)
             if gan.reward == "monte_carlo":
                 rewards = self._rolled_out(texts, contexts, fake, noise)
+            if gan.shuffle_rewards:  # Half a batch away, a reward says nothing of this text.
+                rewards = wanted.put(tf.roll(wanted.take(rewards), tf.size(tokens) // 2, 0))
         expected = None
         if gan.reward == "full_vocabulary":
             assert discriminator.word_head is not None

@@ -89,6 +89,12 @@ def test_full_vocabulary_keeps_the_mean_gradient_of_a_discriminator_that_looks_a
     helpers.assert_same_arrays(expected_gradient(game, 1), expected_gradient(sampled, 1), atol=2e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Converting sparse")
+def test_shuffled_rewards_teach_nothing():
+    gradients = expected_gradient(game_of(shuffle_rewards=True), rows=2)
+    assert max(np.abs(g).max() for g in gradients.values()) < 2e-5
+
+
 def test_roll_outs_estimate_the_expected_reward_of_the_whole_sequence():
     game = game_of(reward="monte_carlo", discriminator="pooled_cnn", monte_carlo_rollouts=256)
     whole, weights = (rewards(game).numpy(), probabilities(game.model.generator).numpy().reshape(3, 3))
