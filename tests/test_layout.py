@@ -82,8 +82,7 @@ def test_impossible_settings_are_refused_by_name(values):
 
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [
-        (page, target) for page in pages for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    ]
+    prose = {page: re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in pages}
+    links = [(page, target) for page, text in prose.items() for target in re.findall(r"\]\((?!http)([^)#]+)", text)]
     assert links
     assert [target for page, target in links if not (page.parent / target).exists()] == []
