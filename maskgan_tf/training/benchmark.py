@@ -35,9 +35,9 @@ def _seconds(action: Callable[[int], object], repeats: int) -> list[float]:
 
 
 def matmul_gflops(dtype: str) -> float:
-    """The machine's rate on one large product."""
-    square = tf.cast(tf.random.normal([2048, 2048]), dtype)
-    return 2 * 2048**3 / 1e9 / statistics.median(_seconds(lambda _: tf.matmul(square, square)[0, 0].numpy(), 10)[1:])
+    """The machine's rate on one large product. A power of two would halve it on some caches."""
+    square = tf.cast(tf.random.normal([2000, 2000]), dtype)
+    return 2 * 2000**3 / 1e9 / statistics.median(_seconds(lambda _: tf.matmul(square, square)[0, 0].numpy(), 10)[1:])
 
 
 def peak_gigabytes() -> float:
