@@ -143,7 +143,7 @@ class GanConfig(Settings):
     gan_learning_rate: float = setting(5e-5, "Generator's rate in gan.", low=0, high=100)
     dis_learning_rate: float = setting(1e-3, "Discriminator's rate.", low=0, high=100)
     critic_learning_rate: float = setting(1e-3, "Critic's rate.", low=0, high=100)
-    dis_train_iterations: int = setting(1, "Discriminator updates for each generator update.", low=1, high=100)
+    dis_train_iterations: int = setting(1, "Its updates for each generator update; 0 freezes it.", low=0, high=100)
     dis_trains_embedding: bool = setting(False, "The discriminator also trains a shared embedding.")
     gan_keep_prob: float = setting(1.0, "Generator's dropout keep rate in them.", low=0.01, high=1)
     dis_keep_prob: float = setting(0.9, "Discriminator's dropout keep rate.", low=0.01, high=1)
@@ -183,8 +183,6 @@ class Config:
     def __post_init__(self) -> None:
         if self.gan.baseline_method == "leave_one_out" and self.gan.num_rollouts < 2:
             raise UserError("--baseline_method=leave_one_out needs --num_rollouts=2 or more.")
-        if self.gan.shuffle_rewards and self.gan.reward == "full_vocabulary":
-            raise UserError("--shuffle_rewards needs sampled rewards, not --reward=full_vocabulary.")
         start, length = self.training.curriculum_start, self.training.sequence_length
         if start and length and start > length:
             raise UserError(f"--curriculum_start={start} exceeds --sequence_length={length}.")

@@ -43,6 +43,16 @@ def _total(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.where(where, tf.cast(x, tf.float32), 0.0))
 
 
+def _shuffled(
+    rewards: tf.Tensor, each_word: tf.Tensor | None, wanted: ops.Positions, noise: Noise
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """The control: a blank gets its rewards from half a batch away, and a word that of a random word."""
+    half = tf.size(wanted.rows) // 2
+    if each_word is not None:
+        each_word = tf.roll(each_word, [half, tf.cast(noise.uniform(1)[0] * each_word.shape[1], tf.int32)], [0, 1])
+    return wanted.put(tf.roll(wanted.take(rewards), half, 0)), each_word
+
+
 class Adversarial:
     """`anchor` is the frozen generator that `kl_weight` pulls towards."""
 
@@ -146,15 +156,17 @@ class Adversarial:
             rewards = losses.reward(verdict.logits)
             if gan.reward == "monte_carlo":
                 rewards = self._rolled_out(texts, contexts, fake, noise)
-            if gan.shuffle_rewards:  # Half a batch away, a reward says nothing of this text.
-                rewards = wanted.put(tf.roll(wanted.take(rewards), tf.size(tokens) // 2, 0))
-        expected = None
-        if gan.reward == "full_vocabulary":
-            assert discriminator.word_head is not None
-            each_word = tf.stop_gradient(losses.reward(discriminator.word_head.score_vocabulary(verdict.before)))
+            each_word = expected = None
+            if gan.reward == "full_vocabulary":
+                assert discriminator.word_head is not None
+                each_word = losses.reward(discriminator.word_head.score_vocabulary(verdict.before))
+                # The word head's reward gives way to its expectation. What another head adds stays sampled.
+                rewards -= wanted.put(tf.gather(each_word, tokens, batch_dims=1))
+            if gan.shuffle_rewards:
+                rewards, each_word = _shuffled(rewards, each_word, wanted, noise)
+        if each_word is not None:
             expected = wanted.put(losses.expectation(distribution, each_word))
-            # Swaps the word head's reward for its expectation. What another head adds stays sampled.
-            rewards += tf.stop_gradient(expected) - wanted.put(tf.gather(each_word, tokens, batch_dims=1))
+            rewards += tf.stop_gradient(expected)
             bonus += expected
         if gan.entropy_weight:
             bonus -= gan.entropy_weight * wanted.put(losses.expectation(distribution, distribution))

@@ -155,12 +155,13 @@ class AdversarialTrainer(Trainer):
         gan = self.config.gan
         updates = gan.dis_train_iterations if self.stage == "gan" else 1
         first, tokens = step * (updates + (self.stage == "gan")), 0.0
+        means: dict[str, float] = {}
         for n in range(updates):
             batch, rng, facts = self.draw(first + n, step)
             means = _floats(self.steps.update_discriminator(batch, _seed(rng), step * updates + n + 1.0))
             tokens += facts["tokens"]
-        spread = means.pop("return_squared") - means["return"] ** 2
-        means["critic_explained_variance"] = 1 - means["critic_loss"] / max(spread, 1e-8)
+            spread = means.pop("return_squared") - means["return"] ** 2
+            means["critic_explained_variance"] = 1 - means["critic_loss"] / max(spread, 1e-8)
         if self.stage == "gan":
             batch, rng, facts = self.draw(first + updates, step)
             tokens += facts["tokens"]

@@ -95,6 +95,16 @@ def test_shuffled_rewards_teach_nothing():
     assert max(np.abs(g).max() for g in gradients.values()) < 2e-5
 
 
+@pytest.mark.filterwarnings("ignore:Converting sparse")
+def test_rewards_shuffled_among_words_teach_nothing(monkeypatch):
+    game, each_shift = game_of(shuffle_rewards=True, reward="full_vocabulary"), []
+    for shift in range(3):
+        monkeypatch.setattr(ops.Noise, "uniform", lambda *_, shift=shift: tf.constant([(shift + 0.5) / 3]))
+        each_shift.append(np.concatenate([g.ravel() for g in expected_gradient(game, rows=2).values()]))
+    assert np.abs(each_shift[1]).max() > 0.01
+    np.testing.assert_allclose(np.mean(each_shift, axis=0), 0, atol=2e-5)
+
+
 def test_roll_outs_estimate_the_expected_reward_of_the_whole_sequence():
     game = game_of(reward="monte_carlo", discriminator="pooled_cnn", monte_carlo_rollouts=256)
     whole, weights = (rewards(game).numpy(), probabilities(game.model.generator).numpy().reshape(3, 3))

@@ -52,6 +52,12 @@ def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     assert {v.name for v in model.trained_by("critic")} == {"critic.head.kernel", "critic.head.bias"}
 
 
+def test_a_frozen_discriminator_stays_as_it_is(text_file):
+    trainer = trainer_of(text_file, "gan", dis_train_iterations=0)
+    changed = changed_by(trainer.model, lambda: trainer.step(0, 0.0))
+    assert {name.split(".")[0] for name in changed} == {"generator"}
+
+
 def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
     import maskgan_tf
 
