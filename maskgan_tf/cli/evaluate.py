@@ -29,6 +29,7 @@ _DATA_FLAGS = ("data_set", "data_path", "text_field", "label_field", "encoding")
 
 def define(flags: Flags) -> None:
     flags.add_model()
+    flags.add_guidance()
     flags.add("data_path", str, None, "A file to score whole, or a data set's folder (auto: the run's own splits).")
     flags.add("split", str, "valid", "The split to score.", choices=("valid", "test", "train"))
     flags.add_settings(DataConfig, ["data_set", "text_field", "label_field", "encoding"])
@@ -79,7 +80,7 @@ def run(flags: Flags) -> None:
     from maskgan_tf.evaluation.subject import Subject
 
     subject, seed, everything = (
-        Subject(folder, flags["stage"], flags["sequence_length"]),
+        Subject(folder, flags["stage"], flags["sequence_length"], flags["guidance"]),
         flags["seed"],
         bool(flags["report"]),
     )
@@ -89,6 +90,7 @@ def run(flags: Flags) -> None:
     results: dict[str, Any] = {
         "model": subject.name,
         "stage": subject.stage,
+        "guidance": flags["guidance"],
         "split": name,
         "sequence_length": subject.length,
     }
@@ -218,17 +220,18 @@ def _sweep(flags: Flags, subject: "Subject", judge: "Subject", temperatures: lis
     own = [
         f"{subject.run.path}:{stage}"
         for stage in ("mle", "gan")
-        if stage in subject.run.stages() and stage != subject.stage
+        if stage in subject.run.stages() and stage != subject.kind
     ]
     subjects = [subject, *(subject.named(name, subject.length) for name in flags["compare"] or own)]
     curves: dict[str, Any] = {}
-    by_stage: dict[str, Any] = {}
+    by_kind: dict[str, Any] = {}
     for each in subjects:
         log.info("Sweeping the temperature of %s.", each.name)
         curve = measures.curve(each, judge, temperatures, flags["samples"] or _SAMPLES, flags["seed"])
         curves[f"{each.run.path}:{each.stage}" if each.name in curves else each.name] = curve
-        by_stage.setdefault(each.stage, curve)
-    if not {"gan", "mle"} <= by_stage.keys():
+        by_kind.setdefault(each.kind, curve)
+    rival = subject.kind if flags["guidance"] else "gan"
+    if not {rival, "mle"} <= by_kind.keys():
         return {"curves": curves}
-    point = next(point for point in by_stage["gan"] if point["temperature"] == flags["temperature"])
-    return {"curves": curves, "verdict": measures.verdict(point, by_stage["mle"])}
+    point = next(point for point in by_kind[rival] if point["temperature"] == flags["temperature"])
+    return {"curves": curves, "verdict": measures.verdict(point, by_kind["mle"], rival)}

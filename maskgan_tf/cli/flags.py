@@ -53,6 +53,9 @@ class Flags:
         self.add("model", str, None, "The run folder.")
         self.add("stage", str, None, "Which of its models (auto: the one trained last).", choices=STAGES)
 
+    def add_guidance(self) -> None:
+        self.add("guidance", float, 0.0, "Weight of the discriminator in the choice of each word, such as 1.5.", low=0)
+
     def add_json(self) -> None:
         self.add("json", bool, False, "Print the results as JSON.")
 

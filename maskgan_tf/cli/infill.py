@@ -37,6 +37,7 @@ _MOST_REPORTED = 50
 def define(flags: Flags) -> None:
     flags.takes_texts = True
     flags.add_model()
+    flags.add_guidance()
     flags.add("input", str, None, "A file of texts: one a line, or CSV, TSV or JSON Lines.")
     flags.add_settings(DataConfig, ["text_field", "encoding"])
     flags.add_settings(Decoding)
@@ -59,7 +60,7 @@ def run(flags: Flags) -> None:
     console.load_tensorflow()
     from maskgan_tf.inference.infiller import Infiller
 
-    infiller, options = Infiller(folder, flags["stage"]), flags.given_settings(Decoding)
+    infiller, options = Infiller(folder, flags["stage"], flags["guidance"]), flags.given_settings(Decoding)
     if flags["augment"]:
         augment.write_variants(infiller, _rows(flags), flags, flags.given_settings(Sampling))
     elif flags["looks_real"]:

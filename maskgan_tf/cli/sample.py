@@ -11,6 +11,7 @@ from maskgan_tf.run import Run
 
 def define(flags: Flags) -> None:
     flags.add_model()
+    flags.add_guidance()
     flags.add("count", int, 5, "How many samples.", low=0)
     flags.add("length", int, None, "Most tokens after the prompt (auto: the training length).", low=1)
     flags.add("prompt", str, "", "Text to go on from.")
@@ -24,7 +25,7 @@ def run(flags: Flags) -> None:
     console.load_tensorflow()
     from maskgan_tf.inference.infiller import Infiller
 
-    infiller = Infiller(folder, flags["stage"])
+    infiller = Infiller(folder, flags["stage"], flags["guidance"])
     for text in infiller.sample_many(
         flags["count"], flags["length"], flags["prompt"], **flags.given_settings(Sampling)
     ):

@@ -91,7 +91,7 @@ def curve(subject: Subject, judge: Subject, temperatures: Sequence[float], count
     return [{"temperature": t} | of_texts(subject.sample(count, t, seed), subject, judge) for t in sorted(temperatures)]
 
 
-def verdict(gan: Result, mle_curve: Sequence[Result]) -> Result:
+def verdict(gan: Result, mle_curve: Sequence[Result], name: str = "gan") -> Result:
     """Compares `gan` at one temperature with `mle` at whatever temperature gives the same diversity.
 
     The ratio is gan's judge perplexity over mle's. Its interval joins the sampling errors of both,
@@ -102,17 +102,17 @@ def verdict(gan: Result, mle_curve: Sequence[Result]) -> Result:
     if len(set(xs)) < 2 or not xs[0] <= gan[DIVERSITY] <= xs[-1]:
         return {
             "outcome": "unknown",
-            "text": "No verdict: gan's diversity lies outside the mle curve. Widen --temperatures.",
+            "text": f"No verdict: {name}'s diversity lies outside the mle curve. Widen --temperatures.",
         }
     gap = math.log(gan["judge_perplexity"]) - float(np.interp(gan[DIVERSITY], xs, ys))
     (low, high), (fewer, more) = gan["intervals"]["judge_perplexity"], gan["intervals"][DIVERSITY]
     across = float(np.interp(more, xs, ys) - np.interp(fewer, xs, ys))
     margin = math.sqrt(2) * math.hypot(math.log(high / low), across) / 2
     outcome = "better" if gap + margin < 0 else "worse" if gap - margin > 0 else "same"
-    opening = {"better": "gan beats", "worse": "gan loses to", "same": "gan does no better than"}[outcome]
+    opening = {"better": "beats", "worse": "loses to", "same": "does no better than"}[outcome]
     ratio, bounds = math.exp(gap), [math.exp(gap - margin), math.exp(gap + margin)]
     text = (
-        f"At equal diversity, {opening} mle with its temperature tuned: the judge's perplexity of its samples "
+        f"At equal diversity, {name} {opening} mle with its temperature tuned: the judge's perplexity of its samples "
         f"is {ratio:.2f} times mle's (95% interval {bounds[0]:.2f} to {bounds[1]:.2f}; lower is better)."
     )
     return {"outcome": outcome, "ratio": ratio, "interval": bounds, "text": text}

@@ -23,13 +23,14 @@ _TOKENS_A_BATCH = 5_000
 class Subject:
     """Unlike `Infiller`, it bans no token and uses no search: it shows the model's own distribution."""
 
-    def __init__(self, run: Run, stage: str | None = None, length: int | None = None) -> None:
+    def __init__(self, run: Run, stage: str | None = None, length: int | None = None, guidance: float = 0.0) -> None:
         self.run, self.snapshot, self.vocabulary = run, run.model(stage), run.vocabulary()
         self.stage: str = self.snapshot.facts["stage"]
-        self.name = f"{run.path.resolve().name}:{self.stage}"
+        self.kind = f"guided {self.stage}" if guidance else self.stage
+        self.name = f"{run.path.resolve().name}:{self.kind}"
         self.length = length or settled(self.snapshot.config.training.sequence_length)
-        self._filler = Filler(self.snapshot, self.vocabulary)
-        self._generator = self._filler.model.generator
+        self._filler = Filler(self.snapshot, self.vocabulary, guidance=guidance)
+        self._generator = self._filler.generator
         self.scorer = Scorer(
             self._generator, self.vocabulary, self.length, self.snapshot.config.training.carry_state, self._filler.blind
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from maskgan_tf.settings import Settings, setting
 
 MAX_FILLS = 2_000
+MAX_GUIDANCE = 100
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,9 @@ from maskgan_tf.inference import blanks
 from maskgan_tf.inference.beam import Sampler
 from maskgan_tf.inference.blanks import ABSENT, Slots
 from maskgan_tf.inference.codec import Codec
+from maskgan_tf.inference.decoding import MAX_GUIDANCE
 from maskgan_tf.inference.search import Request, Search
+from maskgan_tf.networks.guided import Guided
 from maskgan_tf.networks.maskgan import MaskGAN
 from maskgan_tf.networks.ops import Engine
 from maskgan_tf.run import Snapshot
@@ -47,15 +49,17 @@ def load_model(snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = F
 
 
 class Filler:
-    def __init__(self, snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = False) -> None:
-        self.model, self.vocabulary, self.codec = (
-            load_model(snapshot, vocabulary, adversarial),
-            vocabulary,
-            Codec(vocabulary),
-        )
+    def __init__(
+        self, snapshot: Snapshot, vocabulary: Vocabulary, adversarial: bool = False, guidance: float = 0.0
+    ) -> None:
+        if not 0 <= guidance <= MAX_GUIDANCE:
+            raise UserError(f"--guidance must be from 0 to {MAX_GUIDANCE}.")
+        self.model = load_model(snapshot, vocabulary, adversarial or guidance > 0)
+        self.generator = Guided(self.model, guidance) if guidance else self.model.generator
+        self.vocabulary, self.codec = vocabulary, Codec(vocabulary)
         self.length, self.blind = (settled(snapshot.config.training.sequence_length), bool(snapshot.facts.get("blind")))
-        columns = tf.transpose(self.model.generator.embedding.table)
-        self._search = Search(self.model.generator, columns, self.codec.continues, self.length, self.blind)
+        columns = tf.transpose(self.generator.embedding.table)
+        self._search = Search(self.generator, columns, self.codec.continues, self.length, self.blind)
         self.ordinary = np.ones(len(vocabulary), bool)
         self.ordinary[vocabulary.special_ids()] = False
 

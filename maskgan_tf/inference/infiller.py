@@ -79,17 +79,20 @@ def _fill_function(filler: Filler, sampled: bool, ranges: bool) -> Callable:
 class Infiller:
     """Options are the flags of `bin/infill`, given by keyword: see `docs/infilling.md`."""
 
-    def __init__(self, run: Run, stage: str | None = None) -> None:
+    def __init__(self, run: Run, stage: str | None = None, guidance: float = 0.0) -> None:
         self._snapshot, self._vocabulary = run.model(stage), run.vocabulary()
-        self._filler = filler = Filler(self._snapshot, self._vocabulary)
+        self._filler = filler = Filler(self._snapshot, self._vocabulary, guidance=guidance)
         self._fill = {key: _fill_function(filler, *key) for key in itertools.product((False, True), repeat=2)}
         self._write = _compiled(filler.write, _TEXTS, _NUMBER, _IDS, _MASK, _SAMPLER)
         self._force = _compiled(self._forced_scores, _GRID, tf.TensorSpec([None, None], tf.bool), _IDS, _MASK)
 
     @classmethod
-    def load(cls, path: str | Path, stage: str | None = None) -> "Infiller":
-        """Opens a run folder at the stage trained last, or at `stage`."""
-        return cls(Run(path), stage)
+    def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> "Infiller":
+        """Opens a run folder at the stage trained last, or at `stage`.
+
+        `guidance` adds that many times the discriminator's logit of each word to the generator's.
+        """
+        return cls(Run(path), stage, guidance)
 
     @property
     def labels(self) -> list[str]:

@@ -42,18 +42,21 @@ class WordHead(ops.Part):
         self.offset = Linear(f"{name}.offset", self.engine, size)
         self.word_bias = self.weight("word_bias", (shape.embedding.vocab_size,))
 
-    def _query(self, before: tf.Tensor) -> tf.Tensor:
+    def query(self, before: tf.Tensor) -> tf.Tensor:
         # A trunk that starts from the generator already predicts the word: `scale` reads that off.
         return before * self.scale + self.engine.matmul(before, self.kernel) / self.embedding.size**0.5
 
+    def bias(self) -> tf.Tensor:
+        return self.word_bias * self.scale
+
     def score(self, before: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-        match = tf.reduce_sum(self._query(before) * self.embedding.rows(tokens), axis=1)
-        return match + self.engine.take(self.word_bias * self.scale, tokens) + self.offset.score(before)
+        match = tf.reduce_sum(self.query(before) * self.embedding.rows(tokens), axis=1)
+        return match + self.engine.take(self.bias(), tokens) + self.offset.score(before)
 
     def score_vocabulary(self, before: tf.Tensor) -> tf.Tensor:
         """[N, V]."""
-        matches = self.engine.matmul_rows(self._query(before), self.embedding.table)
-        return matches + self.word_bias * self.scale + self.offset.score(before)[:, None]
+        matches = self.engine.matmul_rows(self.query(before), self.embedding.table)
+        return matches + self.bias() + self.offset.score(before)[:, None]
 
 
 class Discriminator(ops.Part):
