@@ -89,8 +89,8 @@ def _read(path: Path, field: str, what: str) -> dict[str, Any]:
     text = "\n".join(read_lines(path, cure="Save it as UTF-8."))
     try:
         content = json.loads(text)
-    except ValueError:
-        content = None
+    except ValueError as error:
+        raise UserError(f"{path} is not {what}: its JSON is broken ({error}).") from None
     if not isinstance(content, dict) or not {"study", field} <= content.keys():
         raise UserError(f"{path} is not {what}.")
     return content
