@@ -2,12 +2,16 @@
 
 import dataclasses
 import math
+import re
 import types
 import typing
 from collections.abc import Sequence
 from typing import Any
 
 from maskgan_tf.errors import UserError
+
+# An item of a list and its separator. A comma that stands where an item should is one: "a,,,b" has three.
+_ITEM = re.compile(r"\s*(,|[^,]+)(?:,|$)")
 
 
 def setting(
@@ -43,7 +47,7 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     if kind is str and hasattr(value, "__fspath__"):
         value = str(value)
     elif kind is tuple and isinstance(value, str):
-        value = tuple(item.strip() for item in value.split(",") if item.strip())
+        value = tuple(item.strip() for item in _ITEM.findall(value) if item.strip())
     elif (kind, type(value)) in ((tuple, list), (float, int)):
         value = kind(value)
     if not isinstance(value, kind):

@@ -9,6 +9,7 @@ from maskgan_tf import UserError
 from maskgan_tf.cli import flag_files, train, training_flags
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.cli.main import COMMANDS
+from maskgan_tf.inference.decoding import Sampling
 from tests import helpers
 
 
@@ -102,3 +103,9 @@ assert main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
     assert "--mle_steps" in done.stdout
     assert "--hparams" not in done.stdout
     assert "Traceback" not in done.stderr
+
+
+@given(st.lists(st.sampled_from([",", ".", "a", "1 2", '"', "\\"])), st.sampled_from([",", ", "]), st.booleans())
+def test_a_list_can_hold_a_comma(words, separator, trailing):
+    typed = separator.join(words) + separator * (trailing and bool(words))
+    assert Sampling(ban=typed).ban == tuple(words)
