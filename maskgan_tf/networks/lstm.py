@@ -143,14 +143,14 @@ class LSTM(Part):
 
     def _project(self, x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
         """Stays in the products' type: these are the largest tensors, and the bias then fuses with the product."""
-        return tf.nn.bias_add(tf.matmul(self.engine.operand(x), kernel), bias)
+        return tf.nn.bias_add(self.engine.product(x, kernel), bias)
 
     def step(self, x: tf.Tensor, state: State, masks: Masks, operands: list[tuple[tf.Tensor, ...]]) -> State:
         """One position, x [B, D]. The output is the last layer's h."""
         after = []
         for (h, c), mask, (kernel, recurrent, bias) in zip(state, masks, operands, strict=True):
             z = self._project(ops.dropped(x, mask.input), kernel, bias)
-            z += tf.matmul(self.engine.operand(ops.dropped(h, mask.state)), recurrent)
+            z += self.engine.product(ops.dropped(h, mask.state), recurrent)
             x, c, _ = cell(tf.cast(z, tf.float32), c)
             after.append(LayerState(x, c))
         return tuple(after)

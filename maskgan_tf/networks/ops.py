@@ -29,9 +29,13 @@ class Engine:
     def operand(self, x: Any) -> tf.Tensor:
         return tf.cast(tf.convert_to_tensor(x), self.dtype)
 
+    def product(self, a: Any, b: Any) -> tf.Tensor:
+        """a [N, K] times b [K, M], left in `dtype`."""
+        return tf.matmul(self.operand(a), self.operand(b))
+
     def matmul(self, a: Any, b: Any) -> tf.Tensor:
-        """a [N, K] times b [K, M], as float32."""
-        return tf.cast(tf.matmul(self.operand(a), self.operand(b)), tf.float32)
+        """The `product`, as float32."""
+        return tf.cast(self.product(a, b), tf.float32)
 
     def take(self, x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         """`tf.gather` along the first axis, with an ordinary dense gradient."""
