@@ -12,6 +12,7 @@ from maskgan_tf import settings
 from maskgan_tf.cli import flag_files
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
+from maskgan_tf.inference.decoding import MAX_GUIDANCE
 
 _DEFINERS: dict[type, Any] = {
     bool: absl_flags.DEFINE_boolean,
@@ -54,7 +55,8 @@ class Flags:
         self.add("stage", str, None, "Which of its models (auto: the one trained last).", choices=STAGES)
 
     def add_guidance(self) -> None:
-        self.add("guidance", float, 0.0, "Weight of the discriminator in the choice of each word, such as 1.5.", low=0)
+        about = "Weight of the discriminator in the choice of each word, such as 1.5."
+        self.add("guidance", float, 0.0, about, low=0, high=MAX_GUIDANCE)
 
     def add_json(self) -> None:
         self.add("json", bool, False, "Print the results as JSON.")
