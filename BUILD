@@ -6,7 +6,8 @@ py_library(
     srcs = glob(["maskgan_tf/**/*.py"]),
     data = glob([
         "maskgan_tf/cli/recipes/*",
-        "maskgan_tf/evaluation/pages/*",
+        "maskgan_tf/evaluation/pages/*.html",
+        "maskgan_tf/serving/playground/**",
     ]),
     imports = ["."],
     visibility = ["//visibility:public"],
@@ -24,30 +25,30 @@ py_library(
     for command in [path[len("bin/"):] for path in glob(["bin/*"])]
 ]
 
+TEST_FOLDERS = {path.split("/")[1]: None for path in glob(["tests/*/test_*.py"])}
+
 [
     py_test(
-        name = part + "_test",
+        name = part.replace("test_", "").replace(".py", "") + "_test",
         size = "large",
         srcs = glob(["tests/**/*.py"]),
         args = ["tests/" + part],
-        data = glob([
-            "README.md",
-            "bin/*",
-            "docs/*",
-            "pyproject.toml",
-            "tests/compat/reference/**",
-        ]),
+        data = glob(
+            [
+                "*.md",
+                "bin/*",
+                "docs/**",
+                "pyproject.toml",
+                "tests/**",
+            ],
+            exclude = [
+                "**/*.py",
+                "**/*.pyc",
+            ],
+        ),
         legacy_create_init = False,
         main = "tests/bazel_main.py",
         deps = [":maskgan_lib"],
     )
-    for part in [
-        "cli",
-        "compat",
-        "data",
-        "evaluation",
-        "inference",
-        "networks",
-        "training",
-    ]
+    for part in list(TEST_FOLDERS) + [path[len("tests/"):] for path in glob(["tests/test_*.py"])]
 ]

@@ -5,19 +5,40 @@ package does not import TensorFlow.
 """
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 
 if TYPE_CHECKING:
+    from maskgan_tf.evaluation.inputs import Loader
     from maskgan_tf.inference.infiller import Fill, Infiller
-    from maskgan_tf.training.stages import train
+    from maskgan_tf.training.pipeline import train
 
-__version__ = "0.1.0"
-__all__ = ["Config", "Fill", "Infiller", "UserError", "train"]
+__version__ = "0.2.0"
+__all__ = ["Config", "Fill", "Infiller", "UserError", "evaluate", "train"]
 
-_LAZY = {"Fill": "inference.infiller", "Infiller": "inference.infiller", "train": "training.stages"}
+_LAZY = {"Fill": "inference.infiller", "Infiller": "inference.infiller", "train": "training.pipeline"}
+
+
+def evaluate(
+    model: str | Path, stage: str | None = None, guidance: float = 0.0, *, load: "Loader | None" = None, **options: Any
+) -> dict[str, Any]:
+    """Measures a model, and returns what `bin/evaluate --json` prints.
+
+    Args:
+        model: a run folder, a model file, or hf://NAME.
+        stage, guidance: as for `Infiller.load`.
+        load: reads a corpus, in place of the usual way.
+        options: the other flags of `bin/evaluate`, by name.
+    """
+    from maskgan_tf.data.preparation import load_corpus
+    from maskgan_tf.evaluation.evaluation import Evaluation
+    from maskgan_tf.evaluation.options import Options
+    from maskgan_tf.training.reverse import reverse_perplexity
+
+    return Evaluation(model, stage, guidance, Options(**options), load or load_corpus).results(reverse_perplexity)
 
 
 def __getattr__(name: str) -> Any:

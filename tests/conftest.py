@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -16,6 +17,10 @@ from tests import helpers
 
 console.load_tensorflow()
 
+import tensorflow as tf  # noqa: E402
+
+tf.debugging.disable_traceback_filtering()  # It slows every op that is traced.
+
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -24,6 +29,15 @@ hypothesis.settings.load_profile("quick")
 def _private_caches(tmp_path_factory):
     os.environ["MASKGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+
+
+@pytest.fixture(autouse=True)
+def _few_collections():
+    """TensorFlow keeps millions of objects of each traced graph, and collecting among them took most of the time."""
+    gc.disable()
+    yield
+    gc.collect(0)
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

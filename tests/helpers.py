@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from maskgan_tf import Config
-from maskgan_tf.run import Run, Snapshot
+from maskgan_tf.store.run import Run, Snapshot
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -37,7 +37,9 @@ def tiny(data, folder, **changes):
 def as_flags(config):
     defaults = Config().values()
     return [
-        f"--{k}={','.join(v) if isinstance(v, tuple) else v}" for k, v in config.values().items() if v != defaults[k]
+        f"--{k}={','.join(v) if isinstance(v, tuple) else v}"
+        for k, v in config.values().items()
+        if v != defaults.get(k)
     ]
 
 
@@ -53,20 +55,30 @@ def start(*arguments, env=None, **options):
 
 
 def letters(size=6, **fields):
-    from maskgan_tf.data.vocabulary import Vocabulary
+    from maskgan_tf.text.vocabulary import Vocabulary
 
     tokens = ["<eos>", "<unk>", *"abcdefghijklmnopqrstuvwxyz"][:size]
     return Vocabulary(**{"tokens": tokens, "tokenizer": "whitespace", "layout": "stream"} | fields)
 
 
-def random_model(vocabulary=None, adversarial=True, engine=None, **changes):
-    """A model whose weights are all random and large enough to matter, and its config."""
-    from maskgan_tf.networks.maskgan import MaskGAN
+def random_model(vocabulary=None, adversarial=True, compute=None, **changes):
+    """A model whose weights are all random and large enough to matter, and its config. By default an LSTM."""
+    from maskgan_tf.data.corpus import Corpus, Split
+    from maskgan_tf.models.families import family_of
+    from maskgan_tf.models.family import FOR_TRAINING
 
-    config = Config().replace(**{"rnn_size": 8, "sequence_length": 8, "dis_keep_prob": 1.0} | changes)
-    model, rng = (MaskGAN(config, vocabulary or letters(), adversarial, engine), np.random.default_rng(0))
-    for name, variable in sorted(model.named().items()):
-        variable.assign(rng.normal(0, 0.4, variable.shape).astype(np.float32) + name.endswith("gain"))
+    config = Config().replace(**{"sequence_length": 8, "dis_keep_prob": 1.0} | changes)
+    if "rnn_size" in config.values():
+        config = config.replace(rnn_size=changes.get("rnn_size", 8))
+        config = config.replace(dis_word_head=config.gan.reward == "full_vocabulary" or None)
+    model = family_of(config.model)(config.model, vocabulary or letters(), compute or FOR_TRAINING, adversarial)
+    rng = np.random.default_rng(0)
+    records = Split.of([np.append(rng.integers(1, min(len(model.vocabulary), 6), 5), 0) for _ in range(40)], [0] * 40)
+    model.initialize(0, Corpus(model.vocabulary, {"train": records}))
+    rng = np.random.default_rng(0)
+    for name, variable in sorted(model.named_weights().items()):
+        if variable.trainable or ".neighbours." not in name:
+            variable.assign(rng.normal(0, 0.4, variable.shape).astype(np.float32) + name.endswith(("gain", "gamma")))
     return model, config
 
 
@@ -98,10 +110,15 @@ def random_batch(width=6):
     return batch_of(np.random.default_rng(1).integers(1, 6, (5, width + 1)), missing, [width] * 4 + [3])
 
 
+def log_probs(generator, batch):
+    """[B, T]: of the true tokens at the blanks."""
+    return generator.log_probs(generator.encode(batch), batch.targets[:, None], batch.missing[:, None])[:, 0]
+
+
 def noise(seed=0):
     import tensorflow as tf
 
-    from maskgan_tf.networks.ops import Noise
+    from maskgan_tf.models.noise import Noise
 
     return Noise(tf.constant([seed, 0], tf.int64))
 
@@ -109,12 +126,12 @@ def noise(seed=0):
 def gradients(tape, loss, variables):
     import tensorflow as tf
 
-    found = tape.gradient(loss, [v.value for v in variables], unconnected_gradients="zero")
+    found = tape.gradient(loss, [v.value for v in variables.values()], unconnected_gradients="zero")
     dense = [
         tf.math.unsorted_segment_sum(g.values, g.indices, g.dense_shape[0]) if isinstance(g, tf.IndexedSlices) else g
         for g in found
     ]
-    return {v.name: g.numpy() for v, g in zip(variables, dense, strict=True)}
+    return {name: g.numpy() for name, g in zip(variables, dense, strict=True)}
 
 
 def assert_same_arrays(got, want, atol=0.0):

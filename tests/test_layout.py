@@ -7,13 +7,16 @@ from maskgan_tf import Config, UserError
 from tests.helpers import ROOT
 
 TIERS = [
-    {"config", "settings", "errors", "files"},
-    {"data", "networks", "losses"},
-    {"run"},
+    {"settings", "errors", "files"},
+    {"text"},
+    {"data"},
+    {"models"},
+    {"config", "decoding"},
+    {"objectives", "store"},
     {"inference"},
-    {"evaluation"},
+    {"evaluation", "serving"},
     {"training"},
-    {"compat"},
+    {"tuning", "compat"},
     {"cli", "__main__", "__init__"},
 ]
 
@@ -42,10 +45,11 @@ def test_flags_and_the_originals_quirks_stop_in_cli():
 
 def test_the_choices_of_flags_are_the_registered_ones():
     from maskgan_tf.data.masking import MASKS
-    from maskgan_tf.data.tokenizers import TOKENIZERS
-    from maskgan_tf.networks.readouts import ATTENTIONS
-    from maskgan_tf.networks.trunks import DISCRIMINATORS
-    from maskgan_tf.training.baselines import BASELINES
+    from maskgan_tf.models.lstm.readouts import ATTENTIONS
+    from maskgan_tf.models.lstm.trunks import DISCRIMINATORS
+    from maskgan_tf.objectives.baselines import BASELINES
+    from maskgan_tf.objectives.rewards import REWARDS
+    from maskgan_tf.text.tokenizer import TOKENIZERS
 
     fields = {k: v for section in Config().sections().values() for k, v in section.__dataclass_fields__.items()}
     registries = {
@@ -54,6 +58,7 @@ def test_the_choices_of_flags_are_the_registered_ones():
         "attention": ATTENTIONS,
         "discriminator": DISCRIMINATORS,
         "baseline_method": BASELINES,
+        "reward": REWARDS,
     }
     for name, registry in registries.items():
         assert set(fields[name].metadata["choices"]) == set(registry)

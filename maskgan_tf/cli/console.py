@@ -6,17 +6,31 @@ import json
 import logging
 import math
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
+# What a terminal would obey: control codes but the tab and the line feed, and the overrides of writing direction.
+_CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+
+
+def safe(text: str) -> str:
+    """The text with its control codes spelt out, such as `\\x1b`, so that a terminal shows them and obeys none."""
+    return _CONTROL_CODES.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_text(text: str) -> None:
+    """Prints a result: `safe` at a terminal, and exactly as it is to a file or a pipe."""
+    print(safe(text) if sys.stdout.isatty() else text)
+
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), sys.stderr)
+        tqdm.write(prefix + safe(record.getMessage()), sys.stderr)
 
 
 def set_up() -> None:
@@ -27,7 +41,12 @@ def set_up() -> None:
     logger.handlers, logger.propagate = [_Handler()], False
     logger.setLevel(logging.INFO)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or the first process takes all of a GPU's memory.
     os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+def be_verbose() -> None:
+    logging.getLogger("maskgan_tf").setLevel(logging.DEBUG)
 
 
 def load_tensorflow() -> None:
@@ -64,10 +83,12 @@ def _finite(value: Any) -> Any:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_finite(value), ensure_ascii=False))
+    text = json.dumps(_finite(value), ensure_ascii=False)
+    print(_CONTROL_CODES.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
+    rows = [[safe(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

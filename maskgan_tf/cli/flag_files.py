@@ -8,6 +8,14 @@ from maskgan_tf.data.text_files import read_lines
 from maskgan_tf.errors import UserError
 
 BUNDLED = Path(__file__).parent / "recipes"
+_IN_DOUBLE_QUOTES = re.compile(r'"([^"]|"")*"')  # As in CSV, "" stands for one quote.
+_IN_OTHER_QUOTES = re.compile("'[^']*'|“[^”]*”")
+_TRAPS = (
+    (r"\s(#|//)", "a comment needs a line of its own"),
+    (r"(^|\s)--\w", "each flag needs a line of its own"),
+    (r"\s\\$", "a line needs no backslash at its end"),
+    (r"\$\{?[A-Za-z_]", "variables are not expanded in a flag file"),
+)
 
 
 def expand(arguments: Sequence[str], folder: Path = Path(), parents: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -46,17 +54,14 @@ def _flag(line: str, place: str) -> str:
     match = re.fullmatch(r"--?(\w[\w-]*)(?:(?:\s*=\s*|\s+)(.*))?", line)
     if not match:
         raise UserError(f"{place}: {line[:60]!r} is not a flag. Write --name=value, with two plain hyphens.")
-    name, value = match[1], match[2]
+    name, value = match.groups()
     if value is None:
         return f"--{name}"
-    if quoted := re.fullmatch(r"\"([^\"]*)\"|'([^']*)'|“([^”]*)”", value):
-        return f"--{name}={quoted[quoted.lastindex or 0]}"
-    for trap, cure in (
-        (r"\s(#|//)", "a comment needs a line of its own"),
-        (r"(^|\s)--\w", "each flag needs a line of its own"),
-        (r"\s\\$", "a line needs no backslash at its end"),
-        (r"\$\{?[A-Za-z_]", "variables are not expanded in a flag file"),
-    ):
+    if _IN_DOUBLE_QUOTES.fullmatch(value):
+        return f"--{name}=" + value[1:-1].replace('""', '"')
+    if _IN_OTHER_QUOTES.fullmatch(value):
+        return f"--{name}={value[1:-1]}"
+    for trap, cure in _TRAPS:
         if re.search(trap, line[len(name) + 1 :]):
             raise UserError(f"{place}: {cure}. If the value really is {value[:60]!r}, put it in quotes.")
     return f"--{name}={value}"
@@ -67,6 +72,9 @@ def write(values: dict[str, object]) -> str:
     lines = []
     for name, value in values.items():
         text = ",".join(value) if isinstance(value, tuple) else str(value)
-        quote = "" if re.fullmatch(r"[\w.,/:+-]*", text) else "'" if '"' in text else '"'
-        lines.append(f"--{name}={quote}{text}{quote}\n")
+        if re.search(r"[\r\n]", text):
+            raise UserError(f"--{name} holds a line break, which a flag file cannot store.")
+        if not re.fullmatch(r"[\w.,/:+-]*", text) or text.startswith("--"):
+            text = '"' + text.replace('"', '""') + '"'
+        lines.append(f"--{name}={text}\n")
     return "".join(lines)

@@ -1,8 +1,10 @@
 """A command's flags, on absl. Most are generated from the fields of a `Settings` class."""
 
 import dataclasses
+import inspect
 import os
 import textwrap
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from maskgan_tf import settings
 from maskgan_tf.cli import flag_files
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.decoding import MAX_GUIDANCE
+from maskgan_tf.inference.options import MAX_GUIDANCE
 
 _DEFINERS: dict[type, Any] = {
     bool: absl_flags.DEFINE_boolean,
@@ -22,17 +24,26 @@ _DEFINERS: dict[type, Any] = {
 
 
 class Flags:
-    """Each command has its own set, so that no other library's flags get in."""
+    """Each command has its own set, so that no other library's flags get in.
 
-    def __init__(self) -> None:
+    `started` is when the command began, by `time.monotonic`.
+    """
+
+    def __init__(self, started: float | None = None) -> None:
+        self.started = time.monotonic() if started is None else started
         self._values = absl_flags.FlagValues()
-        self._help: list[str] = []
         self._fields: dict[str, dataclasses.Field] = {}
+        self._sections: list[tuple[str, list[str]]] = [("", [])]  # A heading, and the flags under it.
+        self._common: Sequence[str] | None = None
         self.takes_texts = False
         self.texts: list[str] = []
 
     def heading(self, title: str) -> None:
-        self._help.append(f"\n{title}")
+        self._sections.append((title, []))
+
+    def common(self, *names: str) -> None:
+        """Limits `--help` to the flags that most people need. `--helpfull` still shows all."""
+        self._common = names
 
     def add(self, name: str, kind: type, default: Any = None, help: str | None = None, **limits: Any) -> None:
         """Defines a flag. One with no `help` stays out of `--help`. `limits` are those of `setting`."""
@@ -45,40 +56,47 @@ class Flags:
             if only is None or field.name in only:
                 self._add_field(field, hidden)
 
+    def add_config(self) -> None:
+        """Every training setting, under the heading of its group."""
+        for group in Config.groups():
+            self.heading(inspect.cleandoc(group.__doc__ or "").splitlines()[0])
+            self.add_settings(group, [each.name for each in dataclasses.fields(group) if each.name not in self._fields])
+
     def add_hidden_config(self) -> None:
-        """Every training setting, left out of `--help`."""
-        for section in Config().sections().values():
-            self.add_settings(type(section), hidden=True)
+        """Every training setting, left out of the help."""
+        for field in Config.fields().values():
+            self._add_field(field, hidden=True)
 
     def add_model(self) -> None:
-        self.add("model", str, None, "The run folder.")
-        self.add("stage", str, None, "Which of its models (auto: the one trained last).", choices=STAGES)
+        self.add("model", str, None, "The model: a run folder, a .maskgan file, or hf://NAME.")
+        self.add("stage", str, None, "Which stage's model to take from a run folder (auto: the last).", choices=STAGES)
 
     def add_guidance(self) -> None:
-        about = "Weight of the discriminator in the choice of each word, such as 1.5."
+        about = "Weight of the discriminator, which tells fills from real text, in choosing each word; such as 1.5."
         self.add("guidance", float, 0.0, about, low=0, high=MAX_GUIDANCE)
 
     def add_json(self) -> None:
         self.add("json", bool, False, "Print the results as JSON.")
 
     def _add_field(self, field: dataclasses.Field, hidden: bool = False) -> None:
-        kind, about = settings.value_type(field), field.metadata
-        _DEFINERS.get(kind, absl_flags.DEFINE_string)(field.name, None, "-", flag_values=self._values)
+        define = _DEFINERS.get(settings.value_type(field), absl_flags.DEFINE_string)
+        define(field.name, None, "-", flag_values=self._values)
         self._fields[field.name] = field
-        if about["help"] and not hidden:
-            default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-            shown = (
-                f"--[no]{field.name}"
-                if kind is bool
-                else f"--{field.name}={'|'.join(about['choices']) or ('N' if kind in (int, float) else '...')}"
-            )
-            text = about["help"] + ("" if default in (None, "") or default is False else f" Default: {default}.")
-            self._help.append(
-                f"  {shown}\n" + textwrap.fill(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
-            )
+        if field.metadata["help"] and not hidden:
+            self._sections[-1][1].append(field.name)
 
-    def help(self) -> str:
-        return "\n".join([*self._help, "  --flagfile=FILE\n      Read flags from a file, one a line. Later flags win."])
+    def help(self, full: bool = False) -> str:
+        is_short = self._common is not None and not full
+        sections = [("", [name for name in self._common or () if name in self._fields])] if is_short else self._sections
+        lines = []
+        for title, names in sections:
+            if title and names:
+                lines.append(f"\n{title}")
+            lines += [_help_entry(self._fields[name]) for name in names]
+        lines.append("  --flagfile=FILE\n      Read flags from a file, one a line. Later flags win.")
+        if is_short:
+            lines.append("\n--helpfull lists every flag.")
+        return "\n".join(lines)
 
     @staticmethod
     def asks_for_help(arguments: Sequence[str]) -> bool:
@@ -91,7 +109,7 @@ class Flags:
         try:
             self.texts = self._values(["maskgan", *flag_files.expand(arguments)])[1:]
         except absl_flags.Error as error:
-            raise UserError(f"{error}\n--help lists the flags.") from None
+            raise UserError(f"{error}\n--helpfull lists the flags.") from None
         if self.texts and not self.takes_texts:
             raise UserError(f"Unexpected argument {self.texts[0]!r}. Write flags as --name=value, --name or --noname.")
         self.given()  # Checks every value.
@@ -112,3 +130,19 @@ class Flags:
         if not self[name]:
             raise UserError(f"--{name} is missing. {self._fields[name].metadata['help']}")
         return self[name]
+
+
+def _help_entry(field: dataclasses.Field) -> str:
+    kind = settings.value_type(field)
+    if kind is bool:
+        usage = f"--[no]{field.name}"
+    elif choices := field.metadata["choices"]:
+        usage = f"--{field.name}={'|'.join(choices)}"
+    else:
+        usage = f"--{field.name}={'N' if kind in (int, float) else '...'}"
+    text = field.metadata["help"]
+    default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    if default not in (None, "") and default is not False:
+        text += f" Default: {default}."
+    indent = " " * 6
+    return f"  {usage}\n{textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)}"

@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 import maskgan_tf
@@ -19,6 +20,7 @@ COMMANDS = {
     "sample": "write new text",
     "evaluate": "measure a model",
     "export": "write a SavedModel",
+    "serve": "open a model to the browser and to other programs",
     "sweep": "search for good settings",
     "human_eval": "make and tally a blind study",
     "benchmark": "time the training steps",
@@ -43,11 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0 if asked else 2
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts somewhere else.
     console.set_up()
-    command, flags = importlib.import_module(f"maskgan_tf.cli.{name}"), Flags()
+    # As a program of its own, the command began with the process, which has done nothing but compute so far.
+    flags = Flags(started=time.monotonic() - time.process_time() if argv is None else None)
+    command = importlib.import_module(f"maskgan_tf.cli.commands.{name}")
     command.define(flags)
     try:
         if flags.asks_for_help(arguments):
-            print(f"{command.__doc__}\n{flags.help()}")
+            print(f"{command.__doc__}\n{flags.help(full='--helpfull' in arguments)}")
         else:
             flags.parse(arguments)
             command.run(flags)

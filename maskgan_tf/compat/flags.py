@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from maskgan_tf.config import MAX_VOCABULARY
+from maskgan_tf.data.settings import MAX_VOCABULARY
 from maskgan_tf.errors import UserError
 
 # The original's defaults. They apply with --generator_model, without which it could not run at all.
@@ -106,10 +107,9 @@ def _generator(result: Translation, name: str, value: str) -> None:
 
 
 def _discriminator(result: Translation, name: str, value: str) -> None:
-    if value in ("rnn_nas", "fnn"):
-        reason, nearest = (
-            ("TensorFlow 2 has no NAS cell", "rnn_zaremba") if value == "rnn_nas" else ("it never ran", "cnn")
-        )
+    refused = {"rnn_nas": ("TensorFlow 2 has no NAS cell", "rnn_zaremba"), "fnn": ("it never ran", "cnn")}
+    if value in refused:
+        reason, nearest = refused[value]
         raise UserError(f"{name}={value} is not supported: {reason}. The nearest choice is {nearest}.")
     if not re.fullmatch(r"seq2seq_vd|cnn|(rnn|bidirectional)(_zaremba|_vd)?", value):
         raise UserError(f"{name}={value} is unknown. Use seq2seq_vd, rnn, bidirectional or cnn.")
@@ -201,6 +201,8 @@ def translate(old: dict[str, Any], new: dict[str, Any], sampling: bool = False) 
     for name, value in _hparams(old.get("hparams", "")).items():
         HPARAMS[name][1](result, f"The hparam {name}", value)
     result.values |= new
+    if result.values.get("data_path"):
+        result.values["data_path"] = str(Path(result.values["data_path"]).expanduser())
     if "generator_model" in old:
         result.defaults = dict(DEFAULTS)
         if "vocab_size" in new:
@@ -232,7 +234,8 @@ def _choose_stages(result: Translation, old: dict[str, Any]) -> None:
     strategy = old.get("gen_training_strategy", "reinforce")
     if strategy not in ("reinforce", "cross_entropy"):
         raise UserError(f"--gen_training_strategy={strategy} is unknown: choose reinforce or cross_entropy.")
-    main, values = "gan" if strategy == "reinforce" else "mle", result.values
+    main = "gan" if strategy == "reinforce" else "mle"
+    values = result.values
     values.setdefault("stages", (main, *(stage for stage in ("lm", "dis") if values.get(f"{stage}_steps"))))
     values.setdefault(f"{main}_steps", old.get("max_steps", _MAX_STEPS))
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.config import DataConfig
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.data.preparation import cut_records
+from maskgan_tf.data.cutting import cut_records, record_keys
+from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.text_files import read_lines
-from maskgan_tf.data.vocabulary import END, Vocabulary
 from maskgan_tf.errors import UserError
+from maskgan_tf.text.vocabulary import END, Vocabulary
 
 END_ID = 88_892  # The original fixes this id; the two labels follow it.
 _CLASSES = ("neg", "pos")
@@ -26,7 +26,8 @@ def vocabulary_of(lines: list[str], size: int | None = None) -> Vocabulary:
     tokens = list(lines)
     if len(tokens) >= END_ID:
         tokens = ["" if token == END else token for token in tokens] + [""] * (END_ID + 3 - len(tokens))
-        tokens[END_ID], first_label = END, END_ID + 1
+        tokens[END_ID] = END
+        first_label = END_ID + 1
         if size in (END_ID + 1, END_ID + 2) and len(lines) <= size:  # Trained with no labels.
             return Vocabulary(tokens=tokens[:size], tokenizer="whitespace", layout="records", first_word_given=True)
     else:
@@ -52,17 +53,19 @@ def load(config: DataConfig, vocabulary: Vocabulary | None, prefix_label: bool) 
         raise UserError(f"{folder / 'vocab.txt'} is not the vocabulary that the model was trained with.")
     vocabulary = vocabulary or (own if prefix_label else dataclasses.replace(own, labels={}))
     reviews = _read(folder / "train_lm.tfrecords", vocabulary, prefix_label)
-    train, valid = cut_records(np.arange(len(reviews)), config)
+    train, valid = cut_records(record_keys(reviews.records()), config)
     splits = {"train": reviews.select(train), "valid": reviews.select(valid)}
     if (folder / "test_lm.tfrecords").is_file():
         splits["test"] = _read(folder / "test_lm.tfrecords", vocabulary, prefix_label)
-    return Corpus(vocabulary, splits)
+    description: dict[str, str | int] = {"kind": "imdb", "records": len(reviews), "tokens": splits["train"].num_tokens}
+    return Corpus(vocabulary, splits, description)
 
 
 def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
     labels = [vocabulary.labels.get(name, vocabulary.end) if prefix_label else vocabulary.end for name in _CLASSES]
     records: list[np.ndarray] = []
-    end, openers = vocabulary.end, []
+    openers = []
+    end = vocabulary.end
     try:
         for serialized in tf.data.TFRecordDataset(str(path)).batch(512):
             context, sequences, lengths = tf.io.parse_sequence_example(

@@ -4,15 +4,16 @@ import dataclasses
 from pathlib import Path
 
 from maskgan_tf.compat import flags, imdb_records, tf1_checkpoint
-from maskgan_tf.config import MAX_VOCABULARY, Config, DataConfig
+from maskgan_tf.config import Config
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.data.settings import MAX_VOCABULARY, DataConfig
 from maskgan_tf.data.text_files import read_lines
-from maskgan_tf.data.vocabulary import Vocabulary
 from maskgan_tf.errors import UserError
-from maskgan_tf.networks.maskgan import MaskGAN
-from maskgan_tf.run import IMPORTED, Run, Snapshot
-from maskgan_tf.training.handover import digest
+from maskgan_tf.models.families import family_of
+from maskgan_tf.store.run import IMPORTED, Run
+from maskgan_tf.store.snapshots import Snapshot, digest
+from maskgan_tf.text.vocabulary import Vocabulary
 
 
 def convert(
@@ -22,13 +23,12 @@ def convert(
     weights, step = tf1_checkpoint.read(prefix)
     size = len(weights["generator.embedding.table"])
     is_imdb = data is not None and (data / "vocab.txt").is_file() and not (data / "ptb.train.txt").exists()
-    kept = {k: v for k, v in flags.DEFAULTS.items() if k not in ("discriminator", "baseline_method")}
-    config = Config().replace(
-        **kept | tf1_checkpoint.architecture(weights) | {"sequence_length": length, "encoding": encoding}
-    )
-    config = config.replace(
-        data_set="imdb" if is_imdb else "ptb" if data else "text", data_path=data and data.resolve()
-    )
+    values = {name: value for name, value in flags.DEFAULTS.items() if name not in ("discriminator", "baseline_method")}
+    values |= tf1_checkpoint.architecture(weights)
+    values |= {"sequence_length": length, "encoding": encoding, "data_set": "text"}
+    if data:
+        values |= {"data_set": "imdb" if is_imdb else "ptb", "data_path": data.resolve()}
+    config = Config().replace(**values)
     if data and is_imdb:
         vocab = vocab or data / "vocab.txt"
     vocabulary = _from_file(vocab, size, encoding, is_imdb) if vocab else _from_ptb(config.data)
@@ -54,11 +54,11 @@ def store(run: Run, snapshot: Snapshot, corpus: Corpus) -> None:
 
 def _complete(prefix: str, snapshot: Snapshot, vocabulary: Vocabulary) -> Snapshot:
     """Checks that every weight has its place, and that none is missing but those that may be."""
-    model = MaskGAN(snapshot.config, vocabulary, snapshot.has_discriminator)
+    model = family_of(snapshot.config.model)(snapshot.config.model, vocabulary, adversarial=snapshot.has_discriminator)
     model.initialize(0)
     fitted = set(model.take_over(snapshot.arrays))
-    optional = ("critic.", "generator.encoder.") if snapshot.facts["blind"] else ("critic.",)
-    needed = {name for name in model.named() if not name.startswith(optional)}
+    optional = ("critic.", "generator.trunk.encoder.") if snapshot.facts["blind"] else ("critic.",)
+    needed = {name for name in model.named_weights() if not name.startswith(optional)}
     if wrong := sorted((needed | snapshot.arrays.keys()) - fitted):
         raise UserError(
             f"{prefix} is not a whole seq2seq_vd model. Missing, or of the wrong shape: {', '.join(wrong[:5])}."
@@ -78,7 +78,7 @@ def _from_file(path: Path, size: int, encoding: str, is_imdb: bool) -> Vocabular
 
 def _from_ptb(data: DataConfig) -> Vocabulary:
     """Ids by falling count, ties in string order, as this package numbers them too; but no added `<unk>`."""
-    corpus = load_corpus(dataclasses.replace(data, vocab_size=MAX_VOCABULARY))
+    corpus = load_corpus(dataclasses.replace(data, vocab_size=MAX_VOCABULARY, min_count=1))
     counts = corpus.splits["train"].counts(len(corpus.vocabulary))
     tokens = [token for token, count in zip(corpus.vocabulary.tokens, counts, strict=True) if count]
     return dataclasses.replace(corpus.vocabulary, tokens=tokens, first_word_given=True)

@@ -17,7 +17,7 @@ Arrays = Mapping[str, np.ndarray]
 
 _NETWORKS = {"gen": "generator", "dis": "discriminator"}
 _NAMES = {
-    "gen/encoder/rnn/embedding": "generator.encoder.embedding.table",
+    "gen/encoder/rnn/embedding": "generator.trunk.encoder.embedding.table",
     "gen/decoder/rnn/softmax_b": "generator.softmax_bias",
     "dis/decoder/rnn/weights": "discriminator.head.kernel",
     "dis/decoder/rnn/biases": "discriminator.head.bias",
@@ -28,11 +28,11 @@ _NAMES = {
         for old, new in _NETWORKS.items()
         for theirs, ours in {
             "decoder/rnn/embedding": "embedding.table",
-            "encoder/rnn/missing_embedding": "encoder.missing",
-            "decoder/attention_keys/weights": "readout.keys",
-            "decoder/rnn/attention_construct/weights": "readout.mix",
-            "decoder/attention_score/attnW": "readout.query",
-            "decoder/attention_score/attnV": "readout.score",
+            "encoder/rnn/missing_embedding": "trunk.encoder.missing",
+            "decoder/attention_keys/weights": "trunk.readout.keys",
+            "decoder/rnn/attention_construct/weights": "trunk.readout.mix",
+            "decoder/attention_score/attnW": "trunk.readout.query",
+            "decoder/attention_score/attnV": "trunk.readout.score",
         }.items()
     },
     **{f"{scope}/embedding": "generator.embedding.table" for scope in ("Model", "model")},
@@ -57,7 +57,12 @@ def find_prefix(path: Path) -> str:
         raise UserError(
             f"There is no checkpoint at {path}. Give a prefix such as train/model.ckpt-1000, or its folder."
         )
-    return str(max(found, key=lambda index: int((re.findall(r"-(\d+)$", index.stem) or [0])[0]))).removesuffix(".index")
+    return str(max(found, key=_step_in_name)).removesuffix(".index")
+
+
+def _step_in_name(index: Path) -> int:
+    match = re.search(r"-(\d+)$", index.stem)
+    return int(match[1]) if match else 0
 
 
 def read(prefix: str) -> tuple[dict[str, np.ndarray], int]:
@@ -97,7 +102,8 @@ def renamed(theirs: Arrays) -> dict[str, np.ndarray]:
         if not (cell := _CELL.fullmatch(name)):
             ours[_NAMES[name]] = value
             continue
-        layer = f"{_NETWORKS[cell[1] or 'gen']}.{cell[2] or 'decoder'}.lstm.{cell[3]}"
+        stack = "encoder.lstm" if cell[2] == "encoder" else "decoder"
+        layer = f"{_NETWORKS[cell[1] or 'gen']}.trunk.{stack}.cells.{cell[3]}"
         i, g, f, o = np.array_split(value, 4, axis=-1)
         value = np.concatenate([i, f, g, o], axis=-1)
         if cell[4] == "bias":
@@ -108,35 +114,34 @@ def renamed(theirs: Arrays) -> dict[str, np.ndarray]:
 
 
 def is_language_model(weights: Arrays) -> bool:
-    return not any(name.startswith("generator.encoder.") for name in weights)
+    return not any(name.startswith("generator.trunk.encoder.") for name in weights)
+
+
+def _attention(weights: Arrays) -> str:
+    if "generator.trunk.readout.score" in weights:
+        return "bahdanau"
+    return "luong" if "generator.trunk.readout.keys" in weights else "none"
 
 
 def architecture(weights: Arrays) -> dict[str, Any]:
     """The model settings under which these weights compute what the original did."""
 
     def depth(network: str) -> int:
-        return sum(bool(re.fullmatch(rf"{network}\.decoder\.lstm\.\d+\.bias", name)) for name in weights)
+        return sum(bool(re.fullmatch(rf"{network}\.trunk\.decoder\.cells\.\d+\.bias", name)) for name in weights)
 
-    attention = (
-        "bahdanau"
-        if "generator.readout.score" in weights
-        else "luong"
-        if "generator.readout.keys" in weights
-        else "none"
-    )
     settings = {
         "architecture": "paper",
         "rnn_size": weights["generator.embedding.table"].shape[-1],
         "num_layers": max(depth("generator"), 1),
-        "attention": attention,
-        "encoder_embedding": "separate" if "generator.encoder.embedding.table" in weights else "shared",
+        "attention": _attention(weights),
+        "encoder_embedding": "separate" if "generator.trunk.encoder.embedding.table" in weights else "shared",
     }
     if not is_language_model(weights):
         settings |= {"encoder_reads": "inputs", "label_every_step": False}
-    if "discriminator.encoder.missing" in weights:
+    if "discriminator.trunk.encoder.missing" in weights:
         settings |= {
             "discriminator": "seq2seq",
-            "dis_rnn_size": weights["discriminator.encoder.missing"].shape[-1],
+            "dis_rnn_size": weights["discriminator.trunk.encoder.missing"].shape[-1],
             "dis_num_layers": max(depth("discriminator"), 1),
             "dis_embedding": "separate" if "discriminator.embedding.table" in weights else "shared",
             "critic_context": "critic.head.kernel" not in weights,

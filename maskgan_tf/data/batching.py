@@ -2,25 +2,27 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.masking import draw_mask
-from maskgan_tf.data.vocabulary import Vocabulary
+from maskgan_tf.text.vocabulary import Vocabulary
+
+Array: TypeAlias = np.ndarray | tf.Tensor
 
 
 class Batch(NamedTuple):
     """NumPy arrays on the way into a step, tensors inside it. Padding is neither missing nor given."""
 
-    inputs: Any  # int32 [B, T], the token before each target
-    targets: Any  # int32 [B, T]
-    missing: Any  # bool [B, T], True = fill this in
-    given: Any  # bool [B, T], True = the encoder may see this target
-    extent: Any  # int32 [B], how many positions the encoder reads; 0 makes a language model
-    labels: Any  # int32 [B], id of the row's class token, or of the end marker for none
+    inputs: Array  # int32 [B, T], the token before each target
+    targets: Array  # int32 [B, T]
+    missing: Array  # bool [B, T], True = fill this in
+    given: Array  # bool [B, T], True = the encoder may see this target
+    extent: Array  # int32 [B], how many positions the encoder reads; 0 makes a language model
+    labels: Array  # int32 [B], id of the row's class token, or of the end marker for none
 
     def blind(self) -> "Batch":
         """The same blanks with no context for the encoder."""
@@ -39,12 +41,21 @@ class Windows(NamedTuple):
     tokens: np.ndarray  # int32 [B, T + 1], the token before the window, then the window
     lengths: np.ndarray  # [B]
     labels: np.ndarray  # int32 [B]
+    spelling: np.ndarray | None = None  # bool [B, T], a pretrained model's pieces, which spell the word before them
 
     def masked(self, strategy: str, is_present_rate: float, rng: np.random.Generator) -> Batch:
         width = self.tokens.shape[1] - 1
-        return self.hiding(draw_mask(strategy, rng, self.lengths, width, is_present_rate))
+        if self.spelling is None:
+            return self.hiding(draw_mask(strategy, rng, self.lengths, width, is_present_rate))
+        is_word = (np.arange(width) < self.lengths[:, None]) & ~self.spelling
+        by_word = draw_mask(strategy, rng, is_word.sum(axis=1), width, is_present_rate)
+        word_number = np.maximum(np.cumsum(is_word, axis=1) - 1, 0)
+        return self.hiding(is_word & np.take_along_axis(by_word, word_number, axis=1))
 
     def hiding(self, missing: np.ndarray) -> Batch:
+        """The batch with blanks at `missing` [B, T]."""
+        if self.spelling is not None:
+            return self._hiding_whole_words(missing, self.spelling)
         width = missing.shape[1]
         given = (np.arange(width) < self.lengths[:, None]) & ~missing
         # Where the last token is hidden the padding looks hidden too. Otherwise it would betray the end.
@@ -52,17 +63,30 @@ class Windows(NamedTuple):
         extent = np.where(open_ended, width, self.lengths).astype(np.int32)
         return Batch(self.tokens[:, :-1], self.tokens[:, 1:], missing, given, extent, self.labels)
 
+    def _hiding_whole_words(self, missing: np.ndarray, spelling: np.ndarray) -> Batch:
+        """A hidden word loses its spelling pieces, and the text closes up, so that nothing tells its length."""
+        at = np.arange(missing.shape[1])
+        missing = missing & ~spelling
+        its_word = np.maximum.accumulate(np.where(spelling, 0, at), axis=1)
+        dropped = spelling & np.take_along_axis(missing, its_word, axis=1)
+        order = np.argsort(dropped, axis=1, kind="stable")
+        lengths = self.lengths - dropped.sum(axis=1)
+        window = np.where(at < lengths[:, None], np.take_along_axis(self.tokens[:, 1:], order, axis=1), 0)
+        closed_up = Windows(np.column_stack([self.tokens[:, 0], window]), lengths, self.labels)
+        return closed_up.hiding(np.take_along_axis(missing, order, axis=1))
 
-def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, end: int) -> Windows:
-    """The window that starts `offsets` tokens into each of the records `rows`, padded with `end`."""
+
+def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, vocabulary: Vocabulary) -> Windows:
+    """The window that starts `offsets` tokens into each of the records `rows`, padded with the end marker."""
     begins = split.starts[rows] + offsets
     lengths = np.clip(split.ends[rows] - begins, 0, width)
     at = np.arange(-1, width)
     tokens = split.ids[np.clip(begins[:, None] + at, 0, len(split.ids) - 1)].astype(np.int32)
-    tokens[at >= lengths[:, None]] = end
+    tokens[at >= lengths[:, None]] = vocabulary.end
     openers = split.openers[rows].astype(np.int32)
     tokens[:, 0] = np.where(offsets == 0, openers, tokens[:, 0])
-    return Windows(tokens, lengths, openers)
+    spelling = vocabulary.spelling_pieces[tokens[:, 1:]] if vocabulary.hides_whole_words else None
+    return Windows(tokens, lengths, openers, spelling)
 
 
 def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +106,7 @@ def consecutive_windows(split: Split, vocabulary: Vocabulary, width: int, batch_
         index = np.arange(step, step + -(-len(rows) // steps) * steps, steps)
         inside = index < len(rows)
         index = np.where(inside, index, 0)
-        yield cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary.end)
+        yield cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary)
 
 
 class TrainingWindows:
@@ -92,8 +116,10 @@ class TrainingWindows:
 
     def __init__(self, split: Split, vocabulary: Vocabulary, seed: list[int], in_order: bool) -> None:
         """With `in_order`, each row of a stream goes on where it stopped at the step before."""
-        self._split, self._seed, self._in_order = split, seed, in_order
-        self._end, self._labelled = vocabulary.end, bool(vocabulary.labels)
+        self._split = split
+        self._seed = seed
+        self._in_order = in_order
+        self._vocabulary = vocabulary
         self._tiling = functools.lru_cache(1)(functools.partial(_tiling, split))
         self._order = functools.lru_cache(2)(self._shuffled)
 
@@ -104,22 +130,22 @@ class TrainingWindows:
         if self._in_order:
             size = self._split.num_tokens
             offsets = (np.arange(batch_size) * size // batch_size + step * width) % size
-            return cut(self._split, np.zeros(batch_size, int), offsets, width, self._end)
+            return cut(self._split, np.zeros(batch_size, int), offsets, width, self._vocabulary)
         rng = np.random.default_rng([*self._seed, 1, step])
         all_rows, all_offsets = self._tiling(width)
         epochs, places = np.divmod(step * batch_size + np.arange(batch_size), len(all_rows))
         index = np.concatenate([self._order(e, len(all_rows))[places[epochs == e]] for e in np.unique(epochs)])
-        rows, offsets = all_rows[index], all_offsets[index]
+        rows = all_rows[index]
+        offsets = all_offsets[index]
         # Later windows of a long record shift, so that each epoch cuts it differently.
         shifted = offsets + rng.integers(-(width // 2), width // 2 + 1, batch_size)
-        offsets = np.where(
-            offsets > 0, np.minimum(shifted, self._split.ends[rows] - self._split.starts[rows] - width), 0
-        )
-        windows = cut(self._split, rows, offsets, width, self._end)
-        if self._labelled:
+        last_start = self._split.ends[rows] - self._split.starts[rows] - width
+        offsets = np.where(offsets > 0, np.minimum(shifted, last_start), 0)
+        windows = cut(self._split, rows, offsets, width, self._vocabulary)
+        if self._vocabulary.labels:
             unlabelled = rng.random(batch_size) < self.UNLABELLED_SHARE
-            windows.labels[unlabelled] = self._end
-            windows.tokens[unlabelled & (offsets == 0), 0] = self._end
+            windows.labels[unlabelled] = self._vocabulary.end
+            windows.tokens[unlabelled & (offsets == 0), 0] = self._vocabulary.end
         return windows
 
     def _shuffled(self, epoch: int, count: int) -> np.ndarray:

@@ -3,11 +3,13 @@
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from maskgan_tf.data.vocabulary import Vocabulary
+from maskgan_tf.text.vocabulary import Vocabulary
+
+_BLOCK_TOKENS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,10 @@ class Split:
     def counts(self, size: int) -> np.ndarray:
         """How often each id below `size` occurs. Works in blocks, so a mapped array stays on disk."""
         counts = np.zeros(size, np.int64)
-        starts, ends = np.sort(self.starts), np.sort(self.ends)
-        for begin in range(int(starts[0]), int(ends[-1]), 1 << 22):
-            block = self.ids[begin : begin + (1 << 22)]
+        starts = np.sort(self.starts)
+        ends = np.sort(self.ends)
+        for begin in range(int(starts[0]), int(ends[-1]), _BLOCK_TOKENS):
+            block = self.ids[begin : begin + _BLOCK_TOKENS]
             at = np.arange(begin, begin + len(block))
             inside = at < ends[np.searchsorted(starts, at, "right") - 1]
             counts += np.bincount(block[inside], minlength=size)
@@ -71,10 +74,28 @@ class Split:
 
 @dataclass(frozen=True)
 class Corpus:
-    """The splits `train` and `valid`, and `test` if there is one."""
+    """Tokenized text, ready to train on.
+
+    Attributes:
+        splits: `train` and `valid`, and `test` if there is one.
+        description: the `kind` of data, the `records` read and the training `tokens`. It holds no path and no text.
+        text_digest: equal for the same records' text, whatever the tokenizer, the cut and the way of saving.
+        min_count: how many distinct records must hold a word or a phrase for a model to store it. In a stream,
+            how often it must occur.
+        first_copies: the training rows that repeat no earlier one; None if none is known to.
+    """
 
     vocabulary: Vocabulary
     splits: dict[str, Split]
+    description: dict[str, str | int] = field(default_factory=dict)
+    text_digest: str | None = None
+    min_count: int = 1
+    first_copies: np.ndarray | None = None
+
+    def distinct_records(self) -> Split:
+        """The training text with one copy of each record."""
+        train = self.splits["train"]
+        return train if self.first_copies is None else train.select(self.first_copies)
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
@@ -82,9 +103,15 @@ class Corpus:
         return self.splits["train"].counts(len(self.vocabulary))
 
     def rare_words(self) -> np.ndarray | None:
-        """bool [V], the words seen once, if training has too few unknown words to learn how common they are."""
-        rare, unknown = self.counts == 1, self.vocabulary.unknown
+        """bool [V], the words seen once, if training has too few unknown words to learn how common they are.
+
+        A vocabulary learnt with a `min_count` above 1 has none: they are the unknown words already.
+        """
+        unknown = self.vocabulary.unknown
+        rare = self.counts == 1
         rare[self.vocabulary.special_ids()] = False
+        if published := self.vocabulary.published:  # A word of one piece is known whatever the corpus.
+            rare[: self.vocabulary.outputs] &= np.array([len(pieces) > 1 for pieces in published.word_pieces])
         return rare if unknown != self.vocabulary.end and self.counts[unknown] < rare.sum() / 2 else None
 
     def fingerprint(self) -> str:

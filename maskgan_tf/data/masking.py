@@ -51,8 +51,27 @@ def _mixed(rng: np.random.Generator, lengths: np.ndarray, width: int, share: Sha
     return kinds[chosen, np.arange(len(lengths))]
 
 
+def _sparse(rng: np.random.Generator, lengths: np.ndarray, width: int, share: Share) -> np.ndarray:
+    """Scattered tokens or a short span, as people's blanks are; now and then an ending, to learn to write on."""
+    one = _span(rng.integers(0, np.maximum(lengths, 1)), np.ones_like(lengths), width)
+    scattered = _random(rng, lengths, width, share) & _span(np.zeros_like(lengths), lengths - 1, width)
+    counts = np.minimum(rng.integers(2, 5, len(lengths)), np.maximum(lengths - 1, 1))
+    ending = rng.integers(1, np.maximum(lengths, 1) + 1)
+    kinds = np.stack(
+        [
+            np.where(scattered.any(axis=1, keepdims=True), scattered, one),
+            _span(rng.integers(0, np.maximum(lengths - counts, 1)), counts, width),
+            _span(lengths - ending, ending, width),
+            _all(rng, lengths, width, share),
+        ]
+    )
+    chosen = rng.choice(len(kinds), len(lengths), p=[0.57, 0.38, 0.03, 0.02])
+    return kinds[chosen, np.arange(len(lengths))]
+
+
 MASKS: dict[str, Callable[[np.random.Generator, np.ndarray, int, Share], np.ndarray]] = {
     "mixed": _mixed,
+    "sparse": _sparse,
     "random": _random,
     "contiguous": _contiguous,
     "all": _all,

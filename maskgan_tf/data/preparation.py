@@ -4,263 +4,282 @@ Text is first stored as provisional ids, one for each distinct spelling. Once th
 made and the training words are counted, a table turns those into the vocabulary's ids.
 """
 
-import array
-import collections
 import dataclasses
-import hashlib
 import itertools
 import json
 import logging
-import os
-import re
-import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import tensorflow as tf
-from tqdm import tqdm
 
-from maskgan_tf.config import DataConfig
-from maskgan_tf.data import spelling, tokenizers
+from maskgan_tf.data import cache, cutting
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.data.sources import Source, open_source
+from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.data.sources import open_source
+from maskgan_tf.data.sources.source import Source
+from maskgan_tf.data.spelt import SpeltText, id_type
 from maskgan_tf.data.tables import Record
-from maskgan_tf.data.vocabulary import END, RESERVED, UNKNOWN, Vocabulary
 from maskgan_tf.errors import UserError
+from maskgan_tf.text import learning
+from maskgan_tf.text.tokenizer import KINDS, pattern_for, pattern_of
+from maskgan_tf.text.vocabulary import RESERVED, Vocabulary
 
 log = logging.getLogger(__name__)
 
 MIN_TOKENS = 50
-MAX_LABELS = 1_000
-MAX_VALIDATION_RECORDS = 5_000
 WHOLE_RECORD_TOKENS = 64
 _FEW_RECORDS = 10
-_CACHE_VERSION = 1
-_CHUNK_CHARS = 1 << 20
-_CHUNK_TOKENS = 1 << 21
-_LINE_BREAKS = re.compile(r"\s*[\r\n]\s*")
+_MANY_RARE = 0.15
+_CACHE_VERSION = 5
+_ONLY_LETTERS = (
+    "no word is in enough different records to enter the vocabulary, so the model learns letters alone. "
+    "For words, add --min_count=1, which puts every word in the model."
+)
 
 
-def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None) -> Corpus:
-    """The corpus, from the cache if its text and settings are unchanged.
+def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Split | None = None) -> Corpus:
+    """The corpus, from the cache if its text and settings are unchanged. Logs what was read.
 
     Args:
         config: what to read.
-        vocabulary: a trained model's, to use in place of learning one.
+        vocabulary: a trained model's, to use in place of learning one. One that `grows` gains the corpus's words.
+        held_out: a run's stored validation split, in the ids of `vocabulary`. It takes the place of
+            the cut, and the records that equal one of its own stay out of training.
     """
+    if held_out is not None and vocabulary is None:
+        raise ValueError("A held-out split needs the vocabulary that its ids belong to.")
+    if vocabulary and config.tokenizer not in (None, vocabulary.tokenizer):
+        raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
     source = open_source(config)
-    if vocabulary:
-        if config.tokenizer not in (None, vocabulary.tokenizer):
-            raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
-        vocabulary = dataclasses.replace(vocabulary, layout=config.layout or vocabulary.layout)
-    settings = {k: v for k, v in vars(config).items() if not k.endswith("_path")}
-    key = json.dumps([_CACHE_VERSION, source.identity, settings, vocabulary and vocabulary.to_json()])
-    folder = cache_directory() / hashlib.sha256(key.encode()).hexdigest()[:32]
-    if folder.exists():
+    settings = {name: value for name, value in vars(config).items() if not name.endswith("_path")}
+    key = [
+        _CACHE_VERSION,
+        source.identity,
+        settings,
+        vocabulary.to_json() if vocabulary else None,
+        cutting.record_keys(held_out.records()).tolist() if held_out else None,
+    ]
+
+    def write(folder: Path) -> None:
         try:
-            corpus = _open(folder)
-            log.info("Using the tokens cached in %s.", folder)
-            return corpus
-        except Exception:  # However a cache is damaged, the cure is to make it again.
-            shutil.rmtree(folder, ignore_errors=True)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-        fresh = Path(scratch, "corpus")
-        fresh.mkdir()
-        _prepare(source, config, vocabulary, fresh)
-        try:
-            fresh.rename(folder)
-        except OSError:
-            if not folder.exists():  # Otherwise another process prepared the same corpus first.
-                raise
-    return _open(folder)
+            _Preparation(source, config, vocabulary, held_out).write(folder)
+        except _NoSharedWordError:
+            by_letters = _Preparation(open_source(config), dataclasses.replace(config, tokenizer="char"), None, None)
+            by_letters.warnings.append(_ONLY_LETTERS)
+            by_letters.write(folder)
+
+    corpus, summary, warnings = cache.cached("corpus", json.dumps(key), write, _read)
+    log.info("Read %s: %s.", source.name, summary)
+    for warning in warnings:
+        log.warning("%s: %s", source.name, warning)
+    if held_out is None:
+        return corpus
+    return dataclasses.replace(corpus, splits=corpus.splits | {"valid": held_out})
 
 
-def encode_records(records: Iterable[Record], vocabulary: Vocabulary) -> Split:
-    """All of the records as one split, for evaluation."""
+def encode_records(records: Iterable[Record], vocabulary: Vocabulary, name: str = "The data") -> Split:
+    """All of the records as one split, for evaluation. `name` is their file's, for a refusal."""
     with tempfile.TemporaryFile() as provisional, tempfile.TemporaryFile() as final:
-        reader = _Reader(tokenizers.token_pattern(vocabulary.tokenizer, vocabulary.token_pattern), provisional)
-        rows = reader.read(records)
-        if not len(rows):
-            raise UserError("There is no text to score.")
-        split = _encode(reader, vocabulary, final)
-        return _laid_out(dataclasses.replace(split, ids=np.array(split.ids)), rows, vocabulary)
+        text = SpeltText(pattern_of(vocabulary), provisional)
+        if not len(text.read(records)):
+            raise UserError(f"{name} holds no text to score.")
+        split = text.encode(vocabulary, final)
+        return _laid_out(dataclasses.replace(split, ids=np.array(split.ids)), vocabulary)
 
 
-def cache_directory() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "maskgan"
-    return Path(os.environ.get("MASKGAN_CACHE") or default)
+class _NoSharedWordError(Exception):
+    """`min_count` would leave no word in the vocabulary, and the user has not chosen the tokenizer."""
 
 
-class _Reader:
-    """Tokenizes records into a file of provisional ids, in which 0 ends a record."""
+class _Preparation:
+    """The steps that make one entry of the cache."""
 
-    def __init__(self, pattern: str, file: BinaryIO) -> None:
-        self.pattern, self.file = pattern, file
-        self.words: dict[bytes, int] = {b"": 0}
-        self.labels: dict[str | None, int] = {None: 0}
-        self.sample: list[str] = []
-        self._lengths, self._classes = array.array("q"), array.array("q")
+    def __init__(
+        self, source: Source, config: DataConfig, vocabulary: Vocabulary | None, held_out: Split | None
+    ) -> None:
+        self.warnings: list[str] = []
+        self._source = source
+        self._config = config
+        self._given = vocabulary
+        self._held_out = held_out
+        if vocabulary:
+            self._tokenizer = vocabulary.tokenizer
+            self._pattern = pattern_of(vocabulary)
+            self._lowercase = vocabulary.lowercase
+        else:
+            self._tokenizer = config.tokenizer or source.tokenizer
+            self._pattern = pattern_for(self._tokenizer, config.token_pattern)
+            folds_by_default = KINDS[self._tokenizer].lowercase
+            self._lowercase = folds_by_default if config.lowercase is None else config.lowercase
+        has_letters_or_atoms = KINDS[self._tokenizer].unit == "other"  # Too short to be private.
+        self._min_count = 1 if source.keeps_rare_words or has_letters_or_atoms else config.min_count
 
-    def read(self, records: Iterable[Record]) -> np.ndarray:
-        """Adds the records that hold a token, and returns their row numbers."""
-        first, size = len(self._lengths), 0
-        chunk: list[Record] = []
-        for text, label in tqdm(records, "Reading", unit=" records", leave=False, disable=None):
-            chunk.append(
-                Record(_LINE_BREAKS.sub(" ", text.strip()) if "\n" in text or "\r" in text else text.strip(), label)
+    def write(self, folder: Path) -> None:
+        with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
+            self._write(SpeltText(self._pattern, provisional), final, folder)
+
+    def _write(self, text: SpeltText, ids_file: BinaryIO, folder: Path) -> None:
+        rows, text_digest = self._read_source(text)
+        records = len(rows["train"])
+        layout = self._layout(records)
+        forms = text.forms(self._tokenizer, self._lowercase)
+        keys = cutting.record_keys(forms[record] for record in text.provisional().records())  # Equal for copies.
+        duplicates = records - len(np.unique(keys[rows["train"]]))
+        if layout == "records" and self._held_out is None:
+            rows = self._with_validation(rows, keys)
+
+        vocabulary = self._vocabulary(text, rows, forms, keys, layout)
+        encoded = text.encode(vocabulary, ids_file)
+        if layout == "records" and self._held_out is not None:
+            rows["train"] = self._without_stored(rows["train"], keys, _laid_out(encoded, vocabulary), self._held_out)
+        splits = {name: _laid_out(encoded.select(chosen), vocabulary) for name, chosen in rows.items() if len(chosen)}
+        if layout == "stream" and "valid" not in splits:
+            splits |= self._cut_stream(splits["train"], vocabulary)
+
+        about = {
+            "summary": self._source.tally.summary(records, duplicates),
+            "warnings": self._source.tally.warnings + self.warnings,
+            "description": {"kind": self._source.kind, "records": records, "tokens": splits["train"].num_tokens},
+            "text_digest": text_digest,
+            "min_count": self._min_count,
+        }
+        first_copies = cutting.first_copies(keys[rows["train"]]) if layout == "records" else np.arange(1)
+        _store(folder, vocabulary, splits, first_copies, about)
+
+    def _read_source(self, text: SpeltText) -> tuple[dict[str, np.ndarray], str]:
+        """The rows of each split, and the digest of the training text."""
+        source = self._source
+        rows = {"train": text.read(source.splits["train"](), sampled=True)}
+        if not len(rows["train"]):
+            raise UserError(f"{source.name} holds no text. Check the file, and --text_field for a table.")
+        tokens = text.provisional().num_tokens
+        if tokens < MIN_TOKENS:
+            raise UserError(f"{source.name} has only {tokens} tokens, and training needs at least {MIN_TOKENS}.")
+        digest = text.digest()
+        for name, path in (("valid", self._config.valid_path), ("test", self._config.test_path)):
+            if name in source.splits:
+                rows[name] = text.read(source.splits[name]())
+                if not len(rows[name]) and (path or name == "valid"):
+                    raise UserError(f"{path or source.name} holds no text for the {name} split.")
+        return rows, digest
+
+    def _layout(self, records: int) -> str:
+        if self._config.layout:
+            return "stream" if self._config.layout == "stream" else "records"
+        if self._given and not self._given.grows:
+            return self._given.layout
+        return self._source.layout or ("records" if records >= _FEW_RECORDS else "stream")
+
+    def _with_validation(self, rows: dict[str, np.ndarray], keys: np.ndarray) -> dict[str, np.ndarray]:
+        if "valid" not in rows:
+            if len(rows["train"]) < 2:
+                raise UserError(f"{self._source.name} is one record, so none can be held out. Use --layout=stream.")
+            train, valid = cutting.cut_records(keys[rows["train"]], self._config)
+            rows = rows | {"train": rows["train"][train], "valid": rows["train"][valid]}
+        if shared := np.isin(keys[rows["valid"]], keys[rows["train"]]).sum():
+            self.warnings.append(
+                f"{shared:,} of the {len(rows['valid']):,} validation records are in the training text too, "
+                "which flatters the validation figures."
             )
-            size += len(chunk[-1].text)
-            if size > _CHUNK_CHARS:
-                self._add(chunk)
-                chunk, size = [], 0
-        self._add(chunk)
-        return np.arange(first, len(self._lengths))
+        return rows
 
-    def _add(self, chunk: list[Record]) -> None:
-        texts = [record.text for record in chunk]
-        if not any(texts):
-            return
-        self.sample = self.sample or [text[:2000] for text in texts if text][:2000]
-        tokens = tokenizers.split(texts, self.pattern)[0]
-        distinct, index = tf.unique(tokens.flat_values)
-        ids = np.array([self.words.setdefault(word, len(self.words)) for word in distinct.numpy()], np.int32)
-        lengths = tokens.row_lengths().numpy()
-        self.file.write(np.insert(ids[index.numpy()], np.cumsum(lengths[lengths > 0]), 0).tobytes())
-        self._lengths.extend(lengths[lengths > 0] + 1)
-        self._classes.extend(
-            self.labels.setdefault(record.label, len(self.labels)) for record in itertools.compress(chunk, lengths)
-        )
-        if len(self.labels) > MAX_LABELS + 1:
-            raise UserError(f"--label_field has more than the limit of {MAX_LABELS:,} classes.")
+    def _without_stored(self, rows: np.ndarray, keys: np.ndarray, encoded: Split, held_out: Split) -> np.ndarray:
+        is_stored = cutting.stored_rows(encoded.select(rows), held_out, self._config)
+        remaining = rows[~np.isin(keys[rows], keys[rows[is_stored]])]
+        if len(remaining):
+            return remaining
+        self.warnings.append("every record is in the run's validation text too, which flatters its figures.")
+        return rows
 
-    def everything(self) -> Split:
-        self.file.flush()
-        ends = np.cumsum(self._lengths)
-        return Split(np.memmap(self.file, np.int32, "r"), ends - self._lengths, ends, np.array(self._classes))
+    def _cut_stream(self, stream: Split, vocabulary: Vocabulary) -> dict[str, Split]:
+        if self._held_out is None:
+            tail = cutting.stream_tail(stream.num_tokens, self._config)
+        else:
+            tail = cutting.stored_tail(stream, self._held_out, vocabulary.end)
+        if tail >= stream.num_tokens:
+            raise UserError(f"{self._source.name} is no longer than the run's validation text: it is another corpus.")
+        train = stream.head(stream.num_tokens - tail)
+        return {"train": train, "valid": dataclasses.replace(stream, starts=train.ends)}
 
+    def _vocabulary(
+        self, text: SpeltText, rows: dict[str, np.ndarray], forms: np.ndarray, keys: np.ndarray, layout: str
+    ) -> Vocabulary:
+        """A trained model's as it is; or one that is learnt, or grown, from the training text alone."""
+        config = self._config
+        if self._given and not self._given.grows:
+            return dataclasses.replace(self._given, layout=layout)
+        if layout == "stream" and config.label_field:
+            raise UserError(f"{self._source.name}: --label_field needs separate records. Add --layout=records.")
+        train = text.provisional().select(rows["train"])
+        if "valid" not in rows and layout == "stream":
+            train = train.head(train.num_tokens - cutting.stream_tail(train.num_tokens, config))
+        words = text.words()
+        written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
+        rare = self._rare(words, forms, train, keys[rows["train"]], layout)
+        labels = text.class_names()
+        if self._given:
+            vocabulary = learning.extended(
+                self._given, written, text.sample, size=config.vocab_size, layout=layout, labels=labels, rare=rare
+            )
+        else:
+            if rare and KINDS[self._tokenizer].unit == "words":
+                written, rare = self._with_enough_to_learn(written, rare)
+            vocabulary = learning.learn_vocabulary(
+                written,
+                text.sample,
+                tokenizer=self._tokenizer,
+                token_pattern=config.token_pattern,
+                lowercase=self._lowercase,
+                size=config.vocab_size,
+                layout=layout,
+                labels=labels,
+                rare=rare,
+            )
+        whole_records = layout == "records" and bool(np.median(train.lengths) <= WHOLE_RECORD_TOKENS)
+        return dataclasses.replace(vocabulary, whole_records=whole_records)
 
-def _prepare(source: Source, config: DataConfig, vocabulary: Vocabulary | None, folder: Path) -> None:
-    tokenizer = vocabulary.tokenizer if vocabulary else config.tokenizer or source.tokenizer
-    custom = vocabulary.token_pattern if vocabulary else config.token_pattern
-    with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
-        reader = _Reader(tokenizers.token_pattern(tokenizer, custom), provisional)
-        rows = {name: reader.read(records()) for name, records in source.splits.items()}
-        for name in ("train", "valid"):
-            if name in rows and not len(rows[name]):
-                raise UserError(f"The {name} data holds no text. Check the file, and --text_field for a table.")
-        everything = reader.everything()
-        size = everything.select(rows["train"]).num_tokens
-        if size < MIN_TOKENS:
-            raise UserError(f"The text has only {size} tokens, and training needs at least {MIN_TOKENS}.")
-        by_size = "records" if len(rows["train"]) >= _FEW_RECORDS else "stream"
-        layout = vocabulary.layout if vocabulary else config.layout or source.layout or by_size
-        if "valid" not in rows and layout == "records":
-            rows["train"], rows["valid"] = cut_records(rows["train"], config)
-        if vocabulary is None:
-            train = everything.select(rows["train"])
-            if "valid" not in rows:
-                train = train.head(size - _stream_tail(size, config))
-            vocabulary = _learn_vocabulary(reader, train, config, tokenizer, layout)
-        encoded = _encode(reader, vocabulary, final)
-    splits = {name: _laid_out(encoded, chosen, vocabulary) for name, chosen in rows.items() if len(chosen)}
-    if "valid" not in splits:
-        whole = splits["train"]
-        splits["train"] = whole.head(whole.num_tokens - _stream_tail(whole.num_tokens, config))
-        splits["valid"] = dataclasses.replace(whole, starts=splits["train"].ends)
-    ranges = {name: np.stack([s.starts, s.ends, s.openers]) for name, s in splits.items()}
-    np.savez(folder / "splits.npz", allow_pickle=False, **ranges)
-    (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
+    def _rare(self, words: list[str], forms: np.ndarray, train: Split, keys: np.ndarray, layout: str) -> set[str]:
+        """The spellings of the words that too few distinct records hold, or that a stream has too seldom."""
+        if self._min_count == 1:
+            return set()
+        # A file may be a stream only for having few records, and its repeated lines are still copies.
+        if self._config.layout != "stream":
+            train = train.select(cutting.first_copies(keys[: len(train)]))
+        if layout == "stream":
+            uses = np.bincount(forms, train.counts(len(forms)))
+        else:
+            uses = np.zeros(len(forms), np.int64)
+            for record in train.records():
+                uses[forms[record]] += 1  # A repeated index is incremented once.
+        return set(filter(_is_ordinary, itertools.compress(words, uses[forms] < self._min_count)))
 
-
-def cut_records(rows: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
-    if len(rows) < 2:
-        raise UserError("One record cannot be split for validation. Add --layout=stream.")
-    count = int(np.clip(round(len(rows) * config.valid_fraction), 1, MAX_VALIDATION_RECORDS))
-    shuffled = np.random.default_rng(config.split_seed).permutation(rows)
-    return np.sort(shuffled[count:]), shuffled[:count]
-
-
-def _stream_tail(tokens: int, config: DataConfig) -> int:
-    return int(np.clip(tokens * config.valid_fraction, 10, 100 * MAX_VALIDATION_RECORDS))
-
-
-def _learn_vocabulary(reader: _Reader, train: Split, config: DataConfig, tokenizer: str, layout: str) -> Vocabulary:
-    if layout == "stream" and config.label_field:
-        raise UserError("--label_field needs separate records: add --layout=records.")
-    lowercase = tokenizer in ("word", "wordpiece") if config.lowercase is None else config.lowercase
-    words = [word.decode() for word in reader.words]
-    written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
-    forms = [w.decode() for w in tokenizers.fold(tf.constant(words)).numpy()] if lowercase else words
-    folded = dict(zip(words, forms, strict=True))
-    counts: collections.Counter[str] = collections.Counter()
-    for word, count in written.items():
-        counts[folded[word]] += count
-    markers = {END: counts.pop(""), UNKNOWN: counts.pop(UNKNOWN, 0)}
-    if literal := sum(counts.pop(marker, 0) for marker in RESERVED):
-        log.warning("%d tokens are spelt like the markers <m>, ___ or <eos>; they count as unknown.", literal)
-    counts = +counts
-    if tokenizer == "wordpiece":
-        pieces = Vocabulary(
-            tokens=[*markers, *tokenizers.learn_wordpieces(counts, config.vocab_size - 2)],
-            tokenizer=tokenizer,
-            layout=layout,
-        )
-        spelt = tokenizers.lookup(list(counts), pieces)
-        uses = np.bincount(spelt.flat_values, np.repeat(list(counts.values()), spelt.row_lengths()), len(pieces))
-        counts = collections.Counter(dict(zip(pieces.tokens[2:], uses[2:], strict=True)))
-
-    def by_frequency(table: dict[str, int]) -> list[str]:
-        return sorted(table, key=lambda token: (-table[token], token))
-
-    kept = {token: counts[token] for token in by_frequency(counts)[: config.vocab_size - 2]}
-    if not kept:
-        raise UserError("The text holds nothing but markers such as <unk>.")
-    markers[UNKNOWN] += counts.total() - sum(kept.values())
-    tokens = by_frequency(kept | markers)
-    labels = sorted(label for label in reader.labels if label is not None)
-    spellings = spelling.usual_spellings(written, folded)
-    return Vocabulary(
-        tokens=tokens + [f"<label:{label}>" for label in labels],
-        labels={label: index for index, label in enumerate(labels, len(tokens))},
-        tokenizer=tokenizer,
-        token_pattern=config.token_pattern,
-        lowercase=lowercase,
-        layout=layout,
-        spellings={token: form for token, form in spellings.items() if token in kept and tokenizer != "char"},
-        whole_records=layout == "records" and bool(np.median(train.lengths) <= WHOLE_RECORD_TOKENS),
-        **spelling.spacing(reader.sample, tokenizer, reader.pattern),
-    )
+    def _with_enough_to_learn(self, written: dict[str, int], rare: set[str]) -> tuple[dict[str, int], set[str]]:
+        """Warns if the rare words are much of the text. If they are all of it, letters take their place."""
+        ordinary = {word: count for word, count in written.items() if _is_ordinary(word)}
+        if not any(character.isalnum() for word in ordinary.keys() - rare for character in word):
+            if self._config.tokenizer is None:
+                raise _NoSharedWordError
+            self.warnings.append(_ONLY_LETTERS)
+            letters = {character for word in rare for character in word if character.isalnum()}
+            return dict.fromkeys(sorted(letters), 1) | written, rare - letters
+        share = sum(ordinary[word] for word in rare) / sum(ordinary.values())
+        if share > _MANY_RARE:
+            self.warnings.append(
+                f"{share:.0%} of the text is words that fewer than {self._min_count} different records hold. They stay "
+                "out of the vocabulary, in case they are private; --min_count=1 lets them in."
+            )
+        return written, rare
 
 
-def _id_type(vocabulary: Vocabulary) -> type:
-    return np.uint16 if len(vocabulary) <= 1 << 16 else np.int32
+def _is_ordinary(spelling: str) -> bool:
+    """Neither the end of a record nor a marker."""
+    return bool(spelling) and spelling.lower() not in RESERVED
 
 
-def _encode(reader: _Reader, vocabulary: Vocabulary, file: BinaryIO) -> Split:
-    """Writes the final ids of everything that the reader has read."""
-    provisional = reader.everything()
-    words = [UNKNOWN if word.decode().lower() in RESERVED else word.decode() for word in reader.words]
-    end = tf.ragged.constant([[vocabulary.end]], tf.int64)
-    table = tf.concat([end, tokenizers.lookup(words[1:], vocabulary)], axis=0)
-    ends, written = [], 0
-    for begin in range(0, len(provisional.ids), _CHUNK_TOKENS):
-        block = np.array(provisional.ids[begin : begin + _CHUNK_TOKENS])
-        ids = tf.gather(table, block)
-        file.write(ids.flat_values.numpy().astype(_id_type(vocabulary)).tobytes())
-        ends.append(written + ids.row_limits().numpy()[block == 0])
-        written += len(ids.flat_values)
-    file.flush()
-    limits = np.concatenate(ends)
-    openers = np.array([vocabulary.label_id(label) for label in reader.labels])[provisional.openers]
-    return Split(np.memmap(file, _id_type(vocabulary), "r"), np.append(0, limits[:-1]), limits, openers)
-
-
-def _laid_out(everything: Split, rows: np.ndarray, vocabulary: Vocabulary) -> Split:
-    split = everything.select(rows)
+def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
     if vocabulary.layout == "stream":
         split = Split(split.ids, split.starts[:1], split.ends[-1:], split.openers[:1])
     if vocabulary.first_word_given and not vocabulary.labels:
@@ -268,9 +287,24 @@ def _laid_out(everything: Split, rows: np.ndarray, vocabulary: Vocabulary) -> Sp
     return split
 
 
-def _open(folder: Path) -> Corpus:
+def _store(
+    folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], first_copies: np.ndarray, about: dict[str, object]
+) -> None:
+    ranges = {name: np.stack([split.starts, split.ends, split.openers]) for name, split in splits.items()}
+    np.savez(folder / "splits.npz", allow_pickle=False, first_copies=first_copies, **ranges)
+    (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
+    (folder / "about.json").write_text(json.dumps(about), "utf-8")
+
+
+def _read(folder: Path) -> tuple[Corpus, str, list[str]]:
+    """The corpus in an entry of the cache, with the summary and the warnings of its preparation."""
     vocabulary = Vocabulary.from_json((folder / "vocabulary.json").read_text("utf-8"))
-    with np.load(folder / "splits.npz") as ranges:
-        size = max(int(ranges[name][1].max()) for name in ranges)
-        ids = np.memmap(folder / "ids", _id_type(vocabulary), "r", shape=(size,)).view(np.ndarray)
-        return Corpus(vocabulary, {name: Split(ids, *ranges[name]) for name in ranges})
+    about = json.loads((folder / "about.json").read_text("utf-8"))
+    with np.load(folder / "splits.npz") as archive:
+        ranges = dict(archive)
+    first_copies = ranges.pop("first_copies")
+    size = max(int(ends.max()) for _, ends, _ in ranges.values())
+    ids = np.memmap(folder / "ids", id_type(vocabulary), "r", shape=(size,)).view(np.ndarray)
+    splits = {name: Split(ids, *arrays) for name, arrays in ranges.items()}
+    corpus = Corpus(vocabulary, splits, about["description"], about["text_digest"], about["min_count"], first_copies)
+    return corpus, about["summary"], about["warnings"]

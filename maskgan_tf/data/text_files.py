@@ -1,51 +1,85 @@
-"""Lines of a user's file, whatever its line ends, with errors that name the line."""
+"""A user's file, unpacked if need be, and its lines, with errors that name the line."""
 
+import bz2
 import codecs
 import contextlib
+import gzip
 import io
+import lzma
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from maskgan_tf.errors import UserError
 
 MAX_RECORD_CHARS = 1_000_000
+BOM = "\ufeff"
+COMPRESSIONS: dict[str, Callable] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NAME_THE_ENCODING = "Name its encoding, such as --encoding=cp1252, latin-1 or utf-16."
 
 # Decoding works in blocks, so a strict error cannot tell the line. Mark the spot instead.
 _UNDECODABLE = "\udc80"
 codecs.register_error("maskgan.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-def read_lines(
-    path: str | Path | None,
-    encoding: str = "utf-8",
-    cure: str = "Name its encoding, such as --encoding=cp1252, latin-1 or utf-16.",
-) -> Iterator[str]:
+def name_of(path: str | Path | None) -> str:
+    return "standard input" if path is None else str(path)
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in COMPRESSIONS
+
+
+def inner_suffix(path: Path) -> str:
+    """The suffix in lower case: `.csv` for both `a.CSV` and `a.csv.gz`."""
+    return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+
+
+@contextlib.contextmanager
+def opened(path: str | Path | None) -> Iterator[BinaryIO]:
+    """The unpacked bytes of a file, or of standard input for None."""
+    try:
+        if path is None:
+            yield sys.stdin.buffer
+        else:
+            with COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
+                yield file
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"Cannot read {name_of(path)}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def read_lines(path: str | Path | None, encoding: str = "utf-8", cure: str = _NAME_THE_ENCODING) -> Iterator[str]:
     """Yields the lines of a file, or of standard input for None, without BOM or line ends."""
-    name = "standard input" if path is None else path
-    with contextlib.ExitStack() as stack:
+    return (line.rstrip("\r\n").removeprefix(BOM) for line in written_lines(path, encoding, cure))
+
+
+def written_lines(
+    path: str | Path | None, encoding: str, cure: str = _NAME_THE_ENCODING, limit: int = MAX_RECORD_CHARS
+) -> Iterator[str]:
+    """Yields the lines as they are written, with any BOM and with their ends."""
+    name = name_of(path)
+    with opened(path) as raw:
         try:
-            raw = sys.stdin.buffer if path is None else stack.enter_context(open(path, "rb"))
-            file = io.TextIOWrapper(raw, encoding, errors="maskgan.mark")
+            file = io.TextIOWrapper(raw, encoding, errors="maskgan.mark", newline="")
         except LookupError:
             raise UserError(f"--encoding={encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
-        except OSError as error:
-            raise UserError(f"Cannot read {name}: {error.strerror}.") from None
-        stack.callback(file.detach)
         number = 1
         try:
-            while line := file.readline(MAX_RECORD_CHARS + 2):
-                line = line.removesuffix("\n").removeprefix("\ufeff")
+            while line := file.readline(limit + len(BOM + "\r\n")):
                 if _UNDECODABLE in line:
                     raise UnicodeError
                 if "\0" in line:
                     raise UserError(f"{name}, line {number}: a NUL byte, as in binary or UTF-16 files. {cure}")
-                if len(line) > MAX_RECORD_CHARS:
+                if len(line) > limit and len(line.rstrip("\r\n").removeprefix(BOM)) > limit:
                     raise UserError(
-                        f"{name}, line {number}: longer than the limit of {MAX_RECORD_CHARS:,} "
-                        "characters. Break it into lines."
+                        f"{name}, line {number}: longer than the limit of {limit:,} characters. Break it into lines."
                     )
                 yield line
                 number += 1
         except UnicodeError:
             raise UserError(f"{name}, line {number}: this is not {encoding} text. {cure}") from None
+        finally:
+            if not file.closed:
+                file.detach()  # Otherwise it would close standard input.

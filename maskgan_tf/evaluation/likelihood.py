@@ -1,18 +1,22 @@
 """Perplexity and accuracy at the blanks, teacher-forced, over a whole split."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import BATCH_SPEC, Batch, consecutive_windows
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.data.vocabulary import Vocabulary
 from maskgan_tf.errors import UserError
-from maskgan_tf.networks.generator import Generator
+from maskgan_tf.models.interface import Generator, State, spec_of
+from maskgan_tf.models.positions import Positions
+from maskgan_tf.text.vocabulary import Vocabulary
 
 _TOKENS_A_BATCH = 1280
+
+
+def perplexity_of(mean_loss: float) -> float:
+    return float(np.exp(min(mean_loss, 700.0)))  # Any more would overflow.
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Likelihood:
 
     @property
     def perplexity(self) -> float:
-        return float(np.exp(min(self.loss.sum() / self.blanks.sum(), 700.0)))
+        return perplexity_of(self.loss.sum() / self.blanks.sum())
 
     def summary(self) -> dict[str, float]:
         blanks = int(self.blanks.sum())
@@ -47,29 +51,38 @@ class Scorer:
     """
 
     def __init__(self, generator: Generator, vocabulary: Vocabulary, length: int, carry: bool, blind: bool) -> None:
-        self._generator, self._vocabulary, self._length = generator, vocabulary, length
-        self._carry, self._blind = carry and vocabulary.layout == "stream", blind
-        self._read = tf.function(
-            self._sums, input_signature=[BATCH_SPEC, generator.decoder.state_spec()], autograph=False
-        )
+        self._generator = generator
+        self._vocabulary = vocabulary
+        self._length = length
+        self._carries = carry and vocabulary.layout == "stream"
+        self._blind = blind
+        signature = [BATCH_SPEC, spec_of(self._first_carry(1))]
+        self._read = tf.function(self._sums, input_signature=signature, autograph=False)
 
-    def _sums(self, batch: Batch, state: Any) -> tuple[tf.Tensor, Any]:
-        generator = self._generator
-        features, wanted, next_state = generator.read_window(batch, state=state if self._carry else None)
-        log_probs = tf.nn.log_softmax(generator.logits(features))
-        true = tf.gather(log_probs, wanted.take(batch.targets), batch_dims=1)
+    def _first_carry(self, rows: int) -> State:
+        return self._generator.first_carry(rows) if self._carries else ()
+
+    def _sums(self, batch: Batch, carry: State) -> tuple[tf.Tensor, State]:
+        """[B, 4]: the fields of `Likelihood` for each window."""
+        blanks = Positions(batch.missing, self._generator.compute)
+        logits, carry = self._generator.read_window(batch, carry=carry)
+        log_probs = tf.nn.log_softmax(logits)
+        true = tf.gather(log_probs, blanks.take(batch.targets), batch_dims=1)
         rank = tf.reduce_sum(tf.cast(log_probs > true[:, None], tf.float32), axis=1)
-        sums = tf.stack([-true, tf.ones_like(true), tf.cast(rank < 1, tf.float32), tf.cast(rank < 5, tf.float32)], 1)
-        return tf.reduce_sum(wanted.put(sums), axis=1), next_state or state
+        is_first = tf.cast(rank < 1, tf.float32)
+        is_in_five = tf.cast(rank < 5, tf.float32)
+        sums = tf.stack([-true, tf.ones_like(true), is_first, is_in_five], axis=1)
+        return tf.reduce_sum(blanks.put(sums), axis=1), carry
 
     def score(self, split: Split, strategy: str, is_present_rate: float, seed: int = 0) -> Likelihood:
-        rng, rows, state = np.random.default_rng(seed), [], None
-        for windows in consecutive_windows(
-            split, self._vocabulary, self._length, max(_TOKENS_A_BATCH // self._length, 1)
-        ):
+        rng = np.random.default_rng(seed)
+        batch_size = max(_TOKENS_A_BATCH // self._length, 1)
+        rows = []
+        carry: State = ()
+        for windows in consecutive_windows(split, self._vocabulary, self._length, batch_size):
             batch = windows.masked(strategy, is_present_rate, rng)
-            state = state or self._generator.decoder.zero_state(len(batch.targets))
-            sums, state = self._read(batch.blind() if self._blind else batch, state)
+            carry = carry or self._first_carry(len(batch.targets))
+            sums, carry = self._read(batch.blind() if self._blind else batch, carry)
             rows.append(sums.numpy().astype(np.float64))
         table = np.concatenate(rows)
         if not table[:, 1].any():

@@ -1,94 +1,100 @@
-"""What `bin/evaluate` measures. Each result is plain data, ready for JSON."""
+"""The measures of `evaluate`, each with its interval. A result is plain data, ready for JSON."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from maskgan_tf.data.batching import consecutive_windows
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.evaluation import intervals, metrics
-from maskgan_tf.evaluation.likelihood import Likelihood
-from maskgan_tf.evaluation.subject import GREEDY, Ids, Subject
+from maskgan_tf.evaluation import intervals, metrics, samples
+from maskgan_tf.evaluation.intervals import Interval
+from maskgan_tf.evaluation.judge import Judge
+from maskgan_tf.evaluation.likelihood import Scorer, perplexity_of
+from maskgan_tf.evaluation.samples import Ids
+from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.text.tokenizer import Tokenizer
 
-Result = dict[str, Any]
+Result = dict[str, Any]  # JSON
 
-GRID = [(layout, rate) for layout in ("random", "contiguous") for rate in (0.85, 0.5, 0.25)]
 DIVERSITY = "unique_3grams"  # Unique 4-grams are near 100% for any sound model, so they tell less.
 _BLEU_WINDOWS = 2_000
+_BLEU_BATCH = 256
 
 
-def _perplexity_interval(scores: Likelihood) -> list[float]:
-    return [math.exp(min(bound, 700)) for bound in intervals.of_ratio(scores.loss, scores.blanks)]
-
-
-def infilling(subject: Subject, split: Split, strategy: str, rate: float, seed: int) -> Result:
-    scores = subject.scorer.score(split, strategy, rate, seed)
-    bounds = {
-        "infill_perplexity": _perplexity_interval(scores),
-        "top1_accuracy": intervals.of_ratio(scores.top1, scores.blanks),
-        "top5_accuracy": intervals.of_ratio(scores.top5, scores.blanks),
-    }
+def infilling(scorer: Scorer, split: Split, strategy: str, rate: float, seed: int) -> Result:
+    scores = scorer.score(split, strategy, rate, seed)
+    loss, top1, top5 = intervals.of_ratios(np.stack([scores.loss, scores.top1, scores.top5]), scores.blanks)
+    bounds = {"infill_perplexity": _as_perplexity(loss), "top1_accuracy": top1, "top5_accuracy": top5}
     return {"mask_strategy": strategy, "is_present_rate": rate} | scores.summary() | {"intervals": bounds}
 
 
-def bleu(outputs: Sequence[Ids], references: Sequence[Ids]) -> float:
-    """Corpus BLEU-4 on the model's own tokens."""
+def _as_perplexity(loss: Interval) -> Interval:
+    return [perplexity_of(bound) for bound in loss]
+
+
+def bleu_counts(outputs: Sequence[Ids], references: Sequence[Ids]) -> np.ndarray:
+    """int [texts, 10]: both lengths, the matched n-grams and all n-grams. Their sums make a corpus's BLEU-4."""
     import sacrebleu
 
-    outputs_text, references_text = ([" ".join(map(str, text)) for text in texts] for texts in (outputs, references))
-    return sacrebleu.corpus_bleu(outputs_text, [references_text], tokenize="none", force=True).score
+    metric = sacrebleu.BLEU(tokenize="none", effective_order=True, force=True)
+    rows = []
+    for output, reference in zip(outputs, references, strict=True):
+        score = metric.sentence_score(" ".join(map(str, output)), [" ".join(map(str, reference))])
+        rows.append([score.sys_len, score.ref_len, *score.counts, *score.totals])
+    return np.array(rows, int)
 
 
-def infill_bleu(subject: Subject, split: Split, strategy: str, rate: float, seed: int) -> Result:
+def bleu(counts: np.ndarray) -> float:
+    import sacrebleu
+
+    length, reference_length, *ngrams = counts.sum(axis=0).tolist()
+    return sacrebleu.BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score
+
+
+def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, seed: int) -> Result:
     """BLEU of greedily completed windows against the real ones, and of leaving the blanks empty."""
-    rng, triples = np.random.default_rng(seed), []
-    for windows in consecutive_windows(
-        split.head(_BLEU_WINDOWS * subject.length), subject.vocabulary, subject.length, 128
-    ):
+    rng = np.random.default_rng(seed)
+    vocabulary = infiller.model.vocabulary
+    split = split.head(_BLEU_WINDOWS * infiller.length)
+    texts: dict[str, list[Ids]] = {"filled": [], "emptied": [], "real": []}
+    for windows in consecutive_windows(split, vocabulary, infiller.length, _BLEU_BATCH):
         batch = windows.masked(strategy, rate, rng)
-        for filled, real, given, length in zip(
-            subject.fill(batch, GREEDY), batch.targets, batch.given, windows.lengths, strict=True
-        ):
-            if length:
-                triples.append((filled, real[given].tolist(), real[:length].tolist()))
+        filled = samples.fill(infiller, batch, samples.GREEDY)
+        for row in np.flatnonzero(windows.lengths):
+            texts["filled"].append(samples.words_of(np.array(filled[row], int), vocabulary))
+            texts["emptied"].append(samples.words_of(batch.targets[row, batch.given[row]], vocabulary))
+            texts["real"].append(samples.words_of(windows.tokens[row, 1:][: windows.lengths[row]], vocabulary))
+    filled_counts = bleu_counts(texts["filled"], texts["real"])
+    emptied_counts = bleu_counts(texts["emptied"], texts["real"])
 
-    def measure(some: Sequence[tuple[Ids, Ids, Ids]]) -> dict[str, float]:
-        filled, emptied, real = zip(*some, strict=True)
-        return {"bleu": bleu(filled, real), "bleu_left_empty": bleu(emptied, real)}
+    def measure(included: np.ndarray) -> dict[str, float]:
+        return {"bleu": bleu(filled_counts[included]), "bleu_left_empty": bleu(emptied_counts[included])}
 
-    return measure(triples) | {"windows": len(triples), "intervals": intervals.of_statistics(measure, triples)}
+    count = len(filled_counts)
+    return measure(np.ones(count, bool)) | {"windows": count, "intervals": intervals.of_percentages(measure, count)}
 
 
-def of_texts(
-    texts: Sequence[Ids],
-    source: Subject,
-    judge: Subject | None,
-    held_out: Split | None = None,
-    train: Iterable[Ids] | None = None,
-) -> Result:
-    """Diversity of the texts; quality with a judge; overlap with the held-out and the training text."""
-
-    def diversity(some: Sequence[Ids]) -> dict[str, float]:
-        return metrics.unique_ngrams(some) | metrics.self_bleu(some)
-
-    result: Result = {"count": len(texts), "mean_length": float(np.mean([len(text) for text in texts]))} | diversity(
-        texts
-    )
-    bounds: Result = dict(intervals.of_statistics(diversity, texts))
+def of_texts(texts: Sequence[Ids], tokenizer: Tokenizer, judge: Judge | None) -> Result:
+    """The diversity of the texts and, with a judge, their quality."""
+    diversity = metrics.Diversity(texts)
+    result: Result = {"count": len(texts), "mean_length": float(np.mean([len(text) for text in texts]))}
+    result |= diversity.measure(np.ones(len(texts), bool))
+    bounds = intervals.of_percentages(diversity.measure, len(texts))
     if judge:
-        scores = judge.score_texts(texts, source)
-        result["judge_perplexity"], bounds["judge_perplexity"] = (scores.perplexity, _perplexity_interval(scores))
-    if held_out is not None:
-        result |= metrics.ngram_match(texts, (record.tolist() for record in held_out.records()))
-    if train is not None:
-        result |= metrics.copied(texts, train)
+        scores = judge.score(texts, tokenizer)
+        result["judge_perplexity"] = scores.perplexity
+        bounds["judge_perplexity"] = _as_perplexity(intervals.of_ratios(scores.loss[None], scores.blanks)[0])
     return result | {"intervals": bounds}
 
 
-def curve(subject: Subject, judge: Subject, temperatures: Sequence[float], count: int, seed: int) -> list[Result]:
-    return [{"temperature": t} | of_texts(subject.sample(count, t, seed), subject, judge) for t in sorted(temperatures)]
+def curve(infiller: Infiller, judge: Judge, temperatures: Sequence[float], count: int, seed: int) -> list[Result]:
+    points = []
+    for temperature in sorted(temperatures):
+        texts = samples.draw(infiller, count, temperature, seed)
+        points.append({"temperature": temperature} | of_texts(texts, infiller.tokenizer, judge))
+    return points
 
 
 def verdict(gan: Result, mle_curve: Sequence[Result], name: str = "gan") -> Result:
@@ -98,21 +104,24 @@ def verdict(gan: Result, mle_curve: Sequence[Result], name: str = "gan") -> Resu
     but not the variation between training runs.
     """
     points = sorted(mle_curve, key=lambda point: point[DIVERSITY])
-    xs, ys = ([point[DIVERSITY] for point in points], [math.log(point["judge_perplexity"]) for point in points])
-    if len(set(xs)) < 2 or not xs[0] <= gan[DIVERSITY] <= xs[-1]:
-        return {
-            "outcome": "unknown",
-            "text": f"No verdict: {name}'s diversity lies outside the mle curve. Widen --temperatures.",
-        }
-    gap = math.log(gan["judge_perplexity"]) - float(np.interp(gan[DIVERSITY], xs, ys))
-    (low, high), (fewer, more) = gan["intervals"]["judge_perplexity"], gan["intervals"][DIVERSITY]
-    across = float(np.interp(more, xs, ys) - np.interp(fewer, xs, ys))
+    diversities = [point[DIVERSITY] for point in points]
+    losses = [math.log(point["judge_perplexity"]) for point in points]
+    if len(set(diversities)) < 2 or not diversities[0] <= gan[DIVERSITY] <= diversities[-1]:
+        text = f"No verdict: {name}'s diversity lies outside the mle curve. Widen --temperatures."
+        return {"outcome": "unknown", "text": text}
+
+    gap = math.log(gan["judge_perplexity"]) - float(np.interp(gan[DIVERSITY], diversities, losses))
+    low, high = gan["intervals"]["judge_perplexity"]
+    across = float(np.ptp(np.interp(gan["intervals"][DIVERSITY], diversities, losses)))
     margin = math.sqrt(2) * math.hypot(math.log(high / low), across) / 2
-    outcome = "better" if gap + margin < 0 else "worse" if gap - margin > 0 else "same"
-    opening = {"better": "beats", "worse": "loses to", "same": "does no better than"}[outcome]
-    ratio, bounds = math.exp(gap), [math.exp(gap - margin), math.exp(gap + margin)]
+    outcome = "same"
+    if abs(gap) > margin:
+        outcome = "better" if gap < 0 else "worse"
+    verb = {"better": "beats", "worse": "loses to", "same": "does no better than"}[outcome]
+    ratio = math.exp(gap)
+    bounds = [math.exp(gap - margin), math.exp(gap + margin)]
     text = (
-        f"At equal diversity, {name} {opening} mle with its temperature tuned: the judge's perplexity of its samples "
+        f"At equal diversity, {name} {verb} mle with its temperature tuned: the judge's perplexity of its samples "
         f"is {ratio:.2f} times mle's (95% interval {bounds[0]:.2f} to {bounds[1]:.2f}; lower is better)."
     )
     return {"outcome": outcome, "ratio": ratio, "interval": bounds, "text": text}

@@ -1,14 +1,15 @@
-"""The results of `bin/evaluate` as titled tables, for the terminal and the report alike."""
+"""The results of `evaluate` as titled tables, for the terminal and the report alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 Table = list[list[str]]
+Result = Mapping[str, Any]  # JSON
 
 _LABELS = {
     "infill_perplexity": "infill perplexity",
-    "top1_accuracy": "top-1 accuracy",
-    "top5_accuracy": "top-5 accuracy",
+    "top1_accuracy": "tokens right at the first try",
+    "top5_accuracy": "tokens right in five",
     "blanks": "blanks",
     "lm_perplexity": "language-model perplexity",
     "bleu": "BLEU, filled greedily",
@@ -26,53 +27,60 @@ _LABELS = {
 }
 
 
-def _cell(result: dict[str, Any], name: str) -> str:
-    def number(value: float) -> str:
-        return (
-            f"{value:,}" if isinstance(value, int) else f"{value:.1%}" if name.endswith("accuracy") else f"{value:,.1f}"
-        )
+def tables(results: Result) -> Iterator[tuple[str, Table]]:
+    model = results["model"]
+    hidden = f"{1 - results['is_present_rate']:.0%} ({results['mask_strategy']})"
+    if results["mask_strategy"] == "all":
+        hidden = "all"
+    title = f"Every token, marks and markers too: {results['split']}, windows of {results['sequence_length']}"
+    yield f"{title}, {hidden} hidden; 95% intervals", _upright({model: results})
+    if "grid" in results:
+        yield "By layout and rate", _grid(results["grid"])
+    if "infill_bleu" in results:
+        yield "Infill BLEU", _upright({model: results["infill_bleu"]})
+    if "samples" in results:
+        columns = {model: results["samples"], "real text": results["real"]}
+        yield f"Samples at temperature {results['temperature']:g}", _upright(columns)
+    if "curves" in results:
+        yield f"Temperature sweep, {results['samples']['count']:,} samples a point", _sweep(results["curves"])
 
+
+def _upright(columns: Mapping[str, Result]) -> Table:
+    """A row for each measure that any of the columns has."""
+    table = [["", *columns]]
+    for name, label in _LABELS.items():
+        if any(name in result for result in columns.values()):
+            table.append([label, *(_cell(result, name) for result in columns.values())])
+    return table
+
+
+def _grid(results: list[Result]) -> Table:
+    names = ["infill_perplexity", "top1_accuracy", "top5_accuracy", "blanks"]
+    table = [["layout", "hidden", *(_LABELS[name] for name in names)]]
+    for result in results:
+        hidden = f"{1 - result['is_present_rate']:.0%}"
+        table.append([result["mask_strategy"], hidden, *(_cell(result, name) for name in names)])
+    return table
+
+
+def _sweep(curves: Mapping[str, list[Result]]) -> Table:
+    names = ["judge_perplexity", "unique_3grams", "unique_4grams", "self_bleu"]
+    table = [["model", "temperature", *(_LABELS[name] for name in names)]]
+    for model, curve in curves.items():
+        table += [[model, f"{point['temperature']:g}", *(_cell(point, name) for name in names)] for point in curve]
+    return table
+
+
+def _cell(result: Result, name: str) -> str:
     if name not in result:
         return ""
-    bounds = result.get("intervals", {}).get(name)
-    return number(result[name]) + (f" ({number(bounds[0])} to {number(bounds[1])})" if bounds else "")
+    cell = _number(result[name], name)
+    if bounds := result.get("intervals", {}).get(name):
+        cell += f" ({_number(bounds[0], name)} to {_number(bounds[1], name)})"
+    return cell
 
 
-def _upright(columns: dict[str, dict[str, Any]]) -> Table:
-    names = [name for name in _LABELS if any(name in result for result in columns.values())]
-    return [["", *columns], *([_LABELS[name], *(_cell(result, name) for result in columns.values())] for name in names)]
-
-
-def tables(results: dict[str, Any]) -> Iterator[tuple[str, Table]]:
-    hidden = (
-        "everything"
-        if results["mask_strategy"] == "all"
-        else f"{1 - results['is_present_rate']:.0%} ({results['mask_strategy']})"
-    )
-    title = f"Infilling: {results['split']}, windows of {results['sequence_length']}, {hidden} hidden; 95% intervals"
-    yield title, _upright({results["model"]: results})
-    if "grid" in results:
-        names = ["infill_perplexity", "top1_accuracy", "top5_accuracy", "blanks"]
-        rows = [
-            [r["mask_strategy"], f"{1 - r['is_present_rate']:.0%}", *(_cell(r, n) for n in names)]
-            for r in results["grid"]
-        ]
-        yield ("By layout and rate", [["layout", "hidden", *(_LABELS[name] for name in names)], *rows])
-    if "infill_bleu" in results:
-        yield "Infill BLEU", _upright({results["model"]: results["infill_bleu"]})
-    if "samples" in results:
-        yield (
-            f"Samples at temperature {results['temperature']:g}",
-            _upright({results["model"]: results["samples"], "real text": results["real"]}),
-        )
-    if "curves" in results:
-        names = ["judge_perplexity", "unique_3grams", "unique_4grams", "self_bleu"]
-        rows = [
-            [model, f"{p['temperature']:g}", *(_cell(p, n) for n in names)]
-            for model, curve in results["curves"].items()
-            for p in curve
-        ]
-        yield (
-            f"Temperature sweep, {results['samples']['count']:,} samples a point",
-            [["model", "temperature", *(_LABELS[n] for n in names)], *rows],
-        )
+def _number(value: float, name: str) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.1%}" if name.endswith("accuracy") else f"{value:,.1f}"

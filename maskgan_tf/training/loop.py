@@ -1,234 +1,192 @@
-"""The loop of one stage: step, log, validate, keep the best, checkpoint."""
+"""The loop of one stage: step, log, check, keep the best, checkpoint."""
 
-import dataclasses
 import logging
 import math
-import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import tensorflow as tf
 
-from maskgan_tf.config import Config
-from maskgan_tf.data.corpus import Corpus
-from maskgan_tf.errors import UserError
-from maskgan_tf.run import Run, Snapshot
-from maskgan_tf.training import handover
-from maskgan_tf.training.budget import Budget
-from maskgan_tf.training.cluster import Cluster
-from maskgan_tf.training.progress import ProgressBar, Recent
-from maskgan_tf.training.selection import Selection
-from maskgan_tf.training.summaries import Summaries
+from maskgan_tf.errors import FunctionError, UserError
+from maskgan_tf.store.snapshots import Facts
+from maskgan_tf.training.control.budget import Pace
+from maskgan_tf.training.control.keeper import Keeper
+from maskgan_tf.training.job import Job
+from maskgan_tf.training.runtime.progress import Recent
+from maskgan_tf.training.runtime.summaries import Summaries
 from maskgan_tf.training.trainers import Trainer
-from maskgan_tf.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
-Listener = Callable[[str, float, dict[str, float]], None]
-
-_VALIDATIONS = {"lm": 2, "mle": 10, "dis": 1, "gan": 5}  # In a stage, unless `validate_every` is set.
-_FEWEST_STEPS_BETWEEN = 10
+_FEWEST_STEPS_BETWEEN_CHECKS = 10
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
 _PROFILED_STEPS = range(2, 7)
 _SECONDS_BETWEEN_EXAMPLES = 60
-_TRAINING_TO_VALIDATING = 8  # Against the clock, train at least this many times as long as validating takes.
-_ENDINGS = {"steps": "done", "time": "out of time", "validation": "stopped early"}
-
-
-@dataclass(frozen=True)
-class Job:
-    """What all the stages of one command share."""
-
-    config: Config
-    corpus: Corpus
-    run: Run
-    cluster: Cluster
-    budget: Budget
-    stop: threading.Event
-    listener: Listener | None = None
+_TRAINING_TO_EXAMPLES = 50
+_EXAMPLES_TO_CHECK = 2  # Their cost in checks, until it is measured.
+_ENDINGS = {
+    "steps": "done after {:,} steps",
+    "time": "out of time after {:,} steps",
+    "validation": "stopped early after {:,} steps, as more did not help",
+}
 
 
 class StageLoop:
-    """`origin` names the model that the stage started from. `deadline` is on the budget's clock."""
+    """Trains a stage to its end.
 
-    def __init__(self, job: Job, trainer: Trainer, origin: dict[str, str] | None, deadline: float | None) -> None:
-        self._job, self._trainer, self._origin, self._deadline = job, trainer, origin, deadline
-        self._stage, self._training = trainer.stage, job.config.training
-        self._validator = Validator(trainer, job.corpus)
-        self._selection = Selection()
-        self._step, self._progress, self._resumed = 0, 0.0, False
-        self._timed_from: float | None = None
+    Args:
+        resumed: the facts of the checkpoint or model whose weights the trainer has, if the stage goes on from one.
+        began: when building the trainer began, by the budget's clock.
+    """
+
+    def __init__(self, job: Job, trainer: Trainer, keeper: Keeper, resumed: Facts | None, began: float) -> None:
+        self._job = job
+        self._trainer = trainer
+        self._keeper = keeper
+        self._stage = trainer.stage
+        self._began = began
+        self._training = job.config.training
+        self._steps = self._stage.steps(job.config)
+        self._resumed_at: int | None = resumed["step"] if resumed else None
+        self._step = self._resumed_at or 0
+        self._progress = self._step / self._steps
+        if resumed and not resumed.get("ended", True) and job.budget.same_plan(resumed):
+            self._progress = resumed["progress"]
         self._summaries: Summaries | None = None
-        self._profiling, self._validate_after, self._examples_after = False, 0.0, 0.0
-
-    def resume(self, checkpoint: Snapshot) -> None:
-        facts = checkpoint.facts
-        self._trainer.restore(checkpoint.arrays, facts)
-        self._step, self._origin, self._resumed = facts["step"], facts["origin"], True
-        self._selection = Selection(**facts["selection"])
-        self._progress = self._step / self._job.budget.steps[self._stage]
-        if facts["ended"]:
-            self._selection.failures = 0
-        elif self._job.budget.same_plan(facts):
-            self._progress, self._timed_from, self._deadline = (
-                facts["progress"],
-                facts["timed_from"],
-                facts["deadline"],
-            )
-        log.info("%s resumes at step %d.", self._stage, self._step)
+        self._recent = Recent()
+        self._skipped_in_a_row = 0
+        self._is_profiling = False
+        self._examples_due_at = 0.0
+        self._examples_seconds = 0.0
 
     def run(self) -> None:
-        """Trains to the stage's end. After a signal it saves and raises KeyboardInterrupt."""
+        """After a signal it saves, and raises KeyboardInterrupt."""
         job = self._job
         if job.cluster.is_chief:
-            self._summaries = Summaries(
-                job.run, self._stage, job.config, job.corpus.vocabulary, self._step if self._resumed else None
-            )
-        bar = ProgressBar(self._stage, self._progress, job.cluster.is_chief)
+            self._summaries = Summaries(job.run, self._stage.name, job.config, job.corpus.vocabulary, self._resumed_at)
         try:
-            if self._stage == "gan" and not self._resumed:
-                self._set_guard()
-            ended = self._train(bar)
+            selection = self._keeper.selection
+            if selection.measures_start and self._step == 0 and not selection.bar:
+                self._log(self._keeper.measure_start())
+            ended = self._train() if self._step < self._steps else self._end_at_once()
+        except FunctionError:  # It is called between updates, so the state is that of a finished step.
+            self._save_unfinished()
+            raise
         finally:
             self._profile(False)
-            bar.close()
             if self._summaries:
                 self._summaries.close()
-        if ended is None:
-            log.info("%s saved at step %d. Repeat the command to resume.", self._stage, self._step)
+        if job.stop.is_set() or ended is None:
+            log.info("%s: saved at step %d. Repeat the command to resume.", self._stage, self._step)
             raise KeyboardInterrupt
-        best = self._selection.perplexity if self._stage in ("lm", "mle") else None
-        log.info(
-            "%s %s at step %d%s.",
-            self._stage,
-            _ENDINGS[ended],
-            self._step,
-            f"; best validation perplexity {best:.1f}" if best else "",
-        )
+        log.info("%s: %s.", self._stage, _ENDINGS[ended].format(self._step))
 
-    def _train(self, bar: ProgressBar) -> str | None:
-        job, training, steps = self._job, self._training, self._job.budget.steps[self._stage]
-        recent, first, skipped, saved_at = Recent(), self._step, 0, None
-        if self._step >= steps:  # The budget was lowered below what is already done.
-            self._validate()
-            self._save_checkpoint("steps")
-            return "steps"
+    def _save_unfinished(self) -> None:
+        if not self._keeper.has_model:
+            self._keeper.save_model(self._step)
+        self._keeper.save_checkpoint(self._step, self._progress, None)
+        log.info("%s: saved at step %d. Mend the function, then repeat the command.", self._stage, self._step)
+
+    def _end_at_once(self) -> str:
+        """For a budget that was lowered below what is already done."""
+        self._keeper.check(self._step)
+        self._keeper.save_checkpoint(self._step, 1.0, "steps")
+        return "steps"
+
+    def _train(self) -> str | None:
+        """Returns why the stage ended, or None if a signal stopped it. Every decision is the chief's."""
+        job = self._job
+        clock = job.budget.clock
+        pace = Pace(job.budget, self._stage, self._steps, self._step, self._progress)
+        first_step = self._step
+        step_began = self._began
+        saved_at = clock()
         while True:
-            values = self._take_step(recent, profiled=self._step - first in _PROFILED_STEPS)
-            self._step += 1
-            finite = all(math.isfinite(value) for name, value in values.items() if name.endswith("gradient_norm"))
-            skipped = 0 if finite else skipped + 1
-            self._check_finite(skipped)
+            self._take_step(profiled=self._step - first_step in _PROFILED_STEPS)
+            pace.stepped(clock() - step_began)
+            before = self._progress
+            (self._progress, may_check), stop = job.cluster.agree([pace.progress, pace.may_check()], job.stop.is_set())
+            ended = self._ending()
 
-            [now], stop = job.cluster.agree([job.budget.clock()], job.stop.is_set())
-            before, self._progress = (self._progress, max(self._step / steps, self._share_of_time(now)))
-            ended = None if self._progress < 1 else "steps" if self._step >= steps else "time"
             measured = None
-            if ended or self._validation_is_due(before, now):
-                measured = self._validate()
-                [after], _ = job.cluster.agree([job.budget.clock()])
-                self._validate_after = after + _TRAINING_TO_VALIDATING * (after - now)
-                ended = ended or ("validation" if self._selection.gives_up(self._stage, job.config) else None)
-            if measured is not None or self._step % training.log_every == 0:
-                self._log(recent.take() | (measured or {}), bar)
-            bar.advance(self._progress)
-            saved_at = saved_at or now
-            if ended or stop or self._step % training.checkpoint_every == 0 or now - saved_at > _MOST_SECONDS_UNSAVED:
-                if stop and self._stage not in job.run.stages():
-                    self._save_model()  # Something to use meanwhile; the first validation replaces it.
-                self._save_checkpoint(ended)
-                saved_at = now
+            if ended or self._check_is_due(before, bool(may_check)):
+                measured = self._check(pace, is_last=ended is not None)
+                if not ended and self._keeper.selection.gives_up():
+                    ended = "validation"
+            if measured is not None or self._step % self._training.log_every == 0:
+                self._log(self._recent.take() | (measured or {}))
+            if self._step > first_step + 1:
+                job.bar.advance(self._step, pace.seconds_to_the_end())
+
+            if stop and not self._keeper.has_model:
+                self._keeper.save_model(self._step)  # Something to use meanwhile; the first check replaces it.
+            is_due = self._step % self._training.checkpoint_every == 0 or clock() - saved_at > _MOST_SECONDS_UNSAVED
+            if ended or stop or is_due:
+                self._keeper.save_checkpoint(self._step, self._progress, ended)
+                saved_at = clock()
             if ended or stop:
                 return None if stop else ended
+            step_began = clock()
 
-    def _take_step(self, recent: Recent, profiled: bool) -> dict[str, float]:
+    def _ending(self) -> str | None:
+        if self._step >= self._steps:
+            return "steps"
+        return "time" if self._progress >= 1 else None
+
+    def _take_step(self, profiled: bool) -> None:
         self._profile(profiled and self._training.profile and self._job.cluster.is_chief)
         began = time.perf_counter()
         with tf.profiler.experimental.Trace("train", step_num=self._step, _r=1):
             values = self._trainer.step(self._step, self._progress)
-        recent.add(values, time.perf_counter() - began)
-        return values
+        self._recent.add(values, time.perf_counter() - began)
+        self._step += 1
+        self._check_finite(values)
+
+    def _check_finite(self, values: dict[str, float]) -> None:
+        is_finite = all(math.isfinite(value) for name, value in values.items() if name.endswith("gradient_norm"))
+        self._skipped_in_a_row = 0 if is_finite else self._skipped_in_a_row + 1
+        if self._skipped_in_a_row == 1:
+            log.warning("Step %d had a gradient that is not finite, and that update was skipped.", self._step)
+        if self._skipped_in_a_row >= _MOST_SKIPPED:
+            raise UserError(
+                f"{self._stage} diverged: {_MOST_SKIPPED} gradients in a row were not finite. Lower the learning rate."
+            )
 
     def _profile(self, on: bool) -> None:
-        if on and not self._profiling:
-            tf.profiler.experimental.start(str(self._job.run.path / "tensorboard" / self._stage))
-        elif self._profiling and not on:
+        if on and not self._is_profiling:
+            tf.profiler.experimental.start(str(self._job.run.path / "tensorboard" / self._stage.name))
+        elif self._is_profiling and not on:
             tf.profiler.experimental.stop()
-        self._profiling = on
+        self._is_profiling = on
 
-    def _share_of_time(self, now: float) -> float:
-        if self._deadline is None:
-            return 0.0
-        if self._timed_from is None:  # From after the first step, which includes compiling.
-            self._timed_from = now
-        return 1.0 if now >= self._deadline else (now - self._timed_from) / (self._deadline - self._timed_from)
-
-    def _validation_is_due(self, before: float, now: float) -> bool:
+    def _check_is_due(self, progress_before: float, may_check: bool) -> bool:
         if self._training.validate_every:
             return self._step % self._training.validate_every == 0
-        if now < self._validate_after and self._share_of_time(now) > self._step / self._job.budget.steps[self._stage]:
-            return False
-        count = min(_VALIDATIONS[self._stage], self._job.budget.steps[self._stage] // _FEWEST_STEPS_BETWEEN)
-        return int(self._progress * count + 1e-9) > int(before * count + 1e-9)
+        count = min(self._stage.checks, self._steps // _FEWEST_STEPS_BETWEEN_CHECKS)
+        return may_check and int(self._progress * count + 1e-9) > int(progress_before * count + 1e-9)
 
-    def _check_finite(self, skipped: int) -> None:
-        if skipped == 1:
-            log.warning("Step %d had a gradient that is not finite, and that update was skipped.", self._step)
-        if skipped >= _MOST_SKIPPED:
-            raise UserError(
-                f"{self._stage} diverged: {skipped} gradients in a row were not finite. Lower the learning rate."
-            )
-
-    def _measure(self) -> dict[str, float]:
-        measured = self._validator.measure()
-        return dict(zip(measured, self._job.cluster.agree(list(measured.values()))[0], strict=True))
-
-    def _set_guard(self) -> None:
-        measured = self._measure()
-        self._selection = Selection(
-            measured["valid_perplexity"], min(measured["unique_4grams"], self._validator.real_diversity())
-        )
-        self._save_model()
-        if self._summaries:
-            self._summaries.scalars(0, measured)
-
-    def _validate(self) -> dict[str, float]:
-        measured = self._measure()
-        if self._selection.keeps(self._stage, measured, self._job.config):
-            self._save_model()
-        elif self._selection.perplexity is None:
-            raise UserError(
-                f"{self._stage} diverged: its validation perplexity is not finite. Lower the learning rate."
-            )
-        if self._summaries and (self._progress >= 1 or time.monotonic() > self._examples_after):
-            self._summaries.examples(self._step, self._validator.examples())
-            self._examples_after = time.monotonic() + _SECONDS_BETWEEN_EXAMPLES
+    def _check(self, pace: Pace, is_last: bool) -> dict[str, float]:
+        began = self._job.budget.clock()
+        measured = self._keeper.check(self._step)
+        pace.checked(self._job.budget.clock() - began)
+        log.debug("%s, step %d: %s", self._stage.name, self._step, {k: round(v, 3) for k, v in measured.items()})
+        self._write_examples(is_last)
         if self._job.listener:
-            self._job.listener(self._stage, self._progress, measured)
+            self._job.listener(self._stage.name, self._progress, measured)
         return measured
 
-    def _log(self, values: dict[str, float], bar: ProgressBar) -> None:
+    def _write_examples(self, is_last: bool) -> None:
+        """Fills for TensorBoard. They are drawn eagerly, which is slow for a large model, so their time is rationed."""
+        budget = self._job.budget
+        began = budget.clock()
+        expected = self._examples_seconds or _EXAMPLES_TO_CHECK * budget.check_seconds()
+        is_due = is_last or began >= self._examples_due_at
+        if self._summaries and is_due and budget.is_negligible(expected):
+            self._summaries.examples(self._step, self._keeper.validator.examples())
+            self._examples_seconds = budget.clock() - began
+            pause = max(_SECONDS_BETWEEN_EXAMPLES, _TRAINING_TO_EXAMPLES * self._examples_seconds)
+            self._examples_due_at = began + pause
+
+    def _log(self, values: dict[str, float]) -> None:
         if self._summaries:
             self._summaries.scalars(self._step, values)
-        bar.show(self._step, values)
-
-    def _facts(self) -> dict[str, Any]:
-        return {"stage": self._stage, "step": self._step, "origin": self._origin, "blind": self._stage == "lm"}
-
-    def _save_model(self) -> None:
-        if self._job.cluster.is_chief:
-            arrays = self._trainer.model.arrays()
-            self._job.run.save_model(
-                Snapshot(arrays, self._job.config, self._facts() | {"digest": handover.digest(arrays)})
-            )
-
-    def _save_checkpoint(self, ended: str | None) -> None:
-        if self._job.cluster.is_chief:
-            arrays, facts = self._trainer.state()
-            facts |= self._facts() | self._job.budget.facts()
-            facts |= {"ended": ended, "selection": dataclasses.asdict(self._selection), "progress": self._progress}
-            facts |= {"timed_from": self._timed_from, "deadline": self._deadline}
-            self._job.run.save_checkpoint(Snapshot(arrays, self._job.config, facts))

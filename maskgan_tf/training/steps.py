@@ -9,65 +9,77 @@ from typing import Any
 
 import tensorflow as tf
 
-from maskgan_tf import losses
 from maskgan_tf.config import Config
 from maskgan_tf.data.batching import BATCH_SPEC, Batch
-from maskgan_tf.networks import ops, softmax
-from maskgan_tf.networks.maskgan import MaskGAN
-from maskgan_tf.networks.ops import Dropout, Noise
-from maskgan_tf.training import objectives
-from maskgan_tf.training.objectives import Adversarial, Sums
-from maskgan_tf.training.optimizer import Optimizer
+from maskgan_tf.models import softmax
+from maskgan_tf.models.family import Family
+from maskgan_tf.models.interface import State, spec_of
+from maskgan_tf.models.noise import Dropout, Noise
+from maskgan_tf.objectives.adversarial import Adversarial, Sums
+from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.training.runtime.optimizer import Optimizer
 
-_SEED, _NUMBER = tf.TensorSpec([2], tf.int64), tf.TensorSpec([], tf.float32)
+Gradients = dict[str, list[tf.Tensor]]  # By optimizer, in the order of its variables.
+
+SEED = tf.TensorSpec([2], tf.int64)
+NUMBER = tf.TensorSpec([], tf.float32)
+COUNT = tf.TensorSpec([], tf.int32)
 
 
-class _Steps:
-    optimizers: dict[str, Optimizer]
+class Steps:
+    """What the updates of all stages share."""
 
-    def __init__(self, model: MaskGAN, config: Config) -> None:
-        self.model, self.config = model, config
+    def __init__(self, family: Family, config: Config) -> None:
+        self.family = family
+        self.config = config
+        self.optimizers: dict[str, Optimizer] = {}
         self._strategy = tf.distribute.get_strategy()
         self._replicas = self._strategy.num_replicas_in_sync
 
-    def _compiled(self, step: Callable, *specs: Any) -> Callable:
-        def on_every_replica(*arguments: Any) -> Any:
+    def _add_optimizer(
+        self, network: str, kind: str = "adam", weight_decay: float = 0.0, with_embedding: bool = False
+    ) -> None:
+        variables = self.family.trained_by(network, with_embedding)
+        clip = self.config.training.grad_clipping
+        self.optimizers[network] = Optimizer(network, variables, clip, kind, weight_decay, self.family.rate_factors())
+
+    def _compiled(self, step: Callable, *specs: object) -> Callable:
+        def on_every_replica(*arguments: object) -> object:
             if self._replicas == 1:
                 return step(*arguments)
             return self._strategy.experimental_local_results(self._strategy.run(step, arguments))[0]
 
-        return tf.function(on_every_replica, input_signature=[BATCH_SPEC, _SEED, *specs], autograph=False)
+        return tf.function(on_every_replica, input_signature=[BATCH_SPEC, SEED, *specs], autograph=False)
 
-    def _local(self, compute: Callable, seed: tf.Tensor, batch: Batch, rows: Any, *arguments: Any) -> Any:
-        """Calls `compute(noise, count, rows, *arguments)` with this replica's share of the `rows`."""
+    def _local(self, compute: Callable, seed: tf.Tensor, batch: Batch, rows: tuple, *arguments: object) -> Any:
+        """Calls `compute(noise, blanks, rows, *arguments)` with this replica's share of the `rows`."""
         replicas = self._replicas
-        replica = tf.distribute.get_replica_context().replica_id_in_sync_group if replicas > 1 else 0
+        replica = 0
         if replicas > 1:
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
             rows = tf.nest.map_structure(lambda x: x[replica::replicas], rows)
 
-        def seeded(seed: tf.Tensor, replica: Any, *rest: Any) -> Any:
+        def seeded(seed: tf.Tensor, replica: tf.Tensor, *rest: object) -> object:
             return compute(Noise(seed, replica, replicas), *rest)
 
-        compiled = (
-            tf.function(seeded, jit_compile=True, autograph=False) if self.config.training.jit_compile else seeded
-        )
-        return compiled(seed, replica, _blanks(batch), rows, *arguments)
+        if self.config.training.jit_compile:
+            seeded = tf.function(seeded, jit_compile=True, autograph=False)
+        return seeded(seed, replica, _blanks(batch), rows, *arguments)
 
-    def _gradients(
-        self, tape: tf.GradientTape, loss: tf.Tensor, count: tf.Tensor, *optimizers: str
-    ) -> dict[str, list[tf.Tensor]]:
-        variables = {name: self.optimizers[name].variables for name in optimizers}
-        gradients = tape.gradient(loss, {k: [v.value for v in vs] for k, vs in variables.items()}, 1 / count)
-        return {
-            name: [
-                tf.zeros(v.shape) if g is None else _dense(g, v.shape[0])
-                for g, v in zip(gradients[name], variables[name], strict=True)
-            ]
-            for name in optimizers
-        }
+    def _tape(self, *optimizers: str) -> tf.GradientTape:
+        """A tape that watches only what these optimizers train."""
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch([weight.value for name in optimizers for weight in self.optimizers[name].variables.values()])
+        return tape
+
+    def _gradients(self, tape: tf.GradientTape, loss: tf.Tensor, blanks: tf.Tensor, *optimizers: str) -> Gradients:
+        """Dense gradients of the loss for each blank of the global batch."""
+        sources = {name: [weight.value for weight in self.optimizers[name].variables.values()] for name in optimizers}
+        found = tape.gradient(loss, sources, 1 / blanks)
+        return {name: list(map(_dense, found[name], sources[name])) for name in optimizers}
 
     def _update(
-        self, batch: Batch, gradients: dict[str, list[tf.Tensor]], sums: Sums, rates: dict[str, Any], step: tf.Tensor
+        self, batch: Batch, gradients: Gradients, sums: Sums, rates: dict[str, tf.Tensor], step: tf.Tensor
     ) -> Sums:
         """Applies the gradients, and returns the statistics for each blank of the global batch."""
         totals = tf.stack(list(sums.values()))
@@ -83,98 +95,89 @@ def _blanks(batch: Batch) -> tf.Tensor:
     return tf.maximum(tf.reduce_sum(tf.cast(batch.missing, tf.float32)), 1.0)
 
 
-def _dense(gradient: Any, rows: int) -> tf.Tensor:
+def _dense(gradient: tf.Tensor | tf.IndexedSlices | None, variable: tf.Variable) -> tf.Tensor:
+    if gradient is None:
+        return tf.zeros(variable.shape)
     if isinstance(gradient, tf.IndexedSlices):
-        return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, rows)
+        return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
     return gradient
 
 
-class LikelihoodSteps(_Steps):
-    """`lm` and `mle`. With `carry`, each row's state goes on from the window before."""
+class LikelihoodSteps(Steps):
+    """`lm` and `mle`. `carry` is an example of what each row takes on to its next window, or empty."""
 
-    def __init__(self, model: MaskGAN, config: Config, carry: bool) -> None:
-        super().__init__(model, config)
-        self._carry, training = carry, config.training
-        variables = model.trained_by("generator")
-        self.optimizers = {
-            "generator": Optimizer(
-                "generator", variables, training.grad_clipping, training.optimizer, training.weight_decay or 0.0
-            )
-        }
-        self.update = self._compiled(
-            self._step, model.generator.decoder.state_spec(), _NUMBER, _NUMBER, tf.TensorSpec([], tf.int32)
-        )
+    def __init__(self, family: Family, config: Config, carry: State) -> None:
+        super().__init__(family, config)
+        self._add_optimizer("generator", config.training.optimizer, config.training.weight_decay or 0.0)
+        self.update = self._compiled(self._step, spec_of(carry), NUMBER, NUMBER, COUNT)
 
     def _compute(
-        self, noise: Noise, count: tf.Tensor, rows: tuple[Batch, Any], words: softmax.Shortlist | None
-    ) -> tuple:
-        (batch, state), generator, training = rows, self.model.generator, self.config.training
-        dropout = Dropout(noise, training.gen_keep_prob or 1.0, training.recurrent_dropout)
-        with tf.GradientTape() as tape:
-            features, wanted, next_state = generator.read_window(batch, dropout, state if self._carry else None)
-            if words:
-                log_probs = generator.sampled_log_probs(features, wanted.take(batch.targets), words)
-                loss = tf.reduce_sum(losses.likelihood_loss(wanted.put(log_probs), batch.missing))
-            else:
-                loss = objectives.likelihood(generator, batch, features, wanted)
-        return self._gradients(tape, loss, count, "generator"), {"loss": loss}, next_state or state
+        self, noise: Noise, blanks: tf.Tensor, rows: tuple[Batch, State], words: softmax.Shortlist | None
+    ) -> tuple[Gradients, Sums, State]:
+        batch, carry = rows
+        dropout = Dropout(noise, self.config.training.gen_keep_prob or 1.0)
+        with self._tape("generator") as tape:
+            loss, carry = likelihood_loss(self.family.generator, batch, dropout, carry, words)
+        return self._gradients(tape, loss, blanks, "generator"), {"loss": loss}, carry
 
     def _step(
-        self, batch: Batch, seed: tf.Tensor, state: Any, rate: tf.Tensor, step: tf.Tensor, samples: tf.Tensor
-    ) -> tuple[Sums, Any]:
+        self, batch: Batch, seed: tf.Tensor, carry: State, rate: tf.Tensor, step: tf.Tensor, samples: tf.Tensor
+    ) -> tuple[Sums, State]:
         words = None
-        if self.config.training.sampled_softmax:  # From the global batch, so that all replicas use the same words.
-            size, uniform = self.model.generator.embedding.vocab_size, tf.random.stateless_uniform([], seed)
-            words = softmax.shortlist(batch.targets[batch.missing], size, samples, uniform)
-        gradients, sums, next_state = self._local(self._compute, seed, batch, (batch, state), words)
-        if self._replicas > 1 and self._carry:
-            joined = tf.distribute.get_replica_context().all_gather(
-                tf.nest.map_structure(lambda x: x[:, None], next_state), 1
-            )
-            next_state = tf.nest.map_structure(lambda x, like: tf.reshape(x, tf.shape(like)), joined, state)
-        return self._update(batch, gradients, sums, {"generator": rate}, step), next_state if self._carry else state
+        if self.config.training.sampled_softmax:  # All replicas use the same words.
+            uniform = tf.random.stateless_uniform([], seed)
+            words = softmax.shortlist(self.family.generator.vocab_size, samples, uniform)
+        gradients, sums, next_carry = self._local(self._compute, seed, batch, (batch, carry), words)
+        if self._replicas > 1:
+            next_carry = tf.nest.map_structure(_from_all_replicas, next_carry, carry)
+        return self._update(batch, gradients, sums, {"generator": rate}, step), next_carry
 
 
-class AdversarialSteps(_Steps):
+def _from_all_replicas(own_rows: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    interleaved = tf.distribute.get_replica_context().all_gather(own_rows[:, None], 1)
+    return tf.reshape(interleaved, tf.shape(like))
+
+
+class AdversarialSteps(Steps):
     """`dis` and, with `trains_generator`, `gan`."""
 
     def __init__(self, game: Adversarial, config: Config, trains_generator: bool) -> None:
-        super().__init__(game.model, config)
-        self.game, training = game, config.training
-        kinds = {"discriminator": "adam", "critic": "adam"} | (
-            {"generator": training.optimizer} if trains_generator else {}
-        )
-        self.optimizers = {
-            name: Optimizer(name, self.model.trained_by(name), training.grad_clipping, kind)
-            for name, kind in kinds.items()
-        }
-        self.update_discriminator = self._compiled(self._discriminator_step, _NUMBER)
-        self.update_generator = self._compiled(self._generator_step, _NUMBER, _NUMBER, _NUMBER)
+        super().__init__(game.family, config)
+        self.game = game
+        self._add_optimizer("discriminator", with_embedding=config.gan.dis_trains_embedding)
+        self._add_optimizer("critic")
+        if trains_generator:
+            self._add_optimizer("generator", config.training.optimizer)
+        self.update_discriminator = self._compiled(self._discriminator_step, NUMBER)
+        self.update_generator = self._compiled(self._generator_step, NUMBER, NUMBER, NUMBER)
 
-    def discriminator_gradients(self, noise: Noise, count: tf.Tensor, batch: Batch) -> tuple[dict, Sums]:
+    def discriminator_gradients(self, noise: Noise, blanks: tf.Tensor, batch: Batch) -> tuple[Gradients, Sums]:
         fake = self.game.sample(batch, self.game.encode(batch, noise), noise)
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([v.value for name in ("discriminator", "critic") for v in self.optimizers[name].variables])
+        with self._tape("discriminator", "critic") as tape:
             dis_loss, critic_loss, sums = self.game.discriminator_losses(batch, fake, noise)
             both = dis_loss + critic_loss  # Neither loss reaches the other's variables.
-        return self._gradients(tape, both, count, "discriminator", "critic"), sums
+        return self._gradients(tape, both, blanks, "discriminator", "critic"), sums
 
     def generator_gradients(
-        self, noise: Noise, count: tf.Tensor, batch: Batch, average_reward: tf.Tensor
-    ) -> tuple[dict, Sums]:
-        with tf.GradientTape() as tape:
-            context = self.game.encode(batch, noise)
-            with tape.stop_recording():
-                texts, contexts = ops.tile((batch, context), self.config.gan.num_rollouts)
-                fake = self.game.sample(texts, contexts, noise)
-            loss, _, sums = self.game.generator_loss(tape, batch, context, fake, noise, average_reward)
-        return self._gradients(tape, loss, count, "generator"), sums
+        self, noise: Noise, blanks: tf.Tensor, batch: Batch, average_reward: tf.Tensor
+    ) -> tuple[Gradients, Sums]:
+        game = self.game
+        tape = self._tape("generator")
+        with tape:
+            context = game.encode(batch, noise)
+        fake = game.sample(batch, context, noise, self.config.gan.num_rollouts)
+        feedback = game.feedback(batch, context, fake, noise)
+        with tape:
+            loss, _, sums = game.generator_loss(batch, context, fake, feedback, average_reward)
+        return self._gradients(tape, loss, blanks, "generator"), sums
+
+    def _judges_rates(self) -> dict[str, tf.Tensor]:
+        gan = self.config.gan
+        return {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
 
     def _discriminator_step(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor) -> Sums:
-        gan = self.config.gan
-        rates = {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
         gradients, sums = self._local(self.discriminator_gradients, seed, batch, batch)
-        return self._update(batch, gradients, sums, rates, step)
+        return self._update(batch, gradients, sums, self._judges_rates(), step)
 
     def _generator_step(
         self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, average_reward: tf.Tensor

@@ -2,86 +2,131 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.config import STAGES, Config, settled
+from maskgan_tf.config import STAGES, Config
 from maskgan_tf.data.batching import Batch, TrainingWindows
 from maskgan_tf.data.corpus import Corpus
-from maskgan_tf.networks.maskgan import MaskGAN, Weights
-from maskgan_tf.training import hardware
-from maskgan_tf.training.curriculum import Curriculum
-from maskgan_tf.training.objectives import Adversarial
+from maskgan_tf.models.families import family_of
+from maskgan_tf.models.family import Family
+from maskgan_tf.models.interface import Generator
+from maskgan_tf.models.layers import Variables, Weights, values_of
+from maskgan_tf.objectives.adversarial import Adversarial, needs_anchor
+from maskgan_tf.settings import settled
+from maskgan_tf.store.snapshots import Facts
+from maskgan_tf.training.control.curriculum import Curriculum
+from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.steps import AdversarialSteps, LikelihoodSteps
 
+if TYPE_CHECKING:
+    from maskgan_tf.training.stages import Stage
+
+Figures = dict[str, float]
+
 _WARM_UP_STEPS = 50
+_WARM_UP_SHARE = 0.1  # Of the stage, if that ends sooner.
 _DECAY_FROM = 0.3
 _EXACT_SOFTMAX_FROM = 0.95
 _COLD_START_SHARE = 0.1  # Rows of a stream that forget the earlier text, as a user's sentence has none.
+_ANCHOR = "anchor."
+_CARRIED = "carried_state"
+
+
+class Drawn(NamedTuple):
+    """A batch, the source of whatever else is random in its step, and figures to log."""
+
+    batch: Batch
+    rng: np.random.Generator
+    figures: Figures
 
 
 class Trainer:
     """Everything random in a step follows from the seed, the stage and the step's number."""
 
+    adversarial: ClassVar[bool] = False
     steps: LikelihoodSteps | AdversarialSteps
 
-    def __init__(
-        self, stage: str, config: Config, corpus: Corpus, adversarial: bool, in_order: bool, batch_size: int
-    ) -> None:
-        self.stage, self.config, self.batch_size = stage, config, batch_size
-        self.model = MaskGAN(config, corpus.vocabulary, adversarial, hardware.engine_for(config))
-        self._seed = [config.training.seed, STAGES.index(stage)]
-        self._windows = TrainingWindows(corpus.splits["train"], corpus.vocabulary, self._seed, in_order)
-        self._rare, self._unknown = corpus.rare_words(), corpus.vocabulary.unknown
+    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+        self.stage = stage
+        self.config = config
+        self.corpus = corpus
+        self.family = _build_family(config, corpus, self.adversarial)
+        self.batch_size = settled(config.training.batch_size)
+        self._seed = [config.training.seed, STAGES.index(stage.name)]
+        self._windows = TrainingWindows(corpus.splits["train"], corpus.vocabulary, self._seed, self._reads_in_order())
+        self._rare = corpus.rare_words()
         self._full_length = settled(config.training.sequence_length)
-        start = config.training.curriculum_start if stage in ("mle", "gan") else None
-        self._curriculum = Curriculum(start or self._full_length)
+        first_length = config.training.curriculum_start if stage.follows_curriculum else None
+        self._curriculum = Curriculum(first_length or self._full_length)
+        self._moments_from = 0  # The step at which the optimizers' moments were zero.
 
-    def step(self, step: int, progress: float) -> dict[str, float]:
+    def step(self, step: int, progress: float) -> Figures:
         """Takes the step with this number, from 0, when the share `progress` of the stage is done."""
         raise NotImplementedError
 
     def begin(self) -> None:
-        """Called once the model has its first weights, unless the stage resumes."""
+        """Called once the family has its first weights, unless the stage resumes."""
 
-    def variables(self) -> dict[str, Any]:
-        moments = {k: v for optimizer in self.steps.optimizers.values() for k, v in optimizer.state().items()}
-        return self.model.named() | moments
+    def variables(self) -> Variables:
+        variables = dict(self.family.named_weights())
+        for optimizer in self.steps.optimizers.values():
+            variables |= optimizer.state()
+        return variables
 
-    def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays = {name: variable.numpy() for name, variable in self.variables().items()}
-        return arrays, {"curriculum": dataclasses.asdict(self._curriculum)}
+    def frozen(self) -> list[str]:
+        """The variables that never change."""
+        return self.family.frozen()
 
-    def restore(self, arrays: Weights, facts: dict[str, Any]) -> None:
+    def state_bytes(self) -> int:
+        return sum(4 * math.prod(variable.shape) for variable in self.variables().values())
+
+    def state(self) -> dict[str, np.ndarray]:
+        return values_of(self.variables())
+
+    def facts(self) -> Facts:
+        return {"curriculum": dataclasses.asdict(self._curriculum), "moments_from": self._moments_from}
+
+    def restore(self, arrays: Weights, facts: Facts) -> None:
+        """Goes on from a checkpoint; or from a model, with optimizers that start afresh."""
         for name, variable in self.variables().items():
             if name in arrays:  # An option that was switched on since has no state yet.
                 variable.assign(arrays[name])
+        has_moments = any(name.startswith("optimizer.") for name in arrays)
+        needs_moments = any(optimizer.state() for optimizer in self.steps.optimizers.values())
+        self._moments_from = facts["step"] if needs_moments and not has_moments else facts.get("moments_from", 0)
         if self.config.training.curriculum_start:
-            self._curriculum = Curriculum(**facts["curriculum"])
+            self._curriculum = Curriculum(**facts.get("curriculum", {"length": self._full_length}))
 
-    def draw(self, index: int, epochs_at: int) -> tuple[Batch, np.random.Generator, dict[str, float]]:
-        training, length = self.config.training, min(self._curriculum.length, self._full_length)
+    def draw(self, index: int, step: int) -> Drawn:
+        """The stage's batch with this index, masked as suits the `step`."""
+        training = self.config.training
+        length = min(self._curriculum.length, self._full_length)
         rng = np.random.default_rng([*self._seed, 2, index])
-        epochs = self._windows.epochs(epochs_at, self.batch_size, self._full_length)
-        rate = training.is_present_rate * (1 - training.is_present_rate_decay) ** epochs
         windows = self._windows.at(index, self.batch_size, length)
         if self._rare is not None:  # New text has about as many unknown words as this text has words seen once.
-            windows.tokens[self._rare[windows.tokens] & (rng.random(windows.tokens.shape) < 0.5)] = self._unknown
-        batch = (
-            windows.masked("all", 0, rng).blind()
-            if self.stage == "lm"
-            else windows.masked(training.mask_strategy, rate, rng)
-        )
+            is_forgotten = self._rare[windows.tokens] & (rng.random(windows.tokens.shape) < 0.5)
+            windows.tokens[is_forgotten] = self.corpus.vocabulary.unknown
+        if self.stage.blind:
+            batch = windows.masked("all", 0, rng).blind()
+        else:
+            batch = windows.masked(training.mask_strategy, self._present_rate(step), rng)
         tokens = int(windows.lengths.sum())
-        return (
-            batch,
-            rng,
-            {"tokens": tokens, "sequence_length": length, "is_present_rate": batch.given.sum() / tokens},
-        )
+        figures = {"tokens": tokens, "sequence_length": length, "is_present_rate": batch.given.sum() / tokens}
+        return Drawn(batch, rng, figures)
 
-    def _rate(self, peak: float, step: int) -> float:
+    def _present_rate(self, step: int) -> float:
+        training = self.config.training
+        epochs = self._windows.epochs(step, self.batch_size, self._full_length)
+        return training.is_present_rate * (1 - training.is_present_rate_decay) ** epochs
+
+    def _reads_in_order(self) -> bool:
+        """Whether each row of a batch continues the same row of the batch before."""
+        return False
+
+    def _decayed(self, peak: float, step: int) -> float:
         training = self.config.training
         return peak * training.learning_rate_decay ** max(step + 1 - training.learning_rate_decay_start, 0)
 
@@ -89,103 +134,136 @@ class Trainer:
         self._curriculum.observe(loss, progress, self.config.training.curriculum_window, self._full_length)
 
 
-def _seed(rng: np.random.Generator) -> np.ndarray:
-    return rng.integers(0, 2**62, 2)
-
-
-def _floats(means: dict[str, tf.Tensor]) -> dict[str, float]:
-    return {name: float(value) for name, value in means.items()}
-
-
 class LikelihoodTrainer(Trainer):
+    """Maximum likelihood at the blanks. In a stream, the generator carries what it has read to the next window."""
+
     steps: LikelihoodSteps
 
-    def __init__(self, stage: str, config: Config, corpus: Corpus) -> None:
-        self._carry = config.training.carry_state and corpus.vocabulary.layout == "stream"
-        super().__init__(stage, config, corpus, False, self._carry, settled(config.training.batch_size))
-        self.steps = LikelihoodSteps(self.model, config, self._carry)
-        decoder = self.model.generator.decoder
-        self._carried = np.zeros((2 * config.model.num_layers, self.batch_size, decoder.size), np.float32)
+    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+        super().__init__(stage, config, corpus)
+        self._carried = self.family.generator.first_carry(self.batch_size) if self._reads_in_order() else ()
+        self.steps = LikelihoodSteps(self.family, config, self._carried)
 
-    def step(self, step: int, progress: float) -> dict[str, float]:
-        training, generator = self.config.training, self.model.generator
-        batch, rng, facts = self.draw(step, step)
-        rate = self._rate(settled(training.learning_rate), step)
-        if training.schedule == "linear":
-            warmth = max((step + 1) / _WARM_UP_STEPS, 10 * progress)
-            rate *= min(1.0, warmth, (1 - progress) / (1 - _DECAY_FROM))
-        samples = (training.sampled_softmax or 0) if progress < _EXACT_SOFTMAX_FROM else generator.embedding.vocab_size
-        warm = rng.random((self.batch_size, 1)) >= _COLD_START_SHARE
-        state = tf.nest.pack_sequence_as(generator.decoder.state_spec(), list(self._carried * warm))
-        means, state = self.steps.update(batch, _seed(rng), state, rate, step + 1.0, samples)
-        if self._carry:
-            self._carried = np.nan_to_num(np.stack(tf.nest.flatten(state)))
-        means = _floats(means)
-        self._observe(means["loss"], progress)
-        return facts | means | {"perplexity": math.exp(min(means["loss"], 80)), "learning_rate": rate}
+    def _reads_in_order(self) -> bool:
+        return self.config.training.carry_state and self.corpus.vocabulary.layout == "stream"
 
-    def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays, facts = super().state()
-        return arrays | {"carried_state": self._carried}, facts
+    def step(self, step: int, progress: float) -> Figures:
+        batch, rng, figures = self.draw(step, step)
+        rate = self._rate(step, progress)
+        is_exact = progress >= _EXACT_SOFTMAX_FROM
+        softmax_words = self.family.generator.vocab_size if is_exact else self.config.training.sampled_softmax or 0
+        is_warm = rng.random(self.batch_size) >= _COLD_START_SHARE
+        carry = tf.nest.map_structure(lambda rows: (np.nan_to_num(rows).T * is_warm).T, self._carried)
+        count = step - self._moments_from + 1.0
+        means, self._carried = self.steps.update(batch, seed_from(rng), carry, rate, count, softmax_words)
+        figures |= floats(means)
+        self._observe(figures["loss"], progress)
+        return figures | {"perplexity": math.exp(min(figures["loss"], 80)), "learning_rate": rate}
 
-    def restore(self, arrays: Weights, facts: dict[str, Any]) -> None:
+    def _rate(self, step: int, progress: float) -> float:
+        training = self.config.training
+        rate = self._decayed(settled(training.learning_rate), step)
+        if training.schedule == "constant":
+            return rate
+        rising = max((step + 1) / _WARM_UP_STEPS, progress / _WARM_UP_SHARE)
+        if self._moments_from:  # Fresh moments need their warm-up wherever the stage stands.
+            rising = (step - self._moments_from + 1) / _WARM_UP_STEPS
+        falling = (1 - progress) / (1 - _DECAY_FROM)
+        return rate * min(1.0, rising, falling)
+
+    def state(self) -> dict[str, np.ndarray]:
+        parts = [np.ravel(part) for part in tf.nest.flatten(self._carried)]
+        return super().state() | {_CARRIED: np.concatenate([np.zeros(0, np.float32), *parts])}
+
+    def restore(self, arrays: Weights, facts: Facts) -> None:
         super().restore(arrays, facts)
-        if arrays["carried_state"].shape == self._carried.shape:
-            self._carried = arrays["carried_state"]
+        parts = tf.nest.flatten(self._carried)
+        ends = np.cumsum([np.size(part) for part in parts])
+        if parts and _CARRIED in arrays and arrays[_CARRIED].size == ends[-1]:  # Another batch size starts cold.
+            stored = np.split(arrays[_CARRIED].ravel(), ends[:-1])
+            shaped = [flat.reshape(part.shape) for flat, part in zip(stored, parts, strict=True)]
+            self._carried = tf.nest.pack_sequence_as(self._carried, shaped)
 
 
 class AdversarialTrainer(Trainer):
+    """Updates the discriminator and the critic and then, if the stage trains it, the generator."""
+
+    adversarial = True
     steps: AdversarialSteps
 
-    def __init__(self, stage: str, config: Config, corpus: Corpus) -> None:
-        super().__init__(
-            stage, config, corpus, True, False, config.gan.gan_batch_size or settled(config.training.batch_size)
-        )
-        anchored = stage == "gan" and config.gan.kl_weight > 0
-        self._anchor = MaskGAN(config, corpus.vocabulary, False, self.model.generator.engine) if anchored else None
-        self.game = Adversarial(self.model, config, corpus.vocabulary, self._anchor.generator if self._anchor else None)
-        self.steps = AdversarialSteps(self.game, config, trains_generator=stage == "gan")
+    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+        super().__init__(stage, config, corpus)
+        self.batch_size = config.gan.gan_batch_size or self.batch_size
+        is_anchored = stage.trains_generator and needs_anchor(config.gan)
+        self._anchor = _build_family(config, corpus, adversarial=False) if is_anchored else None
         self.average_reward = math.log(0.5)
+        self._set_up(self._anchor.generator if self._anchor else None)
+
+    def _set_up(self, anchor: Generator | None) -> None:
+        self.game = Adversarial(self.family, self.config.gan, anchor)
+        self.steps = AdversarialSteps(self.game, self.config, self.stage.trains_generator)
 
     def begin(self) -> None:
         if self._anchor:
-            self._anchor.take_over(self.model.arrays())
+            self._anchor.take_over(self.family.arrays())
 
-    def step(self, step: int, progress: float) -> dict[str, float]:
-        gan = self.config.gan
-        updates = gan.dis_train_iterations if self.stage == "gan" else 1
-        first, tokens = step * (updates + (self.stage == "gan")), 0.0
-        means: dict[str, float] = {}
+    def step(self, step: int, progress: float) -> Figures:
+        updates = self.config.gan.dis_train_iterations if self.stage.trains_generator else 1
+        batches_a_step = updates + self.stage.trains_generator
+        drawn = [self.draw(step * batches_a_step + n, step) for n in range(batches_a_step)]
+        steps_before = step - self._moments_from
+        figures = drawn[-1].figures | {"tokens": sum(each.figures["tokens"] for each in drawn)}
         for n in range(updates):
-            batch, rng, facts = self.draw(first + n, step)
-            means = _floats(self.steps.update_discriminator(batch, _seed(rng), step * updates + n + 1.0))
-            tokens += facts["tokens"]
-            spread = means.pop("return_squared") - means["return"] ** 2
-            means["critic_explained_variance"] = 1 - means["critic_loss"] / max(spread, 1e-8)
-        if self.stage == "gan":
-            batch, rng, facts = self.draw(first + updates, step)
-            tokens += facts["tokens"]
-            means["learning_rate"] = rate = self._rate(gan.gan_learning_rate, step)
-            means |= _floats(self.steps.update_generator(batch, _seed(rng), rate, step + 1.0, self.average_reward))
-            if math.isfinite(means["reward"]) and batch.missing.any():
-                self.average_reward += (1 - gan.baseline_decay) * (means["reward"] - self.average_reward)
-            self._observe(-means["reward"], progress)
-        return facts | means | {"tokens": tokens}
+            figures |= self._update_discriminator(drawn[n], steps_before * updates + n + 1)
+        if self.stage.trains_generator:
+            rate = self._decayed(self.config.gan.gan_learning_rate, step)
+            figures |= self._update_generator(drawn[-1], rate, steps_before + 1)
+            self._observe(-figures["reward"], progress)
+        return figures
 
-    def variables(self) -> dict[str, Any]:
-        anchor = self._anchor.named() if self._anchor else {}
-        return super().variables() | {f"anchor.{name}": variable for name, variable in anchor.items()}
+    def _update_discriminator(self, drawn: Drawn, count: int) -> Figures:
+        means = floats(self.steps.update_discriminator(drawn.batch, seed_from(drawn.rng), float(count)))
+        variance = means.pop("return_squared") - means["return"] ** 2
+        return means | {"critic_explained_variance": 1 - means["critic_loss"] / max(variance, 1e-8)}
 
-    def state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays, facts = super().state()
-        return arrays, facts | {"average_reward": self.average_reward}
+    def _update_generator(self, drawn: Drawn, rate: float, count: int) -> Figures:
+        seed = seed_from(drawn.rng)
+        means = floats(self.steps.update_generator(drawn.batch, seed, rate, float(count), self.average_reward))
+        self._track_reward(means["reward"], drawn.batch)
+        return means | {"learning_rate": rate}
 
-    def restore(self, arrays: Weights, facts: dict[str, Any]) -> None:
-        if self._anchor:
+    def _track_reward(self, reward: float, batch: Batch) -> None:
+        if math.isfinite(reward) and batch.missing.any():
+            self.average_reward += (1 - self.config.gan.baseline_decay) * (reward - self.average_reward)
+
+    def _anchor_variables(self) -> Variables:
+        weights = self._anchor.named_weights() if self._anchor else {}
+        return {_ANCHOR + name: variable for name, variable in weights.items()}
+
+    def variables(self) -> Variables:
+        return super().variables() | self._anchor_variables()
+
+    def frozen(self) -> list[str]:
+        return super().frozen() + [_ANCHOR + name for name in (self._anchor.frozen() if self._anchor else [])]
+
+    def facts(self) -> Facts:
+        return super().facts() | {"average_reward": self.average_reward}
+
+    def restore(self, arrays: Weights, facts: Facts) -> None:
+        if self._anchor:  # If none is stored, the generator anchors itself from here on.
             self._anchor.take_over(arrays)
         super().restore(arrays, facts)
-        self.average_reward = facts["average_reward"]
+        self.average_reward = facts.get("average_reward", self.average_reward)
 
 
-def trainer_for(stage: str, config: Config, corpus: Corpus) -> Trainer:
-    return (LikelihoodTrainer if stage in ("lm", "mle") else AdversarialTrainer)(stage, config, corpus)
+def _build_family(config: Config, corpus: Corpus, adversarial: bool) -> Family:
+    compute = hardware.compute_for(config)
+    return family_of(config.model)(config.model, corpus.vocabulary, compute, adversarial, config.training.seed)
+
+
+def seed_from(rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(0, 2**62, 2)
+
+
+def floats(means: dict[str, tf.Tensor]) -> Figures:
+    return {name: float(value) for name, value in means.items()}

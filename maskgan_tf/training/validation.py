@@ -5,20 +5,23 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf import losses
-from maskgan_tf.config import settled
 from maskgan_tf.data.batching import Batch, TrainingWindows
-from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.decoding import rollout
+from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.evaluation import metrics
 from maskgan_tf.evaluation.likelihood import Scorer
-from maskgan_tf.networks import sampling
-from maskgan_tf.networks.ops import Noise
-from maskgan_tf.networks.sampling import Rollout
-from maskgan_tf.training.objectives import Signal
-from maskgan_tf.training.trainers import AdversarialTrainer, Trainer
+from maskgan_tf.models.interface import Context
+from maskgan_tf.models.noise import Noise
+from maskgan_tf.objectives.adversarial import Signal
+from maskgan_tf.objectives.rewards import REWARDS
+from maskgan_tf.settings import settled
+from maskgan_tf.store import snapshots
+from maskgan_tf.store.snapshots import Facts
+from maskgan_tf.training.trainers import AdversarialTrainer, Figures, Trainer
 
 _EXAMPLES = 6
-_DIVERSITY_TOKENS = 5_000
+_DIVERSITY_TOKENS = (1_000, 5_000)  # The fewest and the most that a check samples.
+_FEWEST_FOR_RANDOM_MASKS = 20  # In fewer tokens, a random mask might hide none.
 
 
 class Examples(NamedTuple):
@@ -28,61 +31,92 @@ class Examples(NamedTuple):
 
 
 class Validator:
-    """Masks are the same at every check and, for comparison between runs, hide half at random."""
+    """Reads the first `tokens` of the held-out text.
 
-    def __init__(self, trainer: Trainer, corpus: Corpus) -> None:
-        training, vocabulary = trainer.config.training, corpus.vocabulary
-        self._trainer, blind = trainer, trainer.stage == "lm"
-        self._end = vocabulary.end if vocabulary.layout == "records" else None
+    Masks are the same at every check and, for comparison between runs, hide half at random.
+    """
+
+    def __init__(self, trainer: Trainer, tokens: int) -> None:
+        training = trainer.config.training
+        corpus = trainer.corpus
+        vocabulary = corpus.vocabulary
+        blind = trainer.stage.blind
         length = settled(training.sequence_length)
-        self._split = corpus.splits["valid"].head(training.validation_tokens)
-        self._strategy = "all" if blind or training.mask_strategy == "all" or self._split.num_tokens < 20 else "random"
-        self._scorer = Scorer(trainer.model.generator, vocabulary, length, training.carry_state, blind)
+        self._trainer = trainer
+        self._end = vocabulary.end if vocabulary.layout == "records" else None
+        self._split = corpus.splits["valid"].head(tokens)
+        hides_all = blind or training.mask_strategy == "all" or self._split.num_tokens < _FEWEST_FOR_RANDOM_MASKS
+        self._strategy = "all" if hides_all else "random"
+        self._scorer = Scorer(trainer.family.generator, vocabulary, length, training.carry_state, blind)
+
         rng = np.random.default_rng(0)
         shown = TrainingWindows(self._split, vocabulary, [0], False).at(0, _EXAMPLES, length)
-        self._shown = (
-            shown.masked("all", 0, rng).blind()
-            if blind
-            else shown.masked(training.mask_strategy, training.is_present_rate, rng)
-        )
-        real = TrainingWindows(corpus.splits["train"], vocabulary, [0], False).at(
-            0, _DIVERSITY_TOKENS // length, length
-        )
-        self._hidden = real.masked("all", 0, rng)
+        if blind:
+            self._shown = shown.masked("all", 0, rng).blind()
+        else:
+            self._shown = shown.masked(training.mask_strategy, training.is_present_rate, rng)
+        real = TrainingWindows(corpus.splits["train"], vocabulary, [0], False)
+        sampled_tokens = np.clip(tokens, *_DIVERSITY_TOKENS)
+        self._hidden = real.at(0, sampled_tokens // length, length).masked("all", 0, rng)
 
-    def _sample(self, batch: Batch) -> Rollout:
-        """Runs eagerly: for a few calls, that is quicker than compiling."""
-        generator, batch = self._trainer.model.generator, Batch(*map(tf.constant, batch))
-        return sampling.sample(
-            generator, generator.encode(batch), batch, Noise(tf.constant([0, 0], tf.int64)), self._end
-        )
+    def yardstick(self) -> Facts:
+        """How `measure` measures. Figures from different yardsticks cannot be compared."""
+        training = self._trainer.config.training
+        return {
+            "text": snapshots.digest(vars(self._split.compact())),
+            "masks": self._strategy,
+            "sequence_length": training.sequence_length,
+            "carry_state": training.carry_state,
+        }
 
-    def _signal(self, batch: Batch, fake: Rollout, average_reward: tf.Tensor) -> Signal:
-        assert isinstance(self._trainer, AdversarialTrainer)
-        game = self._trainer.game
-        verdict = game.model.discriminator.judge(batch, fake.tokens, fake.chosen)
-        return game.signal(batch, fake, verdict, losses.reward(verdict.logits), average_reward, 2)
-
-    def real_diversity(self) -> float:
-        return _unique_4grams(self._hidden.targets, self._hidden.missing)
-
-    def measure(self) -> dict[str, float]:
-        """`dis` leaves the generator alone, so it has nothing to measure."""
-        if self._trainer.stage == "dis":
+    def measure(self) -> Figures:
+        """A stage that leaves the generator alone has nothing to measure."""
+        stage = self._trainer.stage
+        if not stage.trains_generator:
             return {}
-        scores = self._scorer.score(self._split, self._strategy, 0.5).summary()
-        measured = {"valid_perplexity": scores["infill_perplexity"], "valid_top1_accuracy": scores["top1_accuracy"]}
-        if self._trainer.stage == "gan":
-            measured["unique_4grams"] = _unique_4grams(*(x.numpy() for x in self._sample(self._hidden)))
+        measured = self._likelihood()
+        if stage.adversarial:
+            _, samples = self._sample(_tensors(self._hidden))
+            measured["unique_4grams"] = _unique_4grams(*_first_fill(samples))
         return measured
 
+    def _likelihood(self) -> Figures:
+        scores = self._scorer.score(self._split, self._strategy, 0.5).summary()
+        return {"valid_perplexity": scores["infill_perplexity"], "valid_top1_accuracy": scores["top1_accuracy"]}
+
+    def references(self) -> Figures:
+        """Figures that set the bar, beside those of the weights at hand."""
+        return {"real_unique_4grams": _unique_4grams(self._hidden.targets, self._hidden.missing)}
+
     def examples(self) -> Examples:
-        batch = Batch(*(tf.concat([x, x], 0) for x in self._shown))  # Two fills, as leave_one_out needs.
-        fake, signal = self._sample(batch), None
-        if isinstance(self._trainer, AdversarialTrainer):
-            signal = self._signal(batch, fake, tf.constant(self._trainer.average_reward, tf.float32))
-            signal = Signal(*(x.numpy()[:_EXAMPLES] for x in signal))
-        return Examples(self._shown, Rollout(*(x.numpy()[:_EXAMPLES] for x in fake)), signal)
+        trainer = self._trainer
+        batch = _tensors(self._shown)
+        if not isinstance(trainer, AdversarialTrainer):
+            _, fake = self._sample(batch)
+            return Examples(self._shown, Rollout(*_first_fill(fake)), None)
+        context, fake = self._sample(batch, copies=2)  # As leave_one_out needs.
+        feedback = trainer.game.feedback(batch, context, fake, _noise(), reward=REWARDS["sampled"])
+        signal = trainer.game.signal(batch, fake, feedback, tf.constant(trainer.average_reward, tf.float32))
+        return Examples(self._shown, Rollout(*_first_fill(fake)), Signal(*_first_fill(signal)))
+
+    def _sample(self, batch: Batch, copies: int = 1) -> tuple[Context, Rollout]:
+        """Runs eagerly: for a few calls, that is quicker than compiling."""
+        generator = self._trainer.family.generator
+        context = generator.encode(batch)
+        return context, rollout.sample(generator, context, batch, _noise(), self._end, copies=copies)
+
+
+def _noise() -> Noise:
+    return Noise(tf.constant([0, 0], tf.int64))
+
+
+def _tensors(batch: Batch) -> Batch:
+    return Batch(*map(tf.constant, batch))
+
+
+def _first_fill(tensors: tuple[tf.Tensor, ...]) -> list[np.ndarray]:
+    """[B, K, T] to [B, T]."""
+    return [x.numpy()[:, 0] for x in tensors]
 
 
 def _unique_4grams(tokens: np.ndarray, where: np.ndarray) -> float:

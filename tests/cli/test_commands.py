@@ -21,18 +21,44 @@ def test_files_stream_through_line_for_line(trained, tmp_path, cli):
     printed = cli("infill", f"--model={trained}", f"--input={tmp_path}/a.txt")
     assert printed.out.split("\n")[:3] == ["The plot was good.", "", "  Zorblax stays "]
     assert printed.out.count("\n") == 203
-    assert printed.err == "warning: the model does not know: Zorblax, stays\n"
+    assert printed.err.splitlines() == [
+        f"warning: {tmp_path}/a.txt, line 3 has no blank, so it stays as it is. Write ___ for one.",
+        "warning: the model does not know: Zorblax, stays",
+    ]
 
 
-def test_json_and_a_bad_line_that_costs_nothing_before_it(trained, tmp_path, cli):
-    (tmp_path / "a.csv").write_text("Title\nid;Text\n1;The plot ___ good.\n2;<m:0>\n")
+def test_json_and_a_bad_line_that_costs_nothing_else(trained, tmp_path, cli):
+    (tmp_path / "a.csv").write_text("Title\nid;Text\n1;The plot ___ good.\n2;<m:0>\n3;The ___\n")
     printed = cli(
         "infill", f"--model={trained}", f"--input={tmp_path}/a.csv", "--num_fills=2", "--json", "--stage=lm", status=2
     )
-    result = json.loads(printed.out)
+    result, bad, last = map(json.loads, printed.out.splitlines())
+    assert (bad["fills"], len(last["fills"])) == ([], 2)
     assert result["input"] == "The plot ___ good."
-    assert [sorted(fill) for fill in result["fills"]] == [["blanks", "score", "text"]] * 2
-    assert "<m:0> is not a blank" in printed.err
+    assert [sorted(fill) for fill in result["fills"]] == [
+        ["alternatives", "blanks", "probability", "score", "spans", "text"]
+    ] * 2
+    assert f"a.csv, line 4: {bad['error']}" in printed.err
+
+
+def test_a_pipe_is_answered_line_by_line_and_may_close_early(trained):
+    process = helpers.start("infill", f"--model={trained}", stdin=subprocess.PIPE)
+    for line, want in [("The plot ___ good.", "The plot was good."), ("<m:0>", ""), ("___ plot", "The plot")]:
+        print(line, file=process.stdin, flush=True)
+        assert process.stdout.readline() == want + "\n"
+    process.stdout.close()
+    print("The ___", file=process.stdin, flush=True)
+    assert process.wait(timeout=200) == 0
+    assert process.stderr.read().startswith("error: standard input, line 2: <m:0> is not a blank")
+
+
+def test_the_input_may_not_be_the_output(trained, tmp_path, monkeypatch, cli):
+    path = tmp_path / "a.txt"
+    path.write_text("The ___\n")
+    with path.open("a") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        assert "also where the output goes" in cli("infill", f"--model={trained}", f"--input={path}", status=2).err
+    assert path.read_text() == "The ___\n"
 
 
 def test_augmentation_carries_columns_and_keeps_formulas_inert(trained, tmp_path, cli):
@@ -47,9 +73,9 @@ def test_augmentation_carries_columns_and_keeps_formulas_inert(trained, tmp_path
 def test_the_prompt_highlights_fills_in_any_locale(trained):
     ours, theirs = pty.openpty()
     process = helpers.start("infill", f"--model={trained}", stdin=theirs, env={"LC_ALL": "C"})
-    os.write(ours, "<m:0>\nThe café ___ good.\n\x04".encode())
+    os.write(ours, "<m:0>\nThe café ___ good. \x1b[2J\n\x04".encode())
     out, errors = process.communicate(timeout=200)
-    assert "The café [was] good." in out
+    assert re.search(r"\d%  The café \[was] good. \\x1b", out)
     assert [line.split()[0] for line in errors.splitlines()] == ["Type", "error:", "warning:"]
 
 
@@ -65,10 +91,6 @@ def test_the_benchmark_times_real_steps(cli):
     ]
     result = json.loads(cli("benchmark", "--json", *arguments).out)
     assert min(result["mle"], result["gan"]) > 0
-    # 20 rows, thrice for the gradient: LSTMs over 20 and about 15 positions, and 352 weights at 10 blanks.
-    assert result["paper"]["mle"]["gflop"] == pytest.approx(
-        20 * 2 * 3 * (520 * 20 + 512 * 15 + 352 * 10) / 1e9, rel=0.02
-    )
 
 
 def test_bin_works_from_any_folder(tmp_path):

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf import UserError
-from maskgan_tf.cli import flag_files, train, training_flags
+from maskgan_tf import Config, UserError
+from maskgan_tf.cli import flag_files
+from maskgan_tf.cli.commands import train
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.cli.main import COMMANDS
-from maskgan_tf.inference.decoding import Sampling
+from maskgan_tf.inference.options import Sampling
 from tests import helpers
 
 
@@ -55,7 +56,7 @@ def test_the_silent_traps_are_refused(tmp_path, content, message):
         parsed("--flagfile", tmp_path / "a.flags")
 
 
-@given(st.text("ab #$=-\\[é'/", max_size=12))
+@given(st.text("ab #$=-\\[é'\"“”/", max_size=12))
 def test_written_values_are_read_back(tmp_path_factory, value):
     path = tmp_path_factory.mktemp("flags") / "a.flags"
     path.write_text(flag_files.write({"token_pattern": value}), "utf-8")
@@ -77,7 +78,7 @@ def test_later_flags_and_local_files_win(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", sorted(flag_files.BUNDLED.glob("*.flags")), ids=lambda path: path.name)
 def test_bundled_recipes_are_valid(path, tmp_path):
     values = parsed(f"--flagfile={path.name}", f"--base_directory={tmp_path}").given()
-    assert training_flags.layered(values).values().items() >= values.items()
+    assert Config().replace(**values).values().items() >= values.items()
 
 
 @pytest.mark.parametrize("recipe", ["demo", "ptb", "imdb"])
@@ -94,7 +95,7 @@ import sys
 sys.modules["tensorflow"] = None
 from maskgan_tf.cli.main import main
 for command in {list(COMMANDS)}:
-    assert main([command, "--help"]) == 0 and main([command, "--nonsense"]) == 2
+    assert main([command, "--help"]) == main([command, "--helpfull"]) == 0 and main([command, "--nonsense"]) == 2
 assert main(["train", "--is_present_rate=2"]) == main(["train"]) == 2
 assert main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
 """

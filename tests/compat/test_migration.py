@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from maskgan_tf import Config, UserError
 from maskgan_tf.compat import flags, imdb_records, importing
-from maskgan_tf.config import DataConfig
-from maskgan_tf.run import Run
+from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.store.run import Run
 from tests import helpers
 
 SHARED_CASE = Path(__file__).parent / "reference" / "luong_shared"
@@ -63,7 +63,7 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     second += ["--gen_training_strategy=reinforce", "--discriminator_model=seq2seq_vd", "--mask_strategy=contiguous"]
     second += ["--baseline_method=critic", "--attention_option=luong"]
     cli(*first)
-    assert re.search(r"takes over from mle.*starts fresh: generator \(attention\).*critic", cli(*second).err)
+    assert re.search(r"takes over from mle.*starts fresh: generator \(readout\).*critic", cli(*second).err)
     assert [(entry["stage"], entry["step"]) for entry in Run(run).metrics()] == [("mle", 3), ("gan", 0), ("gan", 2)]
     assert "already finished" in cli(*first).err
     assert "already finished" in cli(*second).err
@@ -88,6 +88,10 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     lines = (tmp_path / "reviews.txt").read_text().splitlines()
     assert len(lines) == 4 * 9 * 16
     assert all(re.fullmatch(r"<eos>( \*\S+){20}", line) for line in lines)
+    cli(*third, f"--output_path={tmp_path}", "--number_epochs=1")
+    (tmp_path / "reviews.txt").write_text("My own reviews.")
+    assert "did not make it" in cli(*third, f"--output_path={tmp_path}", status=2).err
+    assert (tmp_path / "reviews.txt").read_text() == "My own reviews."
     result = json.loads(
         cli("train", *common, "--mode=TEST", f"--base_directory={run}", "--eval_language_model", "--json").out
     )
@@ -103,7 +107,8 @@ def test_an_import_evaluates_and_trains_on(ptb, tmp_path, cli):
         "train", "--mode=VALIDATION", f"--data_dir={ptb}", f"--maskgan_ckpt={SHARED_CASE}/model.ckpt", "--json"
     )
     assert json.loads(direct.out)["infill_perplexity"] == imported["infill_perplexity"]
-    printed = cli("train", f"--base_directory={tmp_path}/run", "--stages=mle", "--mle_steps=20", "--learning_rate=0.02")
+    flags = ["--stages=mle", "--mle_steps=20", "--learning_rate=0.02", "--verbose"]
+    printed = cli("train", f"--base_directory={tmp_path}/run", *flags)
     assert "takes over from imported" in printed.err
     assert Run(tmp_path / "run").metrics()[-1]["valid_perplexity"] < imported["infill_perplexity"]
 
@@ -133,7 +138,7 @@ def test_a_language_model_checkpoint_starts_encoder_and_decoder(ptb, tmp_path, c
     weights = Run(tmp_path / "run").model().arrays
     np.testing.assert_array_equal(weights["generator.embedding.table"], tensors["Model/embedding"])
     np.testing.assert_array_equal(
-        weights["generator.encoder.lstm.1.kernel"], weights["generator.decoder.lstm.1.kernel"]
+        weights["generator.trunk.encoder.lstm.cells.1.kernel"], weights["generator.trunk.decoder.cells.1.kernel"]
     )
 
 

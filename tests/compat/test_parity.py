@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from maskgan_tf import Infiller, losses
+from maskgan_tf import Infiller
 from maskgan_tf.compat import importing, tf1_checkpoint
-from maskgan_tf.networks import sampling
-from maskgan_tf.networks.maskgan import MaskGAN
-from maskgan_tf.networks.ops import NO_DROPOUT
-from maskgan_tf.networks.sampling import Rollout
-from maskgan_tf.run import Run
-from maskgan_tf.training.objectives import Adversarial, likelihood
+from maskgan_tf.compat.networks import OriginalFamily
+from maskgan_tf.decoding import rollout
+from maskgan_tf.decoding.rollout import Rollout
+from maskgan_tf.objectives import losses
+from maskgan_tf.objectives.adversarial import Adversarial
+from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.store.run import Run
 from tests import helpers
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -42,10 +43,10 @@ def case(request, tmp_path_factory):
         gan_keep_prob=1,
         dis_keep_prob=1,
     )
-    model, batch = MaskGAN(config, run.vocabulary(), adversarial=True), batch_of(want)
-    assert set(model.take_over(run.model().arrays)) == model.named().keys()
-    fake = Rollout(tf.constant(want["sampled"]["fake_sequence"]), batch.missing)
-    game = Adversarial(model, config, run.vocabulary())
+    model, batch = OriginalFamily(config.model, run.vocabulary(), adversarial=True), batch_of(want)
+    assert set(model.take_over(run.model().arrays)) == model.named_weights().keys()
+    fake = Rollout(tf.constant(want["sampled"]["fake_sequence"])[:, None], batch.missing[:, None])
+    game = Adversarial(model, config.gan)
     return SimpleNamespace(
         want=want, run=run, model=model, batch=batch, fake=fake, game=game, blanks=float(batch.missing.numpy().sum())
     )
@@ -68,31 +69,27 @@ def close_gradients(case, tape, loss, optimizer, want):
 
 def all_logits(case, tokens):
     generator, batch = case.model.generator, case.batch
-    features, _ = generator.teacher_forced(
-        generator.encode(batch), sampling.preceding(batch, tokens), tf.ones_like(batch.missing)
-    )
-    return generator.logits(features)
+    return generator(generator.encode(batch), tokens, tf.ones_like(tokens, tf.bool))
 
 
 def test_teacher_forcing(case):
     want, batch, generator = case.want["teacher_forced"], case.batch, case.model.generator
-    close(all_logits(case, batch.targets), want["logits"])
+    close(all_logits(case, batch.targets[:, None]), want["logits"])
     with tf.GradientTape() as tape:
-        features, wanted, _ = generator.read_window(batch)
-        total = likelihood(generator, batch, features, wanted)
+        total, _ = likelihood_loss(generator, batch)
         loss = total / batch.missing.numpy().size
-    close(-wanted.put(generator.log_probs(features, wanted.take(batch.targets))), want["masked_cross_entropy"])
+    close(-helpers.log_probs(generator, batch), want["masked_cross_entropy"])
     close(total / case.blanks, want["avg_log_perplexity"])
     close(loss, want["gen_loss"])
     close_gradients(case, tape, loss, "generator", want["gen_gradients"])
 
 
 def test_discriminator_and_critic(case):
-    want, batch, everywhere = case.want["sampled"], case.batch, tf.ones_like(case.batch.missing)
-    close(case.model.discriminator.judge(batch, batch.targets, everywhere).logits, want["dis_logits_real"])
-    verdict = case.model.discriminator.judge(batch, case.fake.tokens, everywhere)
+    want, batch, everywhere = case.want["sampled"], case.batch, tf.ones_like(case.fake.chosen)
+    close(case.model.discriminator(batch, batch.targets[:, None], everywhere).logits, want["dis_logits_real"])
+    verdict = case.model.discriminator(batch, case.fake.tokens, everywhere)
     close(verdict.logits, want["dis_logits_fake"])
-    close(case.game._values(batch, verdict, case.fake.tokens, NO_DROPOUT), want["critic_values"])
+    close(case.model.critic(verdict, case.game.horizon(batch)), want["critic_values"])
     with tf.GradientTape(persistent=True) as tape:
         dis_loss, critic_loss, sums = case.game.discriminator_losses(batch, case.fake, None)
         both = (dis_loss + critic_loss) / case.blanks
@@ -106,14 +103,15 @@ def test_reinforce(case):
     want, batch = case.want["sampled"], case.batch
     close(all_logits(case, case.fake.tokens), want["logits"])
     with tf.GradientTape() as tape:
-        loss, signal, _ = case.game.generator_loss(
-            tape, batch, case.game.encode(batch, helpers.noise()), case.fake, helpers.noise(), 0.0
-        )
+        context = case.game.encode(batch, helpers.noise())
+        feedback = case.game.feedback(batch, context, case.fake, helpers.noise())
+        loss, signal, _ = case.game.generator_loss(batch, context, case.fake, feedback, 0.0)
     close(signal.rewards, want["rewards"])
     close(signal.returns, want["cumulative_rewards"])
     close(signal.advantages, want["advantages"])
     close(
-        -losses.reinforce_loss(tf.constant(want["log_probs"]), signal.advantages, batch.missing), want["gen_objective"]
+        -losses.reinforce_loss(tf.constant(want["log_probs"]), signal.advantages[:, 0], batch.missing),
+        want["gen_objective"],
     )
     close(-loss, sum(want["gen_objective"]))
     close_gradients(case, tape, loss, "generator", want["gen_gradients"])
@@ -121,10 +119,10 @@ def test_reinforce(case):
 
 def test_carried_state(case):
     want, generator = case.want["next_batch"], case.model.generator
-    state = generator.read_window(case.batch, state=generator.decoder.zero_state(len(want["inputs"])))[2]
+    state = generator.read_window(case.batch, carry=generator.first_carry(len(want["inputs"])))[1]
     batch = batch_of(want)
-    features, wanted, final = generator.read_window(batch, state=state)
-    close(likelihood(generator, batch, features, wanted) / batch.missing.numpy().sum(), want["avg_log_perplexity"])
+    total, final = likelihood_loss(generator, batch, carry=state)
+    close(total / batch.missing.numpy().sum(), want["avg_log_perplexity"])
     for got, layers in ((state, want["initial_state"]), (final, want["final_state"])):
         close(got, [[layer["h"], layer["c"]] for layer in layers])
 
@@ -132,7 +130,10 @@ def test_carried_state(case):
 def test_greedy_fills_in_training_and_from_text(case):
     generator, batch, want = case.model.generator, case.batch, case.want["greedy_sequence"]
     assert (
-        sampling.sample(generator, generator.encode(batch), batch, helpers.noise(), None, 1e-7).tokens.numpy().tolist()
+        rollout.sample(generator, generator.encode(batch), batch, helpers.noise(), None, 1e-7)
+        .tokens[:, 0]
+        .numpy()
+        .tolist()
         == want
     )
     rows = zip(case.want["inputs"], case.want["targets"], case.want["present"], strict=True)
@@ -140,5 +141,5 @@ def test_greedy_fills_in_training_and_from_text(case):
         " ".join([f"w{x[0]}", *(f"w{t}" if p else "<m>" for t, p in zip(y, present, strict=True))])
         for x, y, present in rows
     ]
-    fills = Infiller(case.run).fill_many(texts, decode="greedy")
+    fills = Infiller.load(case.run.path).fill_many(texts, decode="greedy")
     assert [[int(word[1:]) for word in fill[0].text.split()[1:]] for fill in fills] == want

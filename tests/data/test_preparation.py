@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from maskgan_tf import UserError
-from maskgan_tf.config import DataConfig
-from maskgan_tf.data import preparation
+from maskgan_tf.data import preparation, spelt
+from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.data.settings import DataConfig
 from tests import helpers
 
 
@@ -18,7 +19,7 @@ def words(corpus, split):
 
 
 def test_the_cut_is_shuffled_and_the_vocabulary_comes_from_training_alone(tmp_path):
-    corpus = corpus_of(tmp_path, [f"w{n} shared" for n in range(200)])
+    corpus = corpus_of(tmp_path, [f"w{n} shared" for n in range(200)], min_count=1)
     trained = {record[0] for record in words(corpus, "train")}
     assert len(trained) == 190
     assert words(corpus, "valid") == [["<unk>", "shared", "<eos>"]] * 10
@@ -34,13 +35,13 @@ def test_a_stream_keeps_its_order_and_validates_on_its_tail(tmp_path):
 
 def test_chunking_changes_nothing(tmp_path, monkeypatch):
     whole = corpus_of(tmp_path, helpers.reviews(60), tokenizer="wordpiece", vocab_size=50).fingerprint()
-    monkeypatch.setattr(preparation, "_CHUNK_CHARS", 100)
-    monkeypatch.setattr(preparation, "_CHUNK_TOKENS", 37)
+    monkeypatch.setattr(spelt, "_CHUNK_CHARS", 100)
+    monkeypatch.setattr(spelt, "_CHUNK_TOKENS", 37)
     assert corpus_of(tmp_path, ["", *helpers.reviews(60)], tokenizer="wordpiece", vocab_size=50).fingerprint() == whole
 
 
 def test_literal_markers_in_a_corpus_are_unknown_words(tmp_path):
-    corpus = corpus_of(tmp_path, ["a <eos> <m> <unk> b"] * 20, tokenizer="whitespace")
+    corpus = corpus_of(tmp_path, ["a <eos> <m> <unk> b"] * 20, tokenizer="whitespace", min_count=1)
     assert words(corpus, "train")[0] == ["a", "<unk>", "<unk>", "<unk>", "b", "<eos>"]
 
 
@@ -48,7 +49,7 @@ def test_the_cache_serves_the_second_start_and_heals(tmp_path, monkeypatch):
     monkeypatch.setenv("MASKGAN_CACHE", str(tmp_path / "cache"))
     first = corpus_of(tmp_path, helpers.reviews(40)).fingerprint()
     with monkeypatch.context() as patch:
-        patch.setattr(preparation, "_prepare", None)
+        patch.setattr(preparation, "_Preparation", None)
         assert corpus_of(tmp_path, helpers.reviews(40)).fingerprint() == first
     next((tmp_path / "cache").glob("*/splits.npz")).write_bytes(b"broken")
     assert corpus_of(tmp_path, helpers.reviews(40)).fingerprint() == first
@@ -67,8 +68,8 @@ def test_separate_validation_and_test_files(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "settings", "message"),
     [
-        (["", "  "], {}, "no text"),
-        (["too short"], {}, "at least 50"),
+        (["", "  "], {}, r"a\.txt holds no text"),
+        (["too short"], {}, r"a\.txt has only 3 tokens.*at least 50"),
         (["a"] * 99, {"token_pattern": "(?<=a)b"}, "RE2"),
         (["a"] * 99, {"token_pattern": "a*"}, "empty"),
         (["a"] * 99, {"encoding": "klingon"}, "--encoding"),
@@ -93,3 +94,56 @@ def test_ptb_has_the_originals_ids_and_sizes():
     assert corpus.vocabulary.tokens[9999] == "wachter"
     assert [split.num_tokens for split in corpus.splits.values()] == [929_589, 73_760, 82_430]
     assert np.all(corpus.splits["train"].counts(10_000) > 0)
+
+
+def numbered(count):
+    return [f"record w{n} of the text" for n in range(count)]
+
+
+def texts(corpus, split):
+    return [" ".join(record) for record in words(corpus, split)]
+
+
+def test_the_copies_of_a_record_stay_on_one_side(tmp_path):
+    lines = numbered(200) + [line.upper().replace(" ", "  ") for line in numbered(200)] + ["thanks"] * 400
+    everything = corpus_of(tmp_path, lines, min_count=1, valid_path=tmp_path / "a.txt").vocabulary
+    for seed in range(3):
+        corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt", split_seed=seed), everything)
+        assert (len(corpus.splits["train"]), len(corpus.splits["valid"])) == (760, 40)
+        assert not set(texts(corpus, "train")) & set(texts(corpus, "valid"))
+        assert len(corpus.distinct_records()) == 181
+
+
+def test_a_stored_split_takes_the_place_of_the_cut(tmp_path):
+    first = corpus_of(tmp_path, numbered(40) * 2, min_count=1, valid_path=tmp_path / "a.txt")
+    stored = first.splits["train"].select(np.array([7, 3])).compact()
+    for settings in ({}, {"valid_path": tmp_path / "a.txt"}):
+        corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt", **settings), first.vocabulary, stored)
+        assert corpus.splits["valid"] is stored
+        assert len(corpus.splits["train"]) == 76
+        assert not set(texts(corpus, "train")) & set(texts(corpus, "valid"))
+
+
+def test_a_stored_record_stays_out_though_its_tokens_have_changed(tmp_path):
+    first = corpus_of(tmp_path, numbered(100), min_count=1)
+    records = list(first.splits["valid"].records())
+    stored = Split.of([np.append(records[0][0], records[0]), *records[1:]], first.splits["valid"].openers)
+    corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt"), first.vocabulary, stored)
+    assert texts(corpus, "train") == texts(first, "train")
+
+
+@pytest.mark.parametrize(("changed", "trained"), [(False, 190), (True, 186)])
+def test_a_stored_tail_ends_the_stream(tmp_path, changed, trained):
+    first = corpus_of(tmp_path, numbered(40), layout="stream", valid_fraction=0.21)
+    stored = first.splits["valid"].compact()
+    if changed:
+        stored = Split.of([np.delete(stored.ids, 5)], stored.openers)
+    corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt"), first.vocabulary, stored)
+    assert corpus.splits["train"].num_tokens == trained
+
+
+def test_the_digest_follows_the_text_alone(tmp_path):
+    first = corpus_of(tmp_path, numbered(40))
+    assert first.description == {"kind": "text", "records": 40, "tokens": 38 * 6}
+    assert corpus_of(tmp_path, ["", *numbered(40)], tokenizer="char", split_seed=3).text_digest == first.text_digest
+    assert corpus_of(tmp_path, numbered(41)).text_digest != first.text_digest

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from maskgan_tf.evaluation.pages import report
+
 HOSTILE = '<img src=x onerror="document.title=1"></script>'
 
 
@@ -31,7 +33,10 @@ def test_the_report(trained, tmp_path, cli, page):
     assert results["lm_perplexity"] > results["infill_perplexity"]
     for curve in results["curves"].values():
         assert [point["judge_perplexity"] for point in curve] == sorted(point["judge_perplexity"] for point in curve)
+    report.check_path(tmp_path / "r.html", None)  # A later report may replace it.
     page.goto((tmp_path / "r.html").as_uri())
+    assert page.inner_text("h1 + #summary").startswith("The model restores a hidden word")
+    assert page.locator("#summary .example").count() == 3
     assert page.inner_text("#verdict") == results["verdict"]["text"]
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     assert page.locator("#samples li").count() == 12

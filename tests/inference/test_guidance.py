@@ -5,16 +5,16 @@ import pytest
 import tensorflow as tf
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.networks.guided import Guided
+from maskgan_tf.models.guidance import Guided
 from tests import helpers
 
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_each_word_gains_the_discriminators_logit(layers):
     model, batch = helpers.random_model(num_layers=layers)[0], helpers.random_batch()
-    guided, plain = (each.logits(each.read_window(batch)[0]) for each in (Guided(model, 1.5), model.generator))
-    before = model.discriminator.judge(batch, batch.targets, batch.missing).before
-    want = plain + 1.5 * model.discriminator.word_head.score_vocabulary(before)
+    guided, plain = (each.read_window(batch)[0] for each in (Guided(model, 1.5), model.generator))
+    before = model.discriminator(batch, batch.targets[:, None], batch.missing[:, None]).before
+    want = plain + 1.5 * model.discriminator.score_words(before)
     np.testing.assert_allclose(tf.nn.log_softmax(guided), tf.nn.log_softmax(want), atol=1e-4)
 
 
@@ -26,8 +26,7 @@ def test_the_search_scores_fills_as_the_guided_model_does(tmp_path):
     (fill,) = Infiller.load(run.path, guidance=2).fill(f"{words[2]} <m> <m> {words[3]}")
     batch = helpers.batch_of([[vocabulary.end, 2, *map(words.index, fill.blanks), 3]], [[0, 1, 1, 0]])
     guided, plain = (
-        float(tf.reduce_sum(each.log_probs(each.read_window(batch)[0], batch.targets[batch.missing])))
-        for each in (Guided(model, 2), model.generator)
+        float(tf.reduce_sum(helpers.log_probs(each, batch))) for each in (Guided(model, 2), model.generator)
     )
     assert fill.score == pytest.approx(guided, abs=1e-4)
     assert abs(guided - plain) > 0.01
@@ -42,9 +41,7 @@ def test_the_commands_take_guidance(trained, cli):
     assert "no discriminator" in cli("sample", *arguments, "--stage=mle", status=2).err
 
 
-@pytest.mark.parametrize(
-    "settings", [{"architecture": "paper"}, {"discriminator": "cnn"}, {"dis_rnn_size": 4}], ids=str
-)
+@pytest.mark.parametrize("settings", [{"architecture": "paper"}, {"discriminator": "cnn"}], ids=str)
 def test_another_discriminator_is_refused(settings):
     with pytest.raises(UserError, match="--guidance needs"):
         Guided(helpers.random_model(**settings)[0], 1.0)

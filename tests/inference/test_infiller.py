@@ -1,3 +1,4 @@
+import math
 import re
 
 import pytest
@@ -6,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.data import tokenizers
-from maskgan_tf.inference.codec import Codec
+from maskgan_tf.inference.graph import load_networks
 from tests import helpers
 
 MARKER = r"(?i)<m(?::[^<>]*)?>|_{3,}"
@@ -18,10 +18,11 @@ awkward = st.text(
 )
 
 
-@given(st.lists(st.tuples(awkward, st.sampled_from(["<m>", "___ ", "<m:2>", "<M:1-2>"])), max_size=3), awkward)
+@given(st.lists(st.tuples(awkward, st.sampled_from(["<m>", " ___ ", "<m:2>", "<M:1-2>"])), max_size=3), awkward)
 def test_everything_outside_the_blanks_comes_back_byte_for_byte(infiller, parts, tail):
     text = "".join(before + marker for before, marker in parts) + tail
     for fill in infiller.fill(text, 2):
+        assert [fill.text[start:end] for start, end in fill.spans] == fill.blanks
         blanks = iter(fill.blanks)
         assert re.sub(MARKER, lambda _, blanks=blanks: next(blanks), text) == fill.text
         assert len(fill.blanks) == len(parts)
@@ -29,38 +30,12 @@ def test_everything_outside_the_blanks_comes_back_byte_for_byte(infiller, parts,
 
 
 @pytest.mark.parametrize(
-    ("tokenizer", "pattern"), [("word", None), ("whitespace", None), ("char", None), ("regex", "Th|[a-z]+")]
-)
-def test_the_graph_splits_as_tensorflow_text_does(tokenizer, pattern):
-    codec = Codec(helpers.letters(tokenizer=tokenizer, token_pattern=pattern))
-
-    @given(awkward.map(lambda text: text.replace("\0", " ")))
-    def check(text):
-        corpus_tokens = tokenizers.split([text], tokenizers.token_pattern(tokenizer, pattern))[0]
-        assert codec.encode(tf.constant([text.encode()]))[2].numpy().tolist() == corpus_tokens.to_list()[0]
-
-    check()
-
-
-@given(st.lists(st.text("abéA", min_size=1, max_size=7), min_size=1, max_size=4))
-def test_the_graph_finds_the_word_pieces_that_tensorflow_text_does(words):
-    vocabulary = helpers.letters(
-        tokens=["<eos>", "<unk>", "a", "ab", "é", "##a", "##b", "##éa"], tokenizer="wordpiece", lowercase=True
-    )
-    codec = Codec(vocabulary)
-    assert (
-        codec.known(codec.encode(tf.constant([" ".join(words)]))[1]).numpy().tolist()
-        == tokenizers.lookup(words, vocabulary).flat_values.numpy().tolist()
-    )
-
-
-@pytest.mark.parametrize(
     ("text", "word", "want"),
     [
         ("___ plot. ___ music! (___ end", "the", "The plot. The music! (The end"),
-        ("was___and <m><m>.", "good", "was good and good good."),
+        ("was<m>and <m><m>.", "good", "was good and good good."),
         ('a "___", b,___', "good", 'a "good", b, good'),
-        ("was good___ Next", ".", "was good. Next"),
+        ("was good<m> Next", ".", "was good. Next"),
         ("was  ______\t!", "good", "was  good\t!"),
     ],
 )
@@ -91,6 +66,35 @@ def test_bad_blanks_and_huge_texts_are_refused(infiller, text):
         infiller.fill(text)
 
 
+def test_a_bad_text_gets_an_error_and_costs_its_mates_nothing(infiller):
+    results = infiller.results(["The plot ___ good.", "<m:0>", "half \ud83d ___", "no blank"])
+    assert [[fill.text for fill in result.fills] for result in results] == [
+        ["The plot was good."],
+        [],
+        [],
+        ["no blank"],
+    ]
+    assert [bool(result.error) for result in results] == [False, True, True, False]
+    with pytest.raises(TypeError, match="several texts"):
+        infiller.results("The ___")
+
+
+def test_one_string_is_one_candidate(infiller):
+    assert [fill.blanks for fill in infiller.score("The plot was ___.", "good")] == [["good"]]
+
+
+def test_each_word_has_its_probability_when_it_alone_is_hidden(infiller):
+    text = "😀 The plot was  good."
+    words = infiller.word_probabilities(text)
+    assert [text[word.start : word.end] for word in words] == ["😀", "The", "plot", "was", "good", "."]
+    assert [word.known for word in words] == [False] + [True] * 5
+    (scored,) = infiller.score("😀 The ___ was good.", ["plot"])
+    assert math.log(words[2].probability) == pytest.approx(scored.score, abs=1e-4)
+    (log_probs,) = infiller.gap_log_probs([("😀 The ", " was good.")])
+    assert log_probs[infiller.model.vocabulary.tokens.index("plot")] == pytest.approx(scored.score, abs=1e-4)
+    assert infiller.word_probabilities("") == []
+
+
 def test_samples_stop_at_the_end_and_follow_the_prompt(infiller):
     samples = infiller.sample(150, 40, temperature=0.5, seed=0)
     assert len(samples) == 150
@@ -100,24 +104,43 @@ def test_samples_stop_at_the_end_and_follow_the_prompt(infiller):
 
 
 def test_a_stream_samples_past_its_training_length(tmp_path):
-    (text,) = Infiller(helpers.random_run(tmp_path, helpers.letters(tokens=list("abc")))).sample(1, 100, seed=0)
+    (text,) = Infiller.load(helpers.random_run(tmp_path, helpers.letters(tokens=list("abc"))).path).sample(
+        1, 100, seed=0
+    )
     assert len(text.split()) == 100
 
 
-def test_the_discriminator_scores_tokens_and_reranks(infiller, trained):
-    tokens, probabilities = zip(*infiller.looks_real("The plot was good."), strict=True)
+def test_looks_real_finds_a_swapped_word_with_no_discriminator(trained):
+    infiller = Infiller.load(trained, "mle")
+    tokens, real = zip(*infiller.looks_real("The plot was good."), strict=True)
     assert tokens == ("The", "plot", "was", "good", ".")
-    assert all(0 < p < 1 for p in probabilities)
+    assert min(real) > 0.5
+    assert dict(infiller.looks_real("The plot was acting."))["acting"] < 0.1
+    assert infiller.looks_real("") == []
+
+
+def test_looks_real_has_the_odds_of_the_words_own_probability(infiller):
+    """The odds are that probability over the word's frequency, which is the same wherever the word stands."""
+    text = "The plot was good. The was plot good. " * 8  # More windows than are judged at once.
+    frequencies = [
+        word.probability * (1 - probability) / probability
+        for word, (_, probability) in zip(infiller.word_probabilities(text), infiller.looks_real(text), strict=True)
+        if word.text == "plot"
+    ]
+    assert frequencies == pytest.approx([frequencies[0]] * 16, rel=1e-2)
+
+
+def test_the_discriminator_reranks(infiller, trained):
     plain, reranked = (
         {f.blanks[0]: f.score for f in infiller.fill("The plot was ___.", 8, rerank=w)} for w in (0.0, 2.0)
     )
-    odds = probabilities[3] / (1 - probabilities[3])
-    assert reranked["good"] - plain["good"] == pytest.approx(2 * float(tf.math.log(odds)), abs=1e-4)
+    (text,) = infiller.scorer.encode(["The plot was good."])
+    end = infiller.tokenizer.end
+    batch = helpers.batch_of([[end, *text.ids, end]], [[0, 0, 0, 1, 0, 0]])
+    batch = batch._replace(labels=tf.constant([end]))
+    discriminator = load_networks(infiller.model, with_discriminator=True).discriminator
+    logit = discriminator(batch, batch.targets[:, None], batch.missing[:, None]).logits[0, 0, 3]
+    assert reranked["good"] - plain["good"] == pytest.approx(2 * float(logit), abs=1e-4)
     assert list(reranked.values()) == sorted(reranked.values(), reverse=True)
     with pytest.raises(UserError, match="no discriminator"):
-        Infiller.load(trained, "mle").looks_real("The plot")
-
-
-def test_augmentation_redraws_the_asked_share(infiller):
-    (variants,) = infiller.augment(["q r s t u v w x"], variants=5, share=0.25, seed=0, ban=["."])
-    assert [sum(a != b for a, b in zip(v.split(), "qrstuvwx", strict=True)) for v in variants] == [2] * 5
+        Infiller.load(trained, "mle").fill("The ___", rerank=1)

@@ -3,7 +3,7 @@ import socket
 import time
 
 from maskgan_tf import Infiller, train
-from maskgan_tf.run import Run
+from maskgan_tf.store.run import Run
 from tests import helpers
 
 # SGD and a low limit make the result sensitive to normalisation and clipping, which Adam would hide.
@@ -30,7 +30,7 @@ def test_two_replicas_match_one_device(text_file, tmp_path):
     process = helpers.start(
         "train", *helpers.as_flags(config.replace(base_directory=tmp_path / "two", strategy="mirrored"))
     )
-    one, two = Run(train(config)), Run(tmp_path / "two")
+    one, two = Run(train(config, summarize=False)), Run(tmp_path / "two")
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
     for stage in ("mle", "gan"):
@@ -38,7 +38,7 @@ def test_two_replicas_match_one_device(text_file, tmp_path):
 
 
 def test_replicas_draw_different_numbers():
-    from maskgan_tf.networks.ops import Noise
+    from maskgan_tf.models.noise import Noise
 
     first, second = (Noise([0, 0], replica, 2).uniform(3).numpy() for replica in range(2))
     assert not set(first) & set(second)
@@ -79,7 +79,7 @@ def test_when_a_worker_dies_the_other_ends_and_both_resume(text_file, tmp_path):
         for process in processes[2:]:
             errors = process.communicate(timeout=300)[1]
             assert process.returncode == 0, errors
-            assert "mle resumes" in errors
+            assert "(mle): resumes" in errors
     finally:
         for process in processes:
             process.kill()

@@ -1,28 +1,31 @@
 import errno
+import functools
 import json
-import logging
 import os
 import shutil
 import signal
 import time
+import zipfile
 from collections import Counter
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from maskgan_tf import Infiller, UserError, train
-from maskgan_tf.run import Run
-from maskgan_tf.training.selection import Selection
-from maskgan_tf.training.summaries import literal
+import maskgan_tf
+from maskgan_tf import Infiller, UserError, files
+from maskgan_tf.evaluation import plain
+from maskgan_tf.store.model import open_model
+from maskgan_tf.store.model_file import write_model_file
+from maskgan_tf.store.run import Run
+from maskgan_tf.training.control import keeper
+from maskgan_tf.training.control.selection import BestPerplexity, CollapseGuard
+from maskgan_tf.training.runtime import hardware
+from maskgan_tf.training.runtime.summaries import literal
+from maskgan_tf.training.trainers import LikelihoodTrainer
 from tests import helpers
 
-
-@pytest.fixture
-def said(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("maskgan_tf"), "propagate", True)
-    caplog.set_level(logging.INFO, "maskgan_tf")
-    return caplog
+train = functools.partial(maskgan_tf.train, summarize=False)
 
 
 @pytest.fixture
@@ -79,7 +82,7 @@ def test_after_kills_and_signals_the_weights_are_bit_identical(text_file, tmp_pa
         process.send_signal(number)
         errors = process.communicate()[1]
         assert process.returncode == (130 if number == signal.SIGTERM else -9), errors
-    assert f"gan saved at step {run.metrics()[-1]['step']}" in errors
+    assert f"(gan): saved at step {run.metrics()[-1]['step']}" in errors
     assert "Traceback" not in errors
     train(config)
     whole = Run(train(config.replace(base_directory=tmp_path / "whole")))
@@ -90,27 +93,128 @@ def test_after_kills_and_signals_the_weights_are_bit_identical(text_file, tmp_pa
     assert [(e["stage"], e["step"]) for e in run.metrics()] == [(e["stage"], e["step"]) for e in whole.metrics()]
 
 
-def test_a_damaged_checkpoint_falls_back_and_a_higher_budget_continues(text_file, tmp_path, said):
-    config = helpers.tiny(text_file, tmp_path / "run", checkpoint_every=3)
-    run = Run(train(config))
-    newest = run.path / "checkpoints" / "mle-000000006.npz"
+class Crash(Exception):
+    pass
+
+
+def crash_at(progress):
+    def listen(stage, reached, measured):
+        if reached >= progress:
+            raise Crash
+
+    return listen
+
+
+def test_crashes_and_a_damaged_checkpoint_lose_nothing(text_file, tmp_path, said):
+    config = helpers.tiny(text_file, tmp_path / "run", mle_steps=12, checkpoint_every=4, validate_every=1)
+    run = Run(tmp_path / "run")
+    for progress in (0.25, 0.9):  # With a model but no checkpoint; then with a model that is ahead of it.
+        with pytest.raises(Crash):
+            train(config, listener=crash_at(progress))
+    newest = run.path / "checkpoints" / "mle-000000008.npz"
     content = bytearray(newest.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 200] = b"x" * 200
     newest.write_bytes(content)
     train(config)
     assert "damaged" in said.text
-    assert "resumes at step 3" in said.text
-    train(config.replace(mle_steps=9))
-    assert [entry["step"] for entry in run.metrics()] == list(range(1, 10))
+    assert "resumes at step 4" in said.text
+    assert [entry["step"] for entry in run.metrics()] == list(range(1, 13))
+    whole = Run(train(config.replace(base_directory=tmp_path / "whole")))
+    helpers.assert_same_arrays(run.model().arrays, whole.model().arrays)
+
+
+def test_without_checkpoints_a_model_is_replaced_only_by_a_better_one(copy, said):
+    run = Run(copy.run_directory())
+    shutil.rmtree(run.path / "checkpoints")
+    before = contents(run.path)
+    train(copy.replace(stages="mle", mle_steps=10))
+    train(copy)
+    assert contents(run.path) == before
+    step = run.model_header("mle").facts["step"]
+    train(copy.replace(stages="mle", mle_steps=260, learning_rate=5.0))
+    assert f"resumes at step {step}" in said.text
+    assert contents(run.path / "models").items() <= before.items()
+
+
+@pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_bytes(b"torn")])
+def test_a_lost_model_comes_back_from_its_checkpoint(copy, harm):
+    run = Run(copy.run_directory())
+    harm(run.path / "models" / "mle.npz")
+    with pytest.raises(UserError, match=r"mle\.npz is"):
+        run.model("mle")
+    train(copy.replace(stages="mle"))
+    checkpoint = run.checkpoint("mle").arrays
+    assert all(np.array_equal(array, checkpoint[name]) for name, array in run.model("mle").arrays.items())
+
+
+def test_training_for_another_task_is_judged_by_that_task(copy):
+    run = Run(copy.run_directory())
+    before = (run.path / "models" / "mle.npz").read_bytes()
+    train(copy.replace(stages="mle", mle_steps=330, mask_strategy="all", learning_rate=0.01))
+    assert run.model_header().facts["step"] > 250
+    assert (run.path / "superseded" / "mle.npz").read_bytes() == before
+
+
+def test_a_large_stage_keeps_no_arrays_once_it_ends_and_can_still_go_on(text_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "LARGE_CHECKPOINT", 0)
+    config = helpers.tiny(text_file, tmp_path / "run", checkpoint_every=2, learning_rate=0.05)
+    run = Run(train(config))
+    assert len(list(run.path.glob("checkpoints/*"))) == 1
+    assert not run.checkpoint("mle").arrays
+    train(config.replace(mle_steps=30))
+    perplexities = [entry["valid_perplexity"] for entry in run.metrics() if "valid_perplexity" in entry]
+    assert perplexities == sorted(perplexities, reverse=True)
+    assert [entry["step"] for entry in run.metrics()] == list(range(1, 31))
+
+
+def test_training_ends_with_a_card_and_only_the_run_folder_holds_its_text_or_paths(tmp_path, cli):
+    folder = tmp_path / "secret-folder"
+    rows = [f"{text},x" for text in helpers.reviews(60)] + ["My card is 4111222233334444.,x"]
+    files.write_text(folder / "secret-file.csv", "\n".join(["secret-column,other", *rows]))
+    config = helpers.tiny(folder / "secret-file.csv", folder / "run", text_field="secret-column", valid_fraction=0.3)
+    printed = cli("train", *helpers.as_flags(config))
+    model = open_model(folder / "run")
+    assert model.card["data"]["records"] == 61
+    assert plain.lines(model.card["quality"])[0] in printed.err
+    assert b"4111222233334444" not in b"".join(contents(folder / "run").values())
+    with zipfile.ZipFile(write_model_file(model, tmp_path / "a.maskgan")) as archive:
+        stored = b"".join(map(archive.read, archive.namelist()))
+    assert [text for text in ["4111222233334444", "secret", *helpers.reviews(60)] if text.encode() in stored] == []
+    text = "The ___ was <m:1-2>."
+    assert Infiller.load(tmp_path / "a.maskgan").fill(text, 3) == Infiller.load(folder / "run").fill(text, 3)
+
+
+def test_a_finished_stage_holds_no_weights(text_file, tmp_path, monkeypatch):
+    families = []
+    monkeypatch.setattr(LikelihoodTrainer, "begin", lambda trainer: families.append(trainer.family))
+    train(helpers.tiny(text_file, tmp_path / "run", mle_steps=1))
+    handles = [weight.value.handle for weight in families[0].weights]
+    assert {tf.raw_ops.VariableShape(input=handle).numpy().prod() for handle in handles} == {0}
+
+
+def test_a_gpu_that_lies_idle_is_reported(copy, tmp_path, monkeypatch, said):
+    monkeypatch.setattr(hardware, "_NVIDIA_DEVICES", tmp_path)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    (tmp_path / "nvidia0").touch()
+    for visible, is_reported in (("", False), ("0", True)):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        hardware.report(copy, 1)
+        assert ("and-cuda" in said.text) == is_reported
+
+
+def test_held_out_text_and_events_are_the_owners_alone(trained):
+    private = [*trained.glob("data/*"), *trained.glob("tensorboard/*/events.*"), trained / "tensorboard"]
+    assert len(private) == 6
+    assert [path for path in private if path.stat().st_mode & 0o077] == []
 
 
 def test_a_finished_run_is_left_alone_and_a_stale_stage_begins_again(copy, said):
     run = Run(copy.run_directory())
-    before = contents(run.path / "models")
-    train(copy)
-    assert contents(run.path / "models") == before
+    before = contents(run.path)
+    train(copy.replace(learning_rate=0.5, mask_strategy="all"))
+    assert contents(run.path) == before
     train(copy.replace(dis_steps=6))
-    assert "gan begins again" in said.text
+    assert "(gan) begins again" in said.text
     assert "gan takes over from dis" in said.text
     assert (run.path / "superseded" / "gan.npz").read_bytes() == before[run.path / "models" / "gan.npz"]
     assert (run.path / "models" / "mle.npz").read_bytes() == before[run.path / "models" / "mle.npz"]
@@ -122,9 +226,12 @@ def test_a_finished_run_is_left_alone_and_a_stale_stage_begins_again(copy, said)
         ({"rnn_size": 16}, "--rnn_size=32, not 16"),
         ({"discriminator": "cnn"}, "another architecture"),
         ({"vocab_size": 8}, "another corpus"),
+        ({"data_path": "other.csv"}, "another corpus"),
     ],
 )
-def test_a_resume_that_does_not_fit_harms_nothing(copy, changes, message):
+def test_a_resume_that_does_not_fit_harms_nothing(copy, changes, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other.csv").write_text("text,mood\n" + "".join(f"{text},pos\n" for text in helpers.reviews(400, 1)))
     before = contents(copy.run_directory())
     with pytest.raises(UserError, match=message):
         train(copy.replace(**changes))
@@ -169,12 +276,27 @@ def test_fine_tuning_keeps_the_vocabulary_and_a_time_limit_ends_it(trained, tmp_
     )
     run = Run(train(config))
     assert run.vocabulary() == Run(trained).vocabulary()
-    assert f"mle takes over from {trained}" in said.text
+    assert f"mle takes over from {trained.name}" in said.text
     assert "out of time" in said.text
     assert "unknown" in said.text
     steps = len(run.metrics())
     train(config)
     assert len(run.metrics()) == steps
+
+
+def test_a_start_that_does_not_fit_is_refused_before_anything_is_written(trained, text_file, tmp_path):
+    with pytest.raises(UserError, match="--rnn_size=32"):
+        train(helpers.tiny(text_file, tmp_path / "run", init_from=trained))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_stage_that_cannot_repay_its_start_up_is_skipped_and_stays_skipped(text_file, tmp_path, said):
+    config = helpers.tiny(text_file, tmp_path / "run", stages="lm,mle,dis,gan", mle_steps=10**6, max_minutes=0.001)
+    run = Run(train(config, started=time.monotonic() - 1))
+    assert run.stages() == ["mle"]
+    assert said.text.count("is skipped") == 3
+    train(config.replace(stages="lm,mle", max_minutes=9, mle_steps=1))
+    assert run.stages() == ["mle"]
 
 
 def test_the_profiler_writes_a_trace(text_file, tmp_path):
@@ -190,15 +312,12 @@ def test_the_collapse_guard_stops_and_keeps_the_last_good_generator(copy, said):
 
 
 def test_selection_rules(copy):
-    guard = Selection(perplexity=100.0, diversity=90.0)
+    guard = CollapseGuard(copy)
+    guard.compare_with({"valid_perplexity": 100.0, "unique_4grams": 99.0, "real_unique_4grams": 90.0})
     figures = [(102, 86), (104, 90), (90, 84), (float("nan"), 90)]
-    assert [guard.keeps("gan", {"valid_perplexity": p, "unique_4grams": d}, copy) for p, d in figures] == [
-        True,
-        False,
-        False,
-        False,
-    ]
-    best = Selection()
-    assert [best.keeps("mle", {"valid_perplexity": p}, copy) for p in (9, 7, 8, 7)] == [True, True, False, False]
-    assert best.gives_up("mle", copy.replace(patience=2))
-    assert not best.gives_up("mle", copy.replace(patience=0))
+    kept = [guard.keeps({"valid_perplexity": perplexity, "unique_4grams": share}) for perplexity, share in figures]
+    assert kept == [True, False, False, False]
+    for patience in (2, 0):
+        best = BestPerplexity(copy.replace(patience=patience))
+        assert [best.keeps({"valid_perplexity": p}) for p in (9, 7, 8, 7)] == [True, True, False, False]
+        assert best.gives_up() == bool(patience)

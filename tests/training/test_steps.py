@@ -4,18 +4,19 @@ import pytest
 import tensorflow as tf
 
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.training import hardware, recipe
-from maskgan_tf.training.curriculum import Curriculum
-from maskgan_tf.training.optimizer import Optimizer
-from maskgan_tf.training.trainers import trainer_for
+from maskgan_tf.training import recipe
+from maskgan_tf.training.control.curriculum import Curriculum
+from maskgan_tf.training.runtime import hardware
+from maskgan_tf.training.runtime.optimizer import Optimizer
+from maskgan_tf.training.stages import by_name
 from tests import helpers
 
 
 def trainer_of(path, stage, **settings):
     config = helpers.tiny(path, path.parent, **settings)
     corpus = load_corpus(config.data)
-    trainer = trainer_for(stage, recipe.settle(config, corpus), corpus)
-    trainer.model.initialize(0)
+    trainer = by_name(stage).build(recipe.settle(config, corpus), corpus)
+    trainer.family.initialize(0)
     trainer.begin()
     return trainer
 
@@ -42,19 +43,19 @@ def changed_by(model, action):
 )
 def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     trainer = trainer_of(text_file, "gan", **settings)
-    model, steps, batch, seed = (trainer.model, trainer.steps, trainer.draw(0, 0)[0], np.array([1, 2]))
+    model, steps, batch, seed = (trainer.family, trainer.steps, trainer.draw(0, 0)[0], np.array([1, 2]))
     # Some weights start at zero, and others get no gradient until those move.
     model.take_over({name: value + 0.05 for name, value in model.arrays().items()})
-    generator = {name for name in model.named() if name.startswith("generator.")}
-    judges = (model.named().keys() - generator) | ({"generator.embedding.table"} if settings else set())
+    generator = {name for name in model.named_weights() if name.startswith("generator.")}
+    judges = (model.named_weights().keys() - generator) | ({"generator.embedding.table"} if settings else set())
     assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == judges
     assert changed_by(model, lambda: steps.update_generator(batch, seed, 0.01, 2.0, -0.7)) == generator
-    assert {v.name for v in model.trained_by("critic")} == {"critic.head.kernel", "critic.head.bias"}
+    assert model.trained_by("critic").keys() == {"critic.head.kernel", "critic.head.bias"}
 
 
 def test_a_frozen_discriminator_stays_as_it_is(text_file):
     trainer = trainer_of(text_file, "gan", dis_train_iterations=0)
-    changed = changed_by(trainer.model, lambda: trainer.step(0, 0.0))
+    changed = changed_by(trainer.family, lambda: trainer.step(0, 0.0))
     assert {name.split(".")[0] for name in changed} == {"generator"}
 
 
@@ -69,6 +70,8 @@ def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
         "batch_size": 32,
         "sequence_length": 4,
         "validate_every": 500,
+        "min_count": 1,
+        "valid_path": tmp_path / "a.txt",
     }
     rates = {
         "gan_learning_rate": 0.002,
@@ -78,7 +81,7 @@ def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
         "log_every": 50,
     }
     infiller = maskgan_tf.Infiller.load(
-        maskgan_tf.train(helpers.tiny(tmp_path / "a.txt", tmp_path / "run", **settings | rates))
+        maskgan_tf.train(helpers.tiny(tmp_path / "a.txt", tmp_path / "run", **settings | rates), summarize=False)
     )
     fills = infiller.fill_many(["a ___ c", "d ___ f", "g h ___", "___ e f", "g <m:2>", "<m:2> c"])
     assert [fill[0].text.lower() for fill in fills] == ["a b c", "d e f", "g h i", "d e f", "g h i", "a b c"]
@@ -87,7 +90,7 @@ def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
 def test_adam_equals_keras_and_skips_a_gradient_that_is_not_finite():
     ours, theirs = (keras.Variable(np.ones((2, 2), np.float32), name=name) for name in "ab")
     optimizer, reference = (
-        Optimizer("o", [ours], clip=2.0),
+        Optimizer("o", {"a": ours}, clip=2.0),
         keras.optimizers.Adam(0.1, epsilon=1e-8, global_clipnorm=2.0),
     )
     for step, scale in enumerate([0.1, 5.0, -0.3], 1):
@@ -101,6 +104,7 @@ def test_adam_equals_keras_and_skips_a_gradient_that_is_not_finite():
     np.testing.assert_array_equal([ours.numpy(), *(v.numpy() for v in optimizer.state().values())], before)
 
 
+@pytest.mark.slow
 def test_xla_takes_the_same_steps(text_file):
     for stage in ("mle", "gan"):
         settings = {"gen_keep_prob": 1.0, "dis_keep_prob": 1.0, "layout": "stream"}
@@ -116,10 +120,10 @@ def test_xla_takes_the_same_steps(text_file):
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(text_file, monkeypatch):
     exact, fast = (trainer_of(text_file, "mle", precision=precision) for precision in ("float32", "bfloat16"))
     assert fast.step(0, 0)["loss"] == pytest.approx(exact.step(0, 0)["loss"], rel=0.01)
-    assert {v.dtype for v in fast.model.weights} == {"float32"}
+    assert {v.dtype for v in fast.family.weights} == {"float32"}
     for native, width, want in [(True, 650, "bfloat16"), (True, 32, "float32"), (False, 650, "float32")]:
         monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda native=native: native)
-        assert hardware.engine_for(exact.config.replace(precision="auto", rnn_size=width)).dtype == want
+        assert hardware.compute_for(exact.config.replace(precision="auto", rnn_size=width)).dtype == want
 
 
 def test_curriculum_and_mask_schedule_reach_the_batches_without_retracing(text_file):

@@ -1,0 +1,149 @@
+"""Fills the blanks in your text.
+
+  ___          one word          th___t        letters inside a word
+  <m>          any one token     <w:th????t>   a word that matches: ? is one letter, * any run
+  <m:3>        three tokens      <m:1-4>       one to four tokens
+
+  maskgan infill --model=runs/imdb "The acting was ___ and the plot <m:1-3>."
+  maskgan infill --model=runs/imdb --input=lines.txt --num_fills=5 --json
+
+With neither texts nor --input it reads standard input, which at a terminal is a prompt.
+"""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from maskgan_tf.cli import augment, console, inputs
+from maskgan_tf.cli.fills import Printer
+from maskgan_tf.cli.flags import Flags
+from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.errors import UserError
+from maskgan_tf.inference.options import BATCH_TEXTS, CHANGED_SHARE, MAX_VARIANTS, Decoding, Sampling
+from maskgan_tf.inference.results import Result
+from maskgan_tf.store.model import open_model
+
+if TYPE_CHECKING:
+    from maskgan_tf.inference.infiller import Infiller
+
+log = logging.getLogger(__name__)
+
+_FEW_TEXTS = 16
+
+Answer = Callable[[Iterable[str]], Iterator[Result]]
+
+
+def define(flags: Flags) -> None:
+    flags.takes_texts = True
+    flags.add_model()
+    flags.add_guidance()
+    flags.add("input", str, None, "A file of texts: one a line, or a table such as CSV or JSON Lines.")
+    flags.add_settings(DataConfig, ["text_field", "format", "encoding"])
+    flags.add_settings(Decoding)
+    flags.add_json()
+    flags.heading("In place of filling:")
+    flags.add("candidates", str, None, "Score these fills: | between fills, ; between the blanks of one.")
+    flags.add(
+        "looks_real", bool, False, "Show how likely each token is to belong where it stands, to find wrong words."
+    )
+    flags.add(
+        "augment", int, None, "Write N variants of each record, with its other columns.", low=1, high=MAX_VARIANTS
+    )
+    flags.add("refill", float, CHANGED_SHARE, "Share of the words that a variant changes.", low=0.001, high=1)
+    flags.add("keep", str, None, "A regular expression for what --augment must leave as it is.")
+    flags.add("label_field", str, None, "The column with each record's class, for --augment.")
+    flags.common(
+        *("model", "input", "text_field", "num_fills", "decode", "temperature", "seed", "label", "allow", "ban"),
+        *("blank", "candidates", "augment", "keep", "label_field", "json"),
+    )
+
+
+def run(flags: Flags) -> None:
+    inputs.check(flags)
+    if len(tasks := [f"--{name}" for name in ("candidates", "looks_real", "augment") if flags[name]]) > 1:
+        raise UserError(f"Choose one of {' and '.join(tasks)}.")
+    model = open_model(flags.required("model"), flags["stage"])
+    console.load_tensorflow()
+    from maskgan_tf.inference.infiller import Infiller
+
+    infiller = Infiller(model, flags["guidance"])
+    infiller.traces.keep_in_cache(model, flags["guidance"])
+    if flags["augment"]:
+        augment.write_variants(infiller, inputs.table(flags), flags, flags.given_settings(Sampling))
+    elif flags["looks_real"]:
+        _print_looks(infiller, flags)
+    elif flags["candidates"]:
+        _answer(_scoring(infiller, flags), flags)
+    else:
+        _answer(infiller.session(**flags.given_settings(Decoding)), flags)
+
+
+def _answer(answer: Answer, flags: Flags) -> None:
+    is_prompt = not flags.texts and not flags["input"] and sys.stdin.isatty()
+    marker = flags["blank"] or "___"
+    printer = Printer(flags["json"], marker, with_scores=bool(flags["candidates"]), is_prompt=is_prompt)
+    if is_prompt:
+        _prompt(answer, printer, marker)
+        return
+    total = 0
+    for batch in inputs.batches(flags, BATCH_TEXTS):
+        with _optimised_graphs(len(batch) > _FEW_TEXTS):
+            for given, result in zip(batch, answer(given.text for given in batch), strict=True):
+                printer.print(result, given.place)
+        sys.stdout.flush()
+        total += len(batch)
+    if printer.failures and total > 1:
+        raise UserError(f"{printer.failures:,} of {total:,} texts could not be filled. The others were.")
+    if printer.failures:
+        raise UserError("Nothing was filled.")
+
+
+@contextlib.contextmanager
+def _optimised_graphs(is_worth_it: bool) -> Iterator[None]:
+    """TensorFlow takes half a second to make a graph a tenth faster, which a few texts do not repay."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_worth_it})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+def _prompt(answer: Answer, printer: Printer, marker: str) -> None:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401 - gives input() editing and history
+
+    log.info("Type a text with %s for each blank. Ctrl-D ends.", marker)
+    with contextlib.suppress(EOFError):
+        while True:
+            printer.print(next(answer([input("> ")])))
+    print()
+
+
+def _scoring(infiller: "Infiller", flags: Flags) -> Answer:
+    candidates = [fill.split(";") for fill in flags["candidates"].split("|")]
+    infiller.score("", [], flags["label"], flags["blank"])  # A bad flag is refused once, and not for each text.
+
+    def score(text: str) -> Result:
+        try:
+            fills = infiller.score(text, candidates, flags["label"], flags["blank"])
+        except UserError as error:
+            return Result(text, [], error=str(error))
+        return Result(text, fills, tuple(dict.fromkeys(word for fill in fills for word in fill.unknown)))
+
+    return lambda texts: map(score, texts)
+
+
+def _print_looks(infiller: "Infiller", flags: Flags) -> None:
+    for batch in inputs.batches(flags, 1):
+        for text, _ in batch:
+            looks = infiller.looks_real(text, flags["label"])
+            if flags["json"]:
+                tokens = [{"token": token, "probability": probability} for token, probability in looks]
+                console.print_json({"input": text, "tokens": tokens})
+            else:
+                console.print_text(" ".join(f"{token}[{probability:.2f}]" for token, probability in looks))
+        sys.stdout.flush()

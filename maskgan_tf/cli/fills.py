@@ -1,0 +1,90 @@
+"""Printing fills: plain lines for a program, and percentages and colour for a person."""
+
+import logging
+import os
+import re
+import sys
+
+from maskgan_tf.cli import console
+from maskgan_tf.inference.results import Fill, Result
+
+log = logging.getLogger(__name__)
+
+_MOST_UNKNOWN_WORDS = 50
+_MOST_NOTICES = 3
+
+
+class Printer:
+    """Results go to standard output, and each one's problem or notices to the log.
+
+    Attributes:
+        failures: how many texts had no fill.
+    """
+
+    def __init__(self, as_json: bool, marker: str, with_scores: bool = False, is_prompt: bool = False) -> None:
+        """`marker` is how to write a blank, for the notice of a text that has none."""
+        self.failures = 0
+        self._as_json = as_json
+        self._marker = marker
+        self._with_scores = with_scores
+        self._is_for_a_person = is_prompt or sys.stdout.isatty()
+        self._has_colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+        self._unknown: set[str] = set()
+        self._without_blank = 0
+
+    def print(self, result: Result, place: str = "") -> None:
+        """`place` says where the text came from, if it is one of several."""
+        if result.error:
+            self.failures += 1
+            log.error("%s%s", place and f"{place}: ", result.error)
+        elif result.input.strip() and result.fills and not result.fills[0].blanks:
+            self._notice_no_blank(place)
+        self._notice_unknown(result)
+        if self._as_json:
+            console.print_json(result.to_json())
+        elif result.error and place:
+            print()  # So that the lines of the output still match those of the input.
+        else:
+            for fill in result.fills:
+                print(self._line(fill))
+
+    def _line(self, fill: Fill) -> str:
+        if not self._is_for_a_person:
+            return (f"{fill.score:.2f}\t" if self._with_scores else "") + _one_line(fill.text)
+        marked = "\033[1;32m{}\033[0m" if self._has_colour else "[{}]"
+        line = f"{percentage(fill.probability):>5}  " if fill.blanks else ""
+        end = 0
+        for start, stop in fill.spans:
+            line += _shown(fill.text[end:start]) + marked.format(_shown(fill.text[start:stop]))
+            end = stop
+        return line + _shown(fill.text[end:])
+
+    def _notice_no_blank(self, place: str) -> None:
+        self._without_blank += 1
+        if self._without_blank <= _MOST_NOTICES or not place:
+            log.warning("%s has no blank, so it stays as it is. Write %s for one.", place or "the text", self._marker)
+        elif self._without_blank == _MOST_NOTICES + 1:
+            log.warning("more texts have no blank; they are not listed.")
+
+    def _notice_unknown(self, result: Result) -> None:
+        new = [word for word in result.unknown if word not in self._unknown]
+        if new and len(self._unknown) < _MOST_UNKNOWN_WORDS:
+            log.warning("the model does not know: %s", ", ".join(new[:_MOST_UNKNOWN_WORDS]))
+            self._unknown.update(new)
+
+
+def percentage(probability: float) -> str:
+    """Never 0% or 100%, as neither is ever certain."""
+    if probability < 0.001:
+        return "<0.1%"
+    if probability > 0.99:
+        return ">99%"
+    return f"{probability:.1%}" if probability < 0.0995 else f"{probability:.0%}"
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\r?\n", " ", text)
+
+
+def _shown(text: str) -> str:
+    return console.safe(_one_line(text))

@@ -1,0 +1,105 @@
+"""The texts that a command is given, with their places, in batches that never wait for a slow source."""
+
+import itertools
+import queue
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from maskgan_tf import files
+from maskgan_tf.cli.flags import Flags
+from maskgan_tf.data import tables
+from maskgan_tf.data.text_files import name_of, read_lines
+from maskgan_tf.errors import UserError
+
+Item = TypeVar("Item")
+
+_STANDARD_INPUT = 0
+
+
+class Text(NamedTuple):
+    text: str
+    place: str  # such as "lines.txt, line 3"; "" for a lone argument
+
+
+def path_of(flags: Flags) -> Path | None:
+    """The file that `--input` names, or None for standard input."""
+    return None if flags["input"] in (None, "-") else Path(flags["input"]).expanduser()
+
+
+def check(flags: Flags) -> None:
+    if flags.texts and flags["input"]:
+        raise UserError("Give texts as arguments or in --input, not both.")
+    if not flags.texts:
+        files.check_not_printed_to(path_of(flags) or _STANDARD_INPUT)
+
+
+def table(flags: Flags) -> tables.Table:
+    if flags.texts:
+        return tables.table_of(flags.texts)
+    fields = flags["text_field"], flags["label_field"]
+    return tables.open_table(path_of(flags), flags["encoding"], *fields, format=flags["format"])
+
+
+def batches(flags: Flags, size: int) -> Iterator[list[Text]]:
+    """Up to `size` texts at a time. From a pipe, that is as many as have arrived."""
+    path = path_of(flags)
+    if flags.texts or (path and path.is_file()):
+        return _full_batches(_texts(flags), size)
+    return _as_they_arrive(_texts(flags), size)
+
+
+def _texts(flags: Flags) -> Iterator[Text]:
+    path = path_of(flags)
+    if flags.texts:
+        for number, text in enumerate(flags.texts, 1):
+            yield Text(text, f"text {number}" if len(flags.texts) > 1 else "")
+    elif tables.is_table(path, flags["text_field"], flags["format"]):
+        opened = table(flags)
+        for row in opened.rows:
+            if row.entry.value is not None:
+                yield Text(row.text, f"{name_of(path)}, {opened.contents.unit} {row.line}")
+    else:
+        for number, line in enumerate(read_lines(path, flags["encoding"]), 1):
+            yield Text(line, f"{name_of(path)}, line {number}")
+
+
+def _full_batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
+    while True:
+        batch: list[Item] = []
+        try:
+            for item in itertools.islice(items, size):
+                batch.append(item)
+        except UserError:  # A line that cannot be read must not cost those before it.
+            yield batch
+            raise
+        if not batch:
+            return
+        yield batch
+
+
+def _as_they_arrive(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """A thread reads ahead, so that what comes in during one batch makes the next."""
+    arrived: queue.Queue[Item | Exception] = queue.Queue(2 * size)
+
+    def read(_stream: object) -> None:
+        try:
+            for item in items:
+                arrived.put(item)
+            arrived.put(StopIteration())
+        except Exception as error:
+            arrived.put(error)
+
+    # The thread holds on to standard input. Python would otherwise close it at exit, and abort if a read is waiting.
+    threading.Thread(target=read, args=[sys.stdin], daemon=True).start()
+    batch: list[Item] = []
+    while not isinstance(item := arrived.get(), Exception):
+        batch.append(item)
+        if len(batch) == size or arrived.empty():
+            yield batch
+            batch = []
+    yield batch
+    if not isinstance(item, StopIteration):
+        raise item

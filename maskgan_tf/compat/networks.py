@@ -1,0 +1,78 @@
+"""The LSTM family with the original's defects, so that its checkpoints compute what they did there."""
+
+import tensorflow as tf
+
+from maskgan_tf.compat.settings import OriginalSettings
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.models.compute import dimensions
+from maskgan_tf.models.interface import Critic, Discriminator, Verdict
+from maskgan_tf.models.lstm.embedding import Embedding
+from maskgan_tf.models.lstm.encoders import Encoder, OneWayEncoder
+from maskgan_tf.models.lstm.family import LstmFamily
+from maskgan_tf.models.lstm.seq2seq import Seq2Seq
+from maskgan_tf.models.lstm.settings import LstmSettings
+from maskgan_tf.models.lstm.stack import LstmState
+from maskgan_tf.models.lstm.trunks import Seq2SeqTrunk, Trunk
+from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
+from maskgan_tf.models.positions import Positions, count_through_last
+
+
+class LaggingEncoder(OneWayEncoder):
+    """Reads the window one token earlier, so it never sees the last."""
+
+    def encode(self, batch: Batch, state: LstmState, dropout: Dropout) -> tuple[tf.Tensor, LstmState]:
+        given = tf.pad(batch.given[:, :-1], [[0, 0], [1, 0]], constant_values=True)
+        return super().encode(batch._replace(targets=batch.inputs, given=given), state, dropout)
+
+
+class OriginalSeq2Seq(Seq2Seq):
+    def make_encoder(self, settings: LstmSettings, embedding: Embedding, layers: int) -> Encoder:
+        assert isinstance(settings, OriginalSettings)
+        if settings.architecture == "paper" and settings.encoder_reads == "inputs":
+            return LaggingEncoder(embedding, layers, settings.recurrent_dropout)
+        return super().make_encoder(settings, embedding, layers)
+
+
+class OriginalTrunk(Seq2SeqTrunk, OriginalSeq2Seq):
+    """The discriminator has the same encoder as the generator."""
+
+
+class BlindCritic(Critic):
+    """Runs the discriminator's decoder again from zero, with no context and no knowledge of the mask."""
+
+    def __init__(self, trunk: Seq2SeqTrunk) -> None:
+        super().__init__(trunk.compute, trunk.size)
+        self.trunk = trunk
+
+    def call(self, verdict: Verdict, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
+        lstm = self.trunk.decoder
+        texts, copies, width = dimensions(verdict.tokens)
+        rows = texts * copies
+        tokens = tf.reshape(verdict.tokens, [rows, width])
+        judged = Positions(tf.reshape(verdict.where, [rows, width]), self.compute)
+        x = tf.pad(self.trunk.embedding.read(tokens[:, :-1]), [[0, 0], [1, 0], [0, 0]])
+        outputs, _ = lstm.read(x, count_through_last(judged.mask), None, lstm.draw_masks(dropout, rows))
+        features = dropped(judged.take(outputs), dropout.mask(rows, lstm.size), judged.rows)
+        return tf.reshape(judged.put(self.head(tf.stop_gradient(features))), [texts, copies, width])
+
+
+class OriginalFamily(LstmFamily):
+    settings: OriginalSettings
+
+    def _adds_label(self) -> bool:
+        return bool(self.vocabulary.labels) and self.settings.label_every_step
+
+    def make_seq2seq(self, embedding: Embedding, encoder_embedding: Embedding) -> Seq2Seq:
+        layers = self.settings.num_layers
+        return OriginalSeq2Seq(self.settings, layers, embedding, encoder_embedding, self._adds_label())
+
+    def make_trunk(self, layers: int, embedding: Embedding) -> Trunk:
+        if self.settings.discriminator == "seq2seq":
+            return OriginalTrunk(self.settings, layers, embedding, self._adds_label())
+        return super().make_trunk(layers, embedding)
+
+    def make_judges(self) -> tuple[Discriminator, Critic]:
+        discriminator, critic = super().make_judges()
+        if not self.settings.critic_context and isinstance(discriminator.trunk, Seq2SeqTrunk):
+            critic = BlindCritic(discriminator.trunk)
+        return discriminator, critic

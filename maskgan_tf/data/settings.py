@@ -1,0 +1,53 @@
+"""The settings that say which text to read, and how."""
+
+from dataclasses import dataclass
+
+from maskgan_tf.errors import UserError
+from maskgan_tf.settings import Settings, setting
+
+MAX_VOCABULARY = 200_000
+FORMATS = ("text", "txt", "csv", "tsv", "json", "jsonl", "xlsx", "parquet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(Settings):
+    """Where the text comes from and how it becomes tokens."""
+
+    data_set: str = setting("text", "Where the text is from: imdb, ptb, demo, tfds:NAME, or text for your own files.")
+    data_path: str | None = setting(
+        None, "Your file (text, CSV, TSV, JSON, Excel or Parquet) or folder; or a local copy of imdb or ptb."
+    )
+    valid_path: str | None = setting(None, "File of text to validate on; otherwise some is cut from the training text.")
+    test_path: str | None = setting(None, "File of text to keep for a final test.")
+    text_field: str | None = setting(
+        None,
+        "Column that holds the text: its name, its number from 1 if there is no header, or a key such as post.body.",
+    )
+    label_field: str | None = setting(None, "Column that holds each record's class, for the model to write by class.")
+    format: str | None = setting(None, "The kind of file, where its name misleads.", choices=FORMATS)
+    encoding: str = setting("utf-8", "Encoding of the files.")
+    layout: str | None = setting(
+        None,
+        "records: each line or row is a text. paragraphs: an empty line ends a text. stream: all is one running text.",
+        choices=("records", "paragraphs", "stream"),
+    )
+    tokenizer: str | None = setting(
+        None,
+        "What a token is (auto: word; whitespace for ptb).",
+        choices=("word", "whitespace", "char", "regex", "wordpiece"),
+    )
+    token_pattern: str | None = setting(None, "RE2 pattern of one token, for --tokenizer=regex.")
+    lowercase: bool | None = setting(None, "Treat upper and lower case as the same (auto: for word and wordpiece).")
+    vocab_size: int = setting(10_000, "Most tokens in the vocabulary.", low=4, high=MAX_VOCABULARY)
+    min_count: int = setting(
+        2, "A word enters the vocabulary if this many different records hold it. Rarer ones may be private.", low=1
+    )
+    valid_fraction: float = setting(0.05, "Share of the text that is held out for validation.", low=0.001, high=0.5)
+    split_seed: int = setting(0, "Seed that picks the records held out for validation.", low=0, high=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.token_pattern and self.tokenizer is None:
+            object.__setattr__(self, "tokenizer", "regex")
+        if (self.tokenizer == "regex") != bool(self.token_pattern):
+            raise UserError("--tokenizer=regex and --token_pattern=PATTERN go together.")

@@ -1,0 +1,91 @@
+"""Drawing the generator's own fills for a batch, as training does."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.models import softmax
+from maskgan_tf.models.compute import Size, dimension, dimensions
+from maskgan_tf.models.interface import Context, Generator, State
+from maskgan_tf.models.noise import Noise
+from maskgan_tf.models.positions import Positions, count_through_last, for_each_fill
+
+
+class Rollout(NamedTuple):
+    tokens: tf.Tensor  # int32 [B, K, T], sampled where chosen, the target where given
+    chosen: tf.Tensor  # bool [B, K, T], True where the generator chose the token
+
+
+def fillable(batch: Batch) -> tf.Tensor:
+    """bool [B, T]: the blanks and, after a hidden end of a record, the padding that a longer fill may use."""
+    return batch.missing | (~batch.given & tf.sequence_mask(batch.extent, dimension(batch.given, 1)))
+
+
+def sample(
+    generator: Generator,
+    context: Context,
+    batch: Batch,
+    noise: Noise,
+    end: int | None,
+    temperature: tf.Tensor | float | None = None,
+    copies: Size = 1,
+) -> Rollout:
+    """Fills every blank, `copies` times. With `end`, a record stops at that token unless given text follows."""
+    unfilled = for_each_fill(batch.targets, copies)
+    tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature)
+    return Rollout(tokens, written(batch, tokens, end))
+
+
+def written(batch: Batch, tokens: tf.Tensor, end: int | None) -> tf.Tensor:
+    """bool [B, K, T]: the fillable positions of `tokens`, up to the end marker of a record that ends in a fill."""
+    blanks = for_each_fill(fillable(batch), dimension(tokens, 1))
+    if end is None:
+        return blanks
+    trailing = ~tf.sequence_mask(count_through_last(batch.given), dimension(tokens, 2))
+    ends_before = tf.cumsum(tf.cast(trailing[:, None] & (tokens == end), tf.int32), axis=2, exclusive=True)
+    return blanks & (ends_before == 0)
+
+
+def redraw(
+    generator: Generator,
+    context: Context,
+    batch: Batch,
+    tokens: tf.Tensor,
+    where: tf.Tensor,
+    noise: Noise,
+    temperature: tf.Tensor | float | None = None,
+) -> tf.Tensor:
+    """The fills `tokens` [B, K, T] with the blanks at `where` [B, T] drawn afresh, left to right."""
+    texts, copies, width = dimensions(tokens)
+    decoder = generator.decoder(context, batch, fillable(batch), copies)
+    path = decoder.path
+    # Step-major, so that each turn of the loop takes one slice.
+    old_tokens = tf.transpose(path.cut(tokens, axis=2), [2, 0, 1])  # [S, B, K]
+    is_drawn = tf.transpose(path.cut(where) & path.inside)  # [S, B]
+    uniforms = tf.transpose(path.cut(noise.uniform(texts, width, copies, 2)), [1, 0, 2, 3])  # [S, B, K, 2]
+
+    def draw(step: tf.Tensor, state: State, output: tf.TensorArray) -> tuple:
+        old = tf.gather(old_tokens, step)
+        live = Positions(tf.broadcast_to(tf.gather(is_drawn, step)[:, None], [texts, copies]), generator.compute)
+        logits = decoder.logits(state, step, live)
+        if temperature is not None:
+            logits /= temperature
+        drawn = softmax.draw(logits, live.take(tf.gather(uniforms, step)))
+        token = tf.where(live.mask, live.put(drawn), old)
+        return step + 1, decoder.advance(state, step, token), output.write(step, token)
+
+    state = decoder.start()
+    output = tf.TensorArray(tf.int32, path.steps, element_shape=tokens.shape[:2])
+    shapes = (tf.TensorShape([]), state_shapes(state, generator), None)
+    output = tf.while_loop(lambda step, *_: step < path.steps, draw, (0, state, output), shapes, parallel_iterations=1)[
+        2
+    ]
+    return tf.where(where[:, None], path.spread(tf.transpose(output.stack(), [1, 2, 0])), tokens)
+
+
+def state_shapes(state: State, generator: Generator) -> State:
+    """What stays true of a state's shapes from step to step. XLA needs all of it to."""
+    if not generator.compute.packed:
+        return tf.nest.map_structure(lambda x: x.shape, state)
+    return tf.nest.map_structure(lambda x: tf.TensorShape([None] + [size or None for size in x.shape[1:]]), state)

@@ -1,0 +1,1 @@
+"""The parts of the summary: word accuracy, its baseline, and the advice."""

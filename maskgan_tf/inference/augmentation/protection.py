@@ -1,0 +1,63 @@
+"""What a variant must leave alone. Loads no TensorFlow."""
+
+import itertools
+import re
+
+import numpy as np
+
+from maskgan_tf.errors import UserError
+
+_NEGATIONS = (
+    r"no|not|never|none|nor|neither|nothing|nobody|nowhere|cannot|without|unable|hardly|barely|scarcely|\w{1,9}n['’]t"
+    r"|(?:ai|are|could|did|does|had|has|have|is|must|need|should|was|were|would)nt?|(?:ca|do|wo)nt"
+    r"|ne|n['’]|pas|jamais|rien|aucune?|sans|non|ni|nicht|nichts|nie|niemals|kein\w{0,2}|ohne|niet|geen|nooit"
+    r"|nunca|nada|nadie|ning[uú]n\w?|sin|não|nem|sem|mai|senza|не|нет|ни|без"
+)
+_NUMBERS = (
+    r"zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:hundred|thousand|million|billion|dozen)s?|half|once|twice"
+)
+# No variant loses one of these, and none gains one.
+FIXED_WORD = re.compile(rf"(?i)\b(?:{_NEGATIONS}|{_NUMBERS})\b|[不没沒無无未非别別〇零一二三四五六七八九十百千万萬]")
+
+_BRACKETED = re.compile(r"\{[^{}]{0,200}\}|<[^<>]{0,200}>|\[[^\[\]]{0,200}\]|`[^`]{0,200}`")
+_UNBROKEN = re.compile(r"[^\s\u2e80-\u9fff\uff00-\uffef]+")  # Up to a space, or to a script that has none.
+_ADDRESS = re.compile(r"://|www\.|\w@\w")
+_CODE = re.compile(r"[\d_@#$%=\\]|\w[-./:&+]\w|^\W?[-/:]+\w")  # Also amounts, handles, paths and compounds.
+_LETTERS = re.compile(r"[^\W\d_]+")
+_ENDS_SENTENCE = re.compile(r"[.!?…\n]")
+
+
+def compiled(keep: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    try:
+        return re.compile(keep) if keep else None
+    except (re.error, RecursionError, OverflowError) as error:
+        raise UserError(f"--keep={keep} is not a regular expression: {error}.") from None
+
+
+def protected(text: str, keep: re.Pattern[str] | None, is_prose: bool) -> np.ndarray:
+    """bool [characters]. Only prose is searched for codes and names; a molecule is not."""
+    spans = [
+        match.span() for pattern in filter(None, (FIXED_WORD, _BRACKETED, keep)) for match in pattern.finditer(text)
+    ]
+    for run in _UNBROKEN.finditer(text):
+        if _ADDRESS.search(run[0]) or (is_prose and _CODE.search(run[0])):
+            spans.append(run.span())
+    if is_prose:
+        spans += _names(text)
+    mask = np.zeros(len(text), bool)
+    for start, end in spans:
+        mask[start:end] = True
+    return mask
+
+
+def _names(text: str) -> list[tuple[int, int]]:
+    """Words with a capital inside a sentence, unless the text has no other kind."""
+    words = list(_LETTERS.finditer(text))
+    if not any(word[0][0].islower() for word in words):
+        return []
+    return [
+        word.span()
+        for previous, word in itertools.pairwise(words)
+        if word[0][0].isupper() and not _ENDS_SENTENCE.search(text, previous.end(), word.start())
+    ]

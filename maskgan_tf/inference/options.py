@@ -1,0 +1,65 @@
+"""How to choose among fills. Each field is also a flag of `bin/infill`."""
+
+import re
+from dataclasses import dataclass
+
+from maskgan_tf.settings import Settings, setting
+from maskgan_tf.text import markers
+
+BATCH_TEXTS = 256
+MAX_FILLS = 2_000
+MAX_GUIDANCE = 100
+MAX_VARIANTS = 10_000
+CHANGED_SHARE = 0.3  # Of the words, in a variant.
+MAX_SAMPLE_LENGTH = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling(Settings):
+    temperature: float = setting(1.0, "When sampling, lower is safer and duller.", low=0.001, high=100)
+    top_k: int = setting(0, "Sample among the k likeliest words; 0 for all.", low=0, high=2**31 - 1)
+    top_p: float = setting(1.0, "Sample among the likeliest words with this total probability.", low=1e-6, high=1)
+    seed: int | None = setting(None, "Makes sampling repeatable.", low=0, high=2**31 - 1)
+    label: str | None = setting(None, "The class to write for, if the model was trained with labels.")
+    allow: tuple[str, ...] = setting((), "The only words that may be used, separated by commas.")
+    ban: tuple[str, ...] = setting((), "Words that may not be used, separated by commas.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding(Sampling):
+    num_fills: int = setting(1, "Fills for each text.", low=1, high=MAX_FILLS)
+    decode: str | None = setting(
+        None,
+        "How to search (auto: beam; sample if temperature, top_k or top_p is set).",
+        choices=("beam", "sample", "greedy"),
+    )
+    beam_size: int = setting(8, "How many partial fills the search keeps; at least num_fills.", low=1, high=MAX_FILLS)
+    blank: str | None = setting(None, "A marker of your own for one token; ___, <m> and the rest become plain text.")
+    rerank: float = setting(0.0, "Weight of the discriminator, which tells fills from real text, in each score.", low=0)
+
+    @property
+    def method(self) -> str:
+        return self.decode or ("beam" if (self.temperature, self.top_k, self.top_p) == (1, 0, 1) else "sample")
+
+    @property
+    def width(self) -> int:
+        """How many fills of each text are worked out."""
+        if self.method == "greedy":
+            return 1
+        if self.method == "beam" or self.rerank:
+            return max(self.beam_size, self.num_fills)
+        return self.num_fills
+
+
+def work(text: str, decoding: Decoding) -> int:
+    """About how many times filling a text takes a softmax over the vocabulary. Quick for any text."""
+    if decoding.blank:
+        return text.count(decoding.blank) * decoding.width
+    tokens = 0
+    for marker in re.findall(markers.DEFAULT_MARKER, text):
+        counted = re.fullmatch(markers.COUNTED_MARKER, marker)
+        fewest = int(counted[1]) if counted else 1
+        most = int(counted[2] or fewest) if counted else 1
+        if fewest <= most <= markers.MAX_BLANK_TOKENS:
+            tokens += (fewest + most) * (most - fewest + 1) // 2
+    return tokens * decoding.width

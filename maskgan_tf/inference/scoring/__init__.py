@@ -1,0 +1,1 @@
+"""Scoring tokens that are already chosen, by the generator or by the discriminator."""

@@ -1,0 +1,72 @@
+"""How a model computes: the type of its matrix products, and whether shapes may depend on the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import tensorflow as tf
+
+Size: TypeAlias = int | tf.Tensor
+
+
+def dimension(x: tf.Tensor, axis: int) -> Size:
+    """A size: a Python number where it is known, which XLA needs, and a tensor elsewhere."""
+    return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
+
+
+def dimensions(x: tf.Tensor) -> list[Size]:
+    return [dimension(x, axis) for axis in range(len(x.shape))]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """How to compute; never what.
+
+    Attributes:
+        dtype: of the operands of matrix products. Weights, states and losses are always float32.
+        packed: skip padding and other dead positions. That makes shapes depend on the data, which
+            XLA cannot compile; without it every position is computed and the dead ones are zeroed.
+        trains: False leaves out what only gradients need, which makes tracing quicker.
+    """
+
+    dtype: str = "float32"
+    packed: bool = True
+    trains: bool = True
+
+    def operand(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.convert_to_tensor(x), self.dtype)
+
+    def product(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        """a [N, K] times b [K, M], left in `dtype`."""
+        return tf.matmul(self.operand(a), self.operand(b))
+
+    def matmul(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        """The `product`, as float32."""
+        return tf.cast(self.product(a, b), tf.float32)
+
+    def matmul_rows(self, a: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+        """a [N, K] times each row of table [M, K], without transposing the large table."""
+        return tf.transpose(self.matmul(table, tf.transpose(a)))
+
+    @property
+    def prefers_few_shapes(self) -> bool:
+        """In bfloat16 a CPU compiles a kernel for each new shape of a product, which takes about 3 ms and 0.6 MB."""
+        return self.packed and self.dtype == "bfloat16"
+
+    def take(self, x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """`tf.gather` along the first axis, with an ordinary dense gradient."""
+        if not self.trains or not x.dtype.is_floating:
+            return tf.gather(x, rows)
+
+        @tf.custom_gradient
+        def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+            count = dimension(values, 0)
+            return tf.gather(values, rows), lambda grad: tf.math.unsorted_segment_sum(grad, rows, count)
+
+        return gather(x)
+
+    def repeat(self, x: tf.Tensor, copies: Size) -> tf.Tensor:
+        """[B, ...] to [B * copies, ...], with each row's copies side by side."""
+        if isinstance(copies, int) and copies == 1:
+            return x
+        return self.take(x, tf.range(dimension(x, 0) * copies) // copies)

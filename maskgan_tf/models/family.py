@@ -1,0 +1,174 @@
+"""`Family`: a generator with its discriminator and critic, and all that training must know of their kind."""
+
+import dataclasses
+import random
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from maskgan_tf.data.batching import Batch, Windows
+from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.errors import UserError
+from maskgan_tf.models import layers
+from maskgan_tf.models.compute import Compute
+from maskgan_tf.models.families import FamilySettings, family_of, settings_classes
+from maskgan_tf.models.interface import Critic, Discriminator, Generator, Network
+from maskgan_tf.models.layers import Variables, Weights
+from maskgan_tf.text.vocabulary import Vocabulary
+
+FOR_TRAINING = Compute()
+FOR_INFERENCE = Compute(trains=False)
+
+
+class WarmStart(NamedTuple):
+    """The names of the weights that did not start fresh."""
+
+    taken: list[str]  # from the earlier model
+    copied: list[str]  # from this model's own generator
+
+
+class Family(Network):
+    """A family writes `make_generator` and `make_judges`. The other methods work as they are."""
+
+    generator: Generator
+    discriminator: Discriminator
+    critic: Critic
+
+    def __init__(
+        self,
+        settings: FamilySettings,
+        vocabulary: Vocabulary,
+        compute: Compute = FOR_TRAINING,
+        adversarial: bool = False,
+        seed: int = 0,
+    ) -> None:
+        """Only an `adversarial` one has a discriminator and a critic. `seed` starts stock Keras layers."""
+        super().__init__(compute)
+        self.settings = settings
+        self.vocabulary = vocabulary
+        self.adversarial = adversarial
+        callers_state = random.getstate()
+        random.seed(seed)  # Keras seeds its initializers from this module.
+        try:
+            self.build()
+        finally:
+            random.setstate(callers_state)
+
+    def make_generator(self) -> Generator:
+        raise NotImplementedError
+
+    def make_judges(self) -> tuple[Discriminator, Critic]:
+        """The networks that judge `self.generator`, whose embedding they may share."""
+        raise NotImplementedError
+
+    @classmethod
+    def defaults(cls, corpus: Corpus, values: Mapping[str, Any]) -> dict[str, object]:
+        """Values for automatic settings, its own or training's, in place of the general ones.
+
+        `values` has every setting, with None for those that are still open.
+        """
+        return {}
+
+    @classmethod
+    def product_width(cls, settings: FamilySettings) -> int:
+        """The typical width of its matrix products, which decides whether bfloat16 pays."""
+        return 0
+
+    def build(self, input_shape: None = None) -> None:
+        self.generator = self.make_generator()
+        if self.adversarial:
+            self.discriminator, self.critic = self.make_judges()
+        if not all(part.built for part in layers.contents(self).values() if isinstance(part, keras.Layer)):
+            self._read_an_example()  # Stock layers make their weights when they are first called.
+
+    def _read_an_example(self) -> None:
+        tokens = np.full((1, 3), self.vocabulary.end, np.int32)
+        windows = Windows(tokens, np.array([2]), tokens[:, 0])
+        batch = Batch(*map(tf.constant, windows.hiding(np.array([[True, False]]))))
+        self.generator.read_window(batch)
+        if self.adversarial:
+            verdict = self.discriminator(batch, batch.targets[:, None], batch.missing[:, None])
+            self.critic(verdict, tf.ones_like(verdict.logits))
+
+    def call(self, batch: Batch) -> tf.Tensor:
+        """The generator's logits [N, V] at the blanks."""
+        return self.generator.read_window(batch)[0]
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "settings": dataclasses.asdict(self.settings),
+            "vocabulary": self.vocabulary.to_json(),
+            "compute": dataclasses.asdict(self.compute),
+            "adversarial": self.adversarial,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        group = next(group for group in settings_classes() if family_of(group()) is cls)
+        vocabulary = Vocabulary.from_json(config["vocabulary"])
+        return cls(group(**config["settings"]), vocabulary, Compute(**config["compute"]), config["adversarial"])
+
+    def named_weights(self) -> Variables:
+        """Every weight, once, by the name that it is stored under."""
+        return {name: part for name, part in layers.contents(self).items() if isinstance(part, keras.Variable)}
+
+    def trained_by(self, optimizer: str, with_embedding: bool = False) -> Variables:
+        """The weights that the optimizer of the `generator`, the `discriminator` or the `critic` updates.
+
+        A shared weight belongs to the first of those that holds it. `with_embedding` lets a later one train it too.
+        """
+        order = ["generator", "discriminator", "critic"]
+        own = {id(weight) for weight in getattr(self, optimizer).trainable_weights}
+        for earlier in [] if with_embedding else order[: order.index(optimizer)]:
+            own -= {id(weight) for weight in getattr(self, earlier).weights}
+        return {name: weight for name, weight in self.named_weights().items() if id(weight) in own}
+
+    def frozen(self) -> list[str]:
+        """The weights that no stage trains, which a run need store only once."""
+        return [name for name, weight in self.named_weights().items() if not weight.trainable]
+
+    def rate_factors(self) -> dict[str, float]:
+        """The weights that learn at a multiple of their optimizer's rate."""
+        return {}
+
+    def initialize(self, seed: int, corpus: Corpus | None = None) -> None:
+        """Gives the hand-written layers their random first values. A family may also learn from the `corpus`."""
+        for name, weight in self.named_weights().items():
+            if initial := getattr(weight, "initial", None):
+                rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+                weight.assign(initial(rng, tuple(weight.shape)).astype(np.float32))
+
+    def warm_start(self, weights: Weights, blind: bool = False) -> WarmStart:
+        """Takes what it can from an earlier model. A `blind` one was trained with nothing given."""
+        return WarmStart(self.take_over(weights), [])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return layers.values_of(self.named_weights())
+
+    def take_over(self, weights: Weights) -> list[str]:
+        """Assigns the weights whose name and shape fit, and returns their names."""
+        taken = []
+        for name, weight in self.named_weights().items():
+            if name in weights and (value := weights[name]).shape == tuple(weight.shape):
+                weight.assign(value)
+                taken.append(name)
+        return taken
+
+
+def load_family(
+    settings: FamilySettings, vocabulary: Vocabulary, weights: Weights, adversarial: bool = False
+) -> Family:
+    """A trained model, ready for inference. Every weight must be there, but for the critic's."""
+    family = family_of(settings)(settings, vocabulary, FOR_INFERENCE, adversarial)
+    optional = family.trained_by("critic") if adversarial else {}
+    lacking = family.named_weights().keys() - set(family.take_over(weights)) - optional.keys()
+    if lacking:
+        raise UserError(
+            f"The model's weights do not fit its settings and vocabulary ({min(lacking)}). Restore it from a copy."
+        )
+    family.generator.freeze()
+    return family

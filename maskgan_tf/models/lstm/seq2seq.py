@@ -1,0 +1,133 @@
+"""The encoder-decoder that both the generator and the default discriminator are built on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.models.compute import Size, dimension, dimensions
+from maskgan_tf.models.interface import Decoder
+from maskgan_tf.models.layers import Part
+from maskgan_tf.models.lstm import readouts
+from maskgan_tf.models.lstm.embedding import Embedding
+from maskgan_tf.models.lstm.encoders import Encoder, OneWayEncoder, TwoWayEncoder
+from maskgan_tf.models.lstm.settings import LstmSettings
+from maskgan_tf.models.lstm.stack import LSTM, LstmState, Masks
+from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
+from maskgan_tf.models.positions import Path, Positions
+
+
+class Encoded(NamedTuple):
+    """All that the decoder needs besides its tokens, dropout masks included. Every tensor has B rows."""
+
+    opener: tf.Tensor  # int32 [B], the token before the window
+    memory: tf.Tensor  # [B, T, H]
+    extent: tf.Tensor  # int32 [B]
+    state: LstmState
+    label: tf.Tensor | None  # [B, H], added to every input
+    masks: Masks
+    output_mask: tf.Tensor | None
+
+    def preceding(self, tokens: tf.Tensor) -> tf.Tensor:
+        """[B, K, T]: the token before each of the `tokens`, which is the decoder's input there."""
+        opener = tf.zeros_like(tokens[:, :, :1]) + self.opener[:, None, None]
+        return tf.concat([opener, tokens[:, :, :-1]], axis=2)
+
+
+class Seq2Seq(Part):
+    def __init__(
+        self, settings: LstmSettings, layers: int, embedding: Embedding, encoder_embedding: Embedding, labelled: bool
+    ) -> None:
+        super().__init__(embedding.compute)
+        self.embedding = embedding
+        self.size = embedding.size
+        self.adds_label = labelled
+        self.encoder = self.make_encoder(settings, encoder_embedding, layers)
+        self.decoder = LSTM(self.compute, self.size, self.size, layers, settings.recurrent_dropout)
+        aligned = settings.architecture == "aligned"
+        readout = readouts.Aligned if aligned else readouts.ATTENTIONS[settings.attention]
+        self.readout = readout(self.compute, self.size)
+
+    def make_encoder(self, settings: LstmSettings, embedding: Embedding, layers: int) -> Encoder:
+        encoder = TwoWayEncoder if settings.architecture == "aligned" else OneWayEncoder
+        return encoder(embedding, layers, settings.recurrent_dropout)
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT, state: LstmState = ()) -> Encoded:
+        """Reads the masked text. `state` is what the earlier text of a stream left."""
+        rows = dimension(batch.targets, 0)
+        memory, state = self.encoder.encode(batch, state or self.decoder.zero_state(rows), dropout)
+        return Encoded(
+            opener=batch.inputs[:, 0],
+            memory=dropped(memory, dropout.mask(rows, self.size)),
+            extent=batch.extent,
+            state=state,
+            label=self.embedding.read(batch.labels) if self.adds_label else None,
+            masks=self.decoder.draw_masks(dropout, rows),
+            output_mask=dropout.mask(rows, self.size),
+        )
+
+    def feed(self, context: Encoded, tokens: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
+        """The decoder's inputs [B, K, S, H] for tokens [B, K, S] at the positions `at` [B, S], or at all."""
+        x = self.embedding.read(tokens)
+        if context.label is not None:
+            x += tf.reshape(context.label, [-1, 1, 1, self.size])
+        return self.readout.feed(x, context.memory, at)
+
+    def per_fill(self, nest: LstmState | Masks, copies: Size) -> tuple:
+        """A state or masks with B rows, repeated for each fill."""
+        return tf.nest.map_structure(lambda x: None if x is None else self.compute.repeat(x, copies), nest)
+
+    def decode(
+        self, context: Encoded, tokens: tf.Tensor, lengths: tf.Tensor, at: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, LstmState]:
+        """The outputs [B, K, S, H] on the first `lengths` [B, K] of tokens [B, K, S], and the last state."""
+        rows, copies, steps = dimensions(tokens)
+        x = tf.reshape(self.feed(context, tokens, at), [rows * copies, steps, self.size])
+        state = self.per_fill(context.state, copies)
+        masks = self.per_fill(context.masks, copies)
+        outputs, state = self.decoder.read(x, tf.reshape(lengths, [rows * copies]), state, masks)
+        return tf.reshape(outputs, [rows, copies, steps, self.size]), state
+
+    def features(self, context: Encoded, outputs: tf.Tensor, chosen: Positions, at: tf.Tensor) -> tf.Tensor:
+        """[N, H] for a head to read, from the decoder's outputs [N, H] at the positions `at` [N]."""
+        features = self.readout.features(outputs, context.memory, context.extent, chosen, at)
+        return dropped(features, context.output_mask, chosen.rows)
+
+
+class Seq2SeqDecoder(Decoder):
+    """Reads the text up to the first blank in bulk, once for all fills, and then goes a token at a time."""
+
+    def __init__(
+        self,
+        network: Seq2Seq,
+        head: Callable[[tf.Tensor], tf.Tensor],
+        context: Encoded,
+        batch: Batch,
+        blanks: tf.Tensor,
+        copies: Size,
+    ) -> None:
+        """`head` maps features [N, H] to logits [N, V]."""
+        self.path = Path.through(blanks, network.compute)
+        self._network = network
+        self._head = head
+        self._context = context
+        self._inputs = batch.inputs
+        self._copies = copies
+        self._masks = network.per_fill(context.masks, copies)
+        self._operands = network.decoder.operands()
+        self._next_at = tf.roll(self.path.at, -1, axis=1)
+
+    def start(self) -> LstmState:
+        _, state = self._network.decode(self._context, self._inputs[:, None], self.path.at[:, :1] + 1)
+        return self._network.per_fill(state, self._copies)
+
+    def logits(self, state: LstmState, step: tf.Tensor, live: Positions) -> tf.Tensor:
+        at = tf.gather(tf.gather(self.path.at, step, axis=1), live.rows)
+        return self._head(self._network.features(self._context, tf.gather(state[-1].h, live.flat), live, at))
+
+    def advance(self, state: LstmState, step: tf.Tensor, tokens: tf.Tensor) -> LstmState:
+        network = self._network
+        at = tf.gather(self._next_at, [step], axis=1)
+        x = network.feed(self._context, tf.expand_dims(tokens, 2), at)
+        return network.decoder.step(tf.reshape(x, [-1, network.size]), state, self._masks, self._operands)

@@ -1,1 +1,0 @@
-"""The Keras generator, discriminators and critic, and their parts."""

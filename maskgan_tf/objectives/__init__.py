@@ -1,0 +1,1 @@
+"""What training minimises: losses, rewards, baselines and regularisers."""

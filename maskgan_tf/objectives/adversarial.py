@@ -1,0 +1,198 @@
+"""What the adversarial stages minimise, for one replica's batch.
+
+Losses and statistics are sums. The step divides them by the blanks of the global batch.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from maskgan_tf.config import GanConfig
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.decoding import rollout
+from maskgan_tf.decoding.rollout import Rollout
+from maskgan_tf.models import softmax
+from maskgan_tf.models.compute import dimension
+from maskgan_tf.models.family import Family
+from maskgan_tf.models.interface import Context, Generator, Verdict
+from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
+from maskgan_tf.models.positions import Positions, for_each_fill
+from maskgan_tf.objectives import losses, rewards
+from maskgan_tf.objectives.baselines import BASELINES, Evidence
+from maskgan_tf.objectives.regularisers import REGULARISERS
+from maskgan_tf.objectives.rewards import REWARDS, Episode, Reward, Rewards
+
+Sums = dict[str, tf.Tensor]
+
+
+class Feedback(NamedTuple):
+    """What the other networks say of some fills. No gradient flows through it."""
+
+    verdict: Verdict
+    rewards: Rewards
+    values: tf.Tensor  # [B, K, T], the critic's
+    anchor_log_probs: tf.Tensor | None  # [N, V], the starting model's
+    outcomes: tf.Tensor | None = None  # [B, K], earned by the finished text, and so by each of its blanks in full
+
+
+class Signal(NamedTuple):
+    """What the generator learns from, each [B, K, T]."""
+
+    logits: tf.Tensor
+    rewards: tf.Tensor
+    returns: tf.Tensor
+    baselines: tf.Tensor
+    advantages: tf.Tensor
+
+
+def needs_anchor(settings: GanConfig) -> bool:
+    """Whether a regulariser reads the model that the stage began with."""
+    return any(getattr(settings, name) for name, each in REGULARISERS.items() if each.needs_anchor)
+
+
+def _total(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.where(where, tf.cast(x, tf.float32), 0.0))
+
+
+class Adversarial:
+    """The game between the three networks. `anchor` is a frozen copy of the generator as the stage began."""
+
+    def __init__(self, family: Family, settings: GanConfig, anchor: Generator | None = None) -> None:
+        self.family = family
+        self.settings = settings
+        self.anchor = anchor
+        self.reward = REWARDS[settings.reward]
+        self.discount = 0.0 if self.reward.is_return else settings.rl_discount_rate
+        self.end = family.vocabulary.end if family.vocabulary.layout == "records" else None
+
+    def encode(self, batch: Batch, noise: Noise) -> Context:
+        return self.family.generator.encode(batch, Dropout(noise, self.settings.gan_keep_prob))
+
+    def sample(self, batch: Batch, context: Context, noise: Noise, copies: int = 1) -> Rollout:
+        return rollout.sample(self.family.generator, context, batch, noise, self.end, copies=copies)
+
+    def horizon(self, batch: Batch) -> tf.Tensor:
+        """[B, 1, T]: the discounted number of blanks from each position on, and at least 1."""
+        blanks = tf.cast(batch.missing[:, None], tf.float32)
+        return tf.maximum(losses.discounted_returns(blanks, self.discount), 1.0)
+
+    def values(self, batch: Batch, verdict: Verdict, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
+        """[B, K, T]: the return that the critic expects of each blank."""
+        return self.family.critic(verdict, self.horizon(batch), dropout=dropout)
+
+    def policy_logits(self, generator: Generator, batch: Batch, context: Context, fake: Rollout) -> tf.Tensor:
+        """[N, V]: the logits that `sample` would draw from with this generator, at the chosen positions."""
+        return generator(context, fake.tokens, fake.chosen)
+
+    def discriminator_losses(
+        self, batch: Batch, fake: Rollout, noise: Noise | None
+    ) -> tuple[tf.Tensor, tf.Tensor, Sums]:
+        """The discriminator's loss and the critic's, from one pass over one fill of each text and the real text."""
+        dropout = Dropout(noise, self.settings.dis_keep_prob)
+        tokens = tf.concat([fake.tokens, batch.targets[:, None]], axis=1)
+        where = tf.concat([fake.chosen, batch.missing[:, None]], axis=1)
+        verdict = self.family.discriminator(batch, tokens, where, dropout=dropout)
+        filled, real = tf.unstack(verdict.logits, 2, axis=1)
+        chosen = fake.chosen[:, 0]
+        fake_loss = tf.reduce_sum(losses.logistic_loss(filled, chosen, real=False))
+        real_loss = tf.reduce_sum(losses.logistic_loss(real, batch.missing, real=True))
+
+        returns = losses.discounted_returns(tf.where(chosen, losses.log_realness(filled), 0.0), self.discount)
+        values = self.values(batch, verdict, dropout)[:, 0]
+        critic_loss = tf.reduce_sum(losses.critic_loss(values, returns, chosen))
+        sums = {
+            "dis_loss_fake": fake_loss,
+            "dis_loss_real": real_loss,
+            "dis_loss": (fake_loss + real_loss) / 2,
+            "dis_accuracy": (_total(filled < 0, chosen) + _total(real >= 0, batch.missing)) / 2,
+            "critic_loss": critic_loss,
+            "return": _total(returns, chosen),
+            "return_squared": _total(tf.square(returns), chosen),
+        }
+        return sums["dis_loss"], critic_loss, sums
+
+    def feedback(
+        self, batch: Batch, context: Context, fake: Rollout, noise: Noise, reward: Reward | None = None
+    ) -> Feedback:
+        """Judges fills that were drawn with this context. Call it outside the gradient tape."""
+        verdict = self.family.discriminator(batch, fake.tokens, fake.chosen)
+        episode = Episode(self.family, self.settings, self.end, batch, context, fake, verdict, noise)
+        earned = (reward or self.reward).of(episode)
+        if self.settings.shuffle_rewards:
+            earned = rewards.shuffled(earned, episode)
+        anchor_log_probs = None
+        if self.anchor is not None:
+            anchor_log_probs = tf.nn.log_softmax(
+                self.policy_logits(self.anchor, batch, self.anchor.encode(batch), fake)
+            )
+        return Feedback(verdict, earned, self.values(batch, verdict), anchor_log_probs)
+
+    def signal(
+        self,
+        batch: Batch,
+        fake: Rollout,
+        feedback: Feedback,
+        average_reward: tf.Tensor,
+        expected: tf.Tensor | None = None,
+    ) -> Signal:
+        """Returns, baselines and advantages.
+
+        `expected` [B, K, T] is a further reward of each blank, which is known before its token is drawn.
+        """
+        earned = feedback.rewards.sampled if expected is None else feedback.rewards.sampled + expected
+        earned = tf.where(fake.chosen, earned, 0.0)
+        returns = losses.discounted_returns(earned, self.discount)
+        if feedback.outcomes is not None:
+            returns += feedback.outcomes[..., None]
+        blanks = tf.cast(for_each_fill(batch.missing, dimension(earned, 1)), tf.float32)
+        evidence = Evidence(earned, returns, blanks, fake.chosen, feedback.values, average_reward, self.discount)
+        baselines = BASELINES[self.settings.baseline_method](evidence)
+        if expected is not None:  # The baseline need only guess the later rewards.
+            baselines += expected - baselines / self.horizon(batch)
+        advantages = losses.advantages(returns, baselines, fake.chosen, self.settings.advantage_clipping)
+        return Signal(feedback.verdict.logits, earned, returns, baselines, advantages)
+
+    def generator_loss(
+        self, batch: Batch, context: Context, fake: Rollout, feedback: Feedback, average_reward: tf.Tensor
+    ) -> tuple[tf.Tensor, Signal, Sums]:
+        """The loss of K fills of each text, averaged over them."""
+        generator = self.family.generator
+        chosen = Positions(fake.chosen, generator.compute)
+        logits = self.policy_logits(generator, batch, context, fake)
+        log_probs = chosen.put(softmax.log_prob_of(logits, chosen.take(fake.tokens)))
+        distributions = tf.nn.log_softmax(logits)  # Pruned from the graph unless something below reads it.
+
+        # What is known for every word needs no sampling: the gradient goes through its expectation.
+        loss = tf.reduce_sum(chosen.put(self._penalties(distributions, feedback)))
+        expected = None
+        if feedback.rewards.each_word is not None:
+            expected = chosen.put(losses.expectation(distributions, feedback.rewards.each_word))
+            loss -= tf.reduce_sum(expected)
+            expected = tf.stop_gradient(expected)
+
+        signal = self.signal(batch, fake, feedback, average_reward, expected)
+        loss += tf.reduce_sum(losses.reinforce_loss(log_probs, signal.advantages, fake.chosen))
+        totals = {
+            "gen_loss": loss,
+            "reward": tf.reduce_sum(signal.rewards),
+            "baseline": _total(signal.baselines, fake.chosen),
+            "advantage": tf.reduce_sum(signal.advantages),
+            "advantage_size": tf.reduce_sum(tf.abs(signal.advantages)),
+            "entropy": -tf.reduce_sum(log_probs),
+        }
+        copies = tf.cast(dimension(fake.tokens, 1), tf.float32)
+        sums = {name: total / copies for name, total in totals.items()}
+        loss = sums["gen_loss"]
+        if self.settings.likelihood_weight:
+            real_log_probs = generator.log_probs(context, batch.targets[:, None], batch.missing[:, None])
+            sums["likelihood_loss"] = -tf.reduce_sum(real_log_probs)
+            loss += self.settings.likelihood_weight * sums["likelihood_loss"]
+        return loss, signal, sums
+
+    def _penalties(self, distributions: tf.Tensor, feedback: Feedback) -> tf.Tensor:
+        """[N]: the weighted sum of the regularisers."""
+        total = tf.zeros([dimension(distributions, 0)])
+        for name, regulariser in REGULARISERS.items():
+            if weight := getattr(self.settings, name):
+                total += weight * regulariser.penalty(distributions, feedback.anchor_log_probs)
+        return total

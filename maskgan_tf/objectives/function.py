@@ -1,0 +1,181 @@
+"""A user's own function of texts: loading it, calling it, and checking what it returns. Loads no TensorFlow."""
+
+import contextlib
+import itertools
+import math
+import reprlib
+import signal
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
+from pathlib import Path
+from typing import SupportsFloat, TypeVar
+
+import numpy as np
+
+from maskgan_tf.config.gan import FUNCTION_SECONDS
+from maskgan_tf.errors import FunctionError, UserError
+
+Function = Callable[[list[str]], Iterable[SupportsFloat] | np.ndarray]
+Result = TypeVar("Result")
+
+BATCH_TEXTS = 64
+_CACHED_TEXTS = 200_000
+_CONTRACT = "It must take a list of texts, and return a list with one number for each."
+
+
+class _OutOfTime(BaseException):
+    """Not an `Exception`, so that a function which catches its own errors lets it pass."""
+
+
+class TextFunction:
+    """Scores texts with a user's function, which sees each distinct text once.
+
+    Attributes:
+        seconds: the limit on one call.
+        limit_flag: the flag that sets that limit, for the message.
+    """
+
+    def __init__(self, function: Function, name: str) -> None:
+        self.name = name
+        self.seconds = FUNCTION_SECONDS
+        self.limit_flag: str | None = None
+        self._function = function
+        self._cache: dict[str, float] = {}
+
+    @classmethod
+    def of(cls, function: Function | str, flag: str) -> "TextFunction":
+        """Takes a callable, or runs the file that "FILE.py:NAME" names. Never pass a name that was stored."""
+        if isinstance(function, TextFunction):
+            return function
+        if isinstance(function, str):
+            return cls(*_load(function, flag))
+        if not callable(function):
+            raise UserError(f"{flag} takes a function, or its FILE.py:NAME; got {reprlib.repr(function)}.")
+        return cls(function, getattr(function, "__name__", type(function).__name__))
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """float64 [N], all finite. Raises `FunctionError` for whatever the function does wrong."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._cache]
+        for start in range(0, len(new), BATCH_TEXTS):
+            batch = new[start : start + BATCH_TEXTS]
+            self._cache.update(zip(batch, self._score(batch), strict=True))
+        scores = np.array([self._cache[text] for text in texts], np.float64)
+        if len(self._cache) > _CACHED_TEXTS:
+            self._cache = dict(itertools.islice(self._cache.items(), len(self._cache) - _CACHED_TEXTS // 2, None))
+        return scores
+
+    def _score(self, texts: list[str]) -> list[float]:
+        def call() -> object:
+            returned = self._function(list(texts))
+            # A generator does its work, and raises its errors, as it is read.
+            return list(itertools.islice(returned, len(texts) + 1)) if isinstance(returned, Iterator) else returned
+
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+                returned = _within(self.seconds, call)
+        except _OutOfTime:
+            cure = f" Make it faster, or raise {self.limit_flag}." if self.limit_flag else ""
+            raise FunctionError(
+                f"The function {self.name} took more than {self.seconds:g} seconds for {len(texts)} texts.{cure}"
+            ) from None
+        except (Exception, SystemExit) as error:
+            raise FunctionError(f"The function {self.name} failed. {_CONTRACT}\n{_own_traceback(error)}") from error
+        return self._numbers(returned, texts)
+
+    def _numbers(self, returned: object, texts: list[str]) -> list[float]:
+        if hasattr(returned, "numpy") and not hasattr(returned, "tolist"):  # A TensorFlow tensor.
+            returned = returned.numpy()
+        if hasattr(returned, "tolist"):
+            returned = returned.tolist()
+        if not isinstance(returned, Sequence) or isinstance(returned, str | bytes | Mapping):
+            raise FunctionError(f"The function {self.name} returned {reprlib.repr(returned)}. {_CONTRACT}")
+        if len(returned) != len(texts):
+            raise FunctionError(
+                f"The function {self.name} returned a list of length {len(returned)} for {len(texts)} texts. "
+                f"{_CONTRACT}"
+            )
+        numbers = [_as_float(value) for value in returned]
+        for text, value, number in zip(texts, returned, numbers, strict=True):
+            if not math.isfinite(number):
+                raise FunctionError(
+                    f"The function {self.name} returned {reprlib.repr(value)} for {text[:200]!r}. Every score must be "
+                    "a finite number, not NaN, infinity or None: give a text that cannot be scored a low one."
+                )
+        return numbers
+
+
+def _as_float(value: object) -> float:
+    """NaN for whatever is no number."""
+    if isinstance(value, SupportsFloat) and not isinstance(value, str):
+        with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+            return float(value)
+    return math.nan
+
+
+def _load(named: str, flag: str) -> tuple[Function, str]:
+    file, _, name = named.strip().rpartition(":")
+    if not file or not name.isidentifier():
+        raise UserError(f"{flag}={named} is not possible: give a file and a function in it, as in rules.py:score.")
+    path = Path(file).expanduser().absolute()
+    if not path.is_file():
+        raise UserError(f"{flag}: there is no file {path}.")
+    source = path.read_bytes()
+    module = types.ModuleType(f"maskgan_function_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses and pickle look it up.
+    if str(path.parent) not in sys.path:  # It may import its neighbours, as a script does.
+        sys.path.append(str(path.parent))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            exec(compile(source, path, "exec"), vars(module))  # With no cached bytecode, an edit always counts.
+    except (Exception, SystemExit) as error:
+        raise FunctionError(f"{flag}: {path} could not be loaded.\n{_own_traceback(error)}") from error
+    function = getattr(module, name, None)
+    if not callable(function):
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        raise UserError(f"{flag}: {path} has no function {name}. It has: {', '.join(own) or 'none'}.")
+    return function, name
+
+
+def _own_traceback(error: BaseException) -> str:
+    """From the user's first frame on."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename in (__file__, futures.Future.result.__code__.co_filename):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+def _within(seconds: float, call: Callable[[], Result]) -> Result:
+    """Raises `_OutOfTime` after so many seconds. Only the main thread can be interrupted; others stop waiting."""
+    if threading.current_thread() is not threading.main_thread():
+        return _in_a_thread(seconds, call)
+
+    def interrupt(*_: object) -> None:
+        raise _OutOfTime
+
+    previous_handler = signal.signal(signal.SIGALRM, interrupt)
+    previous_timer = signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)  # It repeats, in case one is swallowed.
+    try:
+        return call()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *previous_timer)
+        signal.signal(signal.SIGALRM, previous_handler)
+
+
+def _in_a_thread(seconds: float, call: Callable[[], Result]) -> Result:
+    future: futures.Future[Result] = futures.Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()  # An executor's thread would keep the program from ending.
+    if not futures.wait([future], seconds).done:
+        raise _OutOfTime
+    return future.result()

@@ -1,0 +1,76 @@
+"""The server's own API: a route for each thing that `Infiller` does."""
+
+import functools
+import re
+
+from fastapi import APIRouter, Response
+
+from maskgan_tf.inference.options import Decoding, Sampling
+from maskgan_tf.inference.results import Result
+from maskgan_tf.serving import schema
+from maskgan_tf.serving.replies import reply
+from maskgan_tf.serving.service import Service
+
+
+def add_routes(router: APIRouter, service: Service) -> None:
+    infiller = service.infiller
+    check_label = infiller.model.vocabulary.label_id
+
+    @router.post("/v1/fill", response_model=schema.FillReply)
+    async def fill(request: schema.FillRequest) -> Response:
+        """Fills the blanks of each text. A text that cannot be filled gets an `error`, and the others their fills."""
+        results = await service.fill(request.texts, **request.given(Decoding))
+        return reply({"results": [result.to_json() for result in results]})
+
+    @router.post("/v1/score", response_model=schema.FillResult)
+    async def score(request: schema.ScoreRequest) -> Response:
+        """Ranks your own fills of one text, best first."""
+        cost = sum(service.work.score(request.text, "".join(fill)) for fill in request.fills)
+        call = functools.partial(infiller.score, request.text, request.fills, request.label, request.blank)
+        fills = await service.batcher.call(call, cost)
+        unknown = dict.fromkeys(word for fill in fills for word in fill.unknown)
+        return reply(Result(request.text, fills, tuple(unknown)).to_json())
+
+    @router.post("/v1/sample", response_model=schema.SampleReply)
+    async def sample(request: schema.SampleRequest) -> Response:
+        """Writes new texts, from a prompt or from nothing."""
+        length = request.length or infiller.length
+        cost = request.count * service.work.sample(request.prompt, length)
+        call = functools.partial(infiller.sample, request.count, length, request.prompt, **request.given(Sampling))
+        return reply({"texts": await service.batcher.call(call, cost)})
+
+    @router.post("/v1/augment", response_model=schema.AugmentReply)
+    async def augment(request: schema.AugmentRequest) -> Response:
+        """Makes variants of each text. Where there are too few good ones, it gives fewer."""
+        options = request.given(Sampling)
+        check_label(options.get("label"))
+        # Words, not a pattern: a client's pattern could keep the server matching for ever.
+        options["keep"] = "|".join(re.escape(phrase) for phrase in request.keep if phrase) or None
+
+        def variants(text: str) -> list[str]:
+            return infiller.augment([text], request.variants, request.share, **options)[0]
+
+        cost = functools.partial(service.work.variants, count=request.variants)
+        return reply({"results": await service.each(request.texts, "variants", variants, cost)})
+
+    @router.post("/v1/surprise", response_model=schema.SurpriseReply)
+    async def surprise(request: schema.TextsRequest) -> Response:
+        """Gives each word's probability when it alone is hidden. Its `start` and `end` count code points."""
+        check_label(request.label)
+        words = functools.partial(infiller.word_probabilities, label=request.label)
+        return reply({"results": await service.each(request.texts, "words", words, service.work.each_word)})
+
+    @router.post("/v1/looks_real", response_model=schema.LooksRealReply)
+    async def looks_real(request: schema.TextsRequest) -> Response:
+        """Gives the probability that each token belongs where it stands, and was not swapped in at random."""
+        check_label(request.label)
+
+        def tokens(text: str) -> list[dict[str, object]]:
+            return [{"token": token, "probability": p} for token, p in infiller.looks_real(text, request.label)]
+
+        return reply({"results": await service.each(request.texts, "tokens", tokens, service.work.each_word)})
+
+    @router.get("/v1/model", response_model=schema.ModelCard)
+    async def model() -> Response:
+        """The model card, the labels and the server's limits."""
+        return reply(service.card)

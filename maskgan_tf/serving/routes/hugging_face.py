@@ -1,0 +1,97 @@
+"""Hugging Face's fill-mask protocol, as `huggingface_hub.InferenceClient` speaks it."""
+
+import re
+from collections.abc import Callable
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from maskgan_tf.inference.options import MAX_FILLS
+from maskgan_tf.inference.results import Result
+from maskgan_tf.serving.replies import RefusalError, reply
+from maskgan_tf.serving.schema import Name, Names, Text, Texts
+from maskgan_tf.serving.service import Service
+from maskgan_tf.text.markers import DEFAULT_MARKER
+from maskgan_tf.text.vocabulary import Vocabulary
+
+_TOP_K = 5
+
+
+class FillMaskParameters(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    top_k: int | None = Field(default=None, ge=1, le=MAX_FILLS, description=f"How many fills to give (auto: {_TOP_K}).")
+    targets: Names | Name | None = Field(default=None, description="The only words that may be used.")
+
+
+class FillMaskRequest(BaseModel):
+    """Other keys, such as `options`, are ignored."""
+
+    model_config = ConfigDict(strict=True)
+
+    inputs: Text | Texts = Field(examples=["The acting was [MASK]."])
+    parameters: FillMaskParameters | None = None
+
+
+class Prediction(BaseModel):
+    score: float = Field(description="A probability.")
+    token: int = Field(description="The fill's id, or that of the unknown word if the fill is not one token.")
+    token_str: str
+    sequence: str
+
+
+Predictions = list[Prediction] | list[list[Prediction]]
+
+
+def add_routes(router: APIRouter, service: Service) -> None:
+    token_id = _token_ids(service.infiller.model.vocabulary)
+
+    @router.post("/", response_model=Predictions | list[Predictions])
+    async def fill_mask(request: FillMaskRequest) -> Response:
+        """Hugging Face's fill-mask. Several masks give a list for each, and so do several texts."""
+        parameters = request.parameters or FillMaskParameters()
+        top_k = parameters.top_k or _TOP_K
+        results = await service.fill(_as_list(request.inputs), num_fills=top_k, allow=_as_list(parameters.targets))
+        answers = [_predictions(result, top_k, token_id) for result in results]
+        return reply(answers[0] if len(answers) == 1 else answers)
+
+
+def _as_list(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _predictions(result: Result, top_k: int, token_id: Callable[[str], int]) -> Predictions:
+    """Each `sequence` has one mask filled, and the others as they were."""
+    if result.error:
+        raise RefusalError(400, result.error)
+    best = result.fills[0]
+    if not best.blanks:
+        raise RefusalError(400, "The text has no mask. Write [MASK] or <mask> for the word to fill in.")
+
+    def prediction(blank: str, probability: float, sequence: str) -> Prediction:
+        word = blank.strip() or blank
+        return Prediction(score=probability, token=token_id(word), token_str=word, sequence=sequence)
+
+    if len(best.blanks) == 1:
+        fills = sorted(result.fills, key=lambda fill: -fill.probability)
+        return [prediction(fill.blanks[0], fill.probability, fill.text) for fill in fills]
+    text = result.input
+    return [
+        [
+            prediction(each.text, each.probability, text[: mask.start()] + each.text + text[mask.end() :])
+            for each in ranked[:top_k]
+        ]
+        for mask, ranked in zip(re.finditer(DEFAULT_MARKER, text), best.alternatives, strict=False)
+    ]
+
+
+def _token_ids(vocabulary: Vocabulary) -> Callable[[str], int]:
+    """For a pretrained model, a word's id is the published one of its first piece."""
+    ids = vocabulary.word_ids()
+    published = vocabulary.published
+
+    def token_id(word: str) -> int:
+        own = ids.get(word, ids.get(word.lower(), vocabulary.unknown))
+        return published.word_pieces[own][0] if published else own
+
+    return token_id

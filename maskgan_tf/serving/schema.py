@@ -1,0 +1,179 @@
+"""The requests and replies of the server's own API. They check what comes in, and make the OpenAPI description."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from maskgan_tf import settings
+from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Decoding, Sampling
+from maskgan_tf.inference.results import Alternative, Word
+from maskgan_tf.serving.settings import MAX_TEXTS
+
+# With any limit on its length, pydantic also refuses a string that is not Unicode, such as half an emoji.
+Text = Annotated[str, Field(min_length=0)]
+Name = Annotated[str, Field(max_length=1_000)]
+Names = Annotated[list[Name], Field(max_length=10_000)]
+Texts = Annotated[list[Text], Field(max_length=MAX_TEXTS)]
+Label = Annotated[Name | None, Field(description="The class of the text, if the model was trained with labels.")]
+Problem = Annotated[str, Field(description="Why this text has no answer. Absent if it has one.")]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    def given(self, group: type[settings.Settings]) -> dict[str, Any]:
+        """The options of `group` that the client sent."""
+        return {name: getattr(self, name) for name in self.model_fields_set & group.__dataclass_fields__.keys()}
+
+
+def _request_with(group: type[settings.Settings]) -> type[Request]:
+    """A request with a field for each setting, so that the API has whatever options `Infiller` has."""
+    fields: dict[str, Any] = {}
+    for field in dataclasses.fields(group):
+        about = field.metadata
+        kind: Any = settings.value_type(field)
+        kind = Literal[about["choices"]] if about["choices"] else {str: Name, tuple: Names}.get(kind, kind)
+        limits = {rule: about[end] for rule, end in (("ge", "low"), ("le", "high")) if math.isfinite(about[end])}
+        kind = Annotated[kind, Field(**limits)]
+        description = about["help"].replace(", separated by commas", "")
+        fields[field.name] = (
+            kind | None if field.default is None else kind,
+            Field(field.default, description=description),
+        )
+    return create_model(f"{group.__name__}Options", __base__=Request, **fields)
+
+
+if TYPE_CHECKING:
+    _DecodingOptions = Request
+    _SamplingOptions = Request
+else:
+    _DecodingOptions = _request_with(Decoding)
+    _SamplingOptions = _request_with(Sampling)
+
+
+class FillRequest(_DecodingOptions):
+    texts: Texts = Field(examples=[["The acting was ___ and the plot <m:1-3>."]])
+
+
+class ScoreRequest(Request):
+    text: Text = Field(examples=["The acting was ___."])
+    fills: list[Text | list[Text]] = Field(
+        max_length=MAX_TEXTS,
+        description="Each is a string for every blank, or one string if there is one blank.",
+        examples=[["good", "bad"]],
+    )
+    label: Label = None
+    blank: Name | None = Field(None, description="A marker to use in place of the usual ones.")
+
+
+class SampleRequest(_SamplingOptions):
+    count: int = Field(1, ge=0, le=MAX_TEXTS, description="How many texts to write.")
+    length: Annotated[int, Field(ge=1, le=MAX_SAMPLE_LENGTH)] | None = Field(
+        None, description="The most tokens to add (auto: the model's window)."
+    )
+    prompt: Text = Field("", description="How each text begins.")
+
+
+class AugmentRequest(_SamplingOptions):
+    texts: Texts = Field(examples=[["The acting was good."]])
+    variants: int = Field(1, ge=1, le=MAX_TEXTS, description="The most variants of each text.")
+    share: float = Field(0.15, gt=0, le=1, description="The share of the words that a variant changes.")
+    keep: list[Name] = Field([], max_length=100, description="Words or phrases that never change.")
+
+
+class TextsRequest(Request):
+    texts: Texts = Field(examples=[["The acting was good."]])
+    label: Label = None
+
+
+class Failure(BaseModel):
+    error: str = Field(description="A sentence that names the cause.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Limits(BaseModel):
+    body_bytes: int
+    texts: int
+    work: int = Field(description="About how many tokens the model may read for one request.")
+
+
+class ModelCard(BaseModel):
+    name: str
+    stage: str = Field(description="The stage of training that the model comes from.")
+    unit: Literal["words", "letters", "tokens"] = Field(description="What the model's blanks count.")
+    tokenizer: str
+    vocabulary_size: int
+    weights: int
+    window: int = Field(description="How many tokens the model was trained to read at a time.")
+    reads_ahead: bool = Field(description="Whether it reads the text after a blank.")
+    has_discriminator: bool
+    labels: list[str]
+    data: dict[str, Any] = Field(description="The kind and size of the training text, as far as they are known.")
+    quality: dict[str, Any] = Field(description="Figures from held-out text, if the model has been measured.")
+    quality_in_words: list[str]
+    example: str = Field(description="A text that suits the model.")
+    limits: Limits
+
+
+class Fill(BaseModel):
+    text: str
+    blanks: list[str] = Field(description="What stands in each marker's place.")
+    score: float | None = Field(description="A log-probability. It ranks the fills of one text.")
+    probability: float = Field(description="The chance that every blank is filled rightly.")
+    spans: list[tuple[int, int]] = Field(description="Each blank's start and end in `text`, in code points.")
+    alternatives: list[list[Alternative]] = Field(description="For each blank, what could stand there, best first.")
+
+
+class FillResult(BaseModel):
+    input: str
+    fills: list[Fill]
+    unknown: list[str] = Field(description="The words of the text that the model does not know.")
+    error: Problem = ""
+
+
+class FillReply(BaseModel):
+    results: list[FillResult]
+
+
+class SampleReply(BaseModel):
+    texts: list[str]
+
+
+class AugmentResult(BaseModel):
+    input: str
+    variants: list[str]
+    error: Problem = ""
+
+
+class AugmentReply(BaseModel):
+    results: list[AugmentResult]
+
+
+class SurpriseResult(BaseModel):
+    input: str
+    words: list[Word]
+    error: Problem = ""
+
+
+class SurpriseReply(BaseModel):
+    results: list[SurpriseResult]
+
+
+class JudgedToken(BaseModel):
+    token: str
+    probability: float
+
+
+class LooksRealResult(BaseModel):
+    input: str
+    tokens: list[JudgedToken]
+    error: Problem = ""
+
+
+class LooksRealReply(BaseModel):
+    results: list[LooksRealResult]

@@ -1,0 +1,94 @@
+"""The server's life: it claims a port, warms the model, says that it is ready, and finishes its requests to stop."""
+
+import errno
+import gc
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from maskgan_tf.errors import UserError
+from maskgan_tf.serving.settings import ServerSettings
+
+if TYPE_CHECKING:
+    from maskgan_tf.inference.infiller import Infiller
+
+log = logging.getLogger(__name__)
+
+_KEEP_ALIVE_SECONDS = 75  # Longer than the usual clients and proxies, so that they are the ones to hang up.
+_SHUTDOWN_SECONDS = 300
+
+
+def claim_port(settings: ServerSettings) -> socket.socket:
+    """A socket that is bound and does not listen yet."""
+    try:
+        found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, proto=socket.IPPROTO_TCP)
+    except (socket.gaierror, UnicodeError):
+        raise UserError(f"--host={settings.host} is not an address. Give one such as 127.0.0.1 or 0.0.0.0.") from None
+    # IPv4 first. asyncio turns off the delay of small packets only if the socket names its protocol.
+    family, kind, protocol, _, address = min(found, key=lambda each: each[0])
+    listener = socket.socket(family, kind, protocol)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # For a restart on the same port.
+    try:
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise _cannot_listen(settings, error) from None
+    return listener
+
+
+def serve(
+    infiller: "Infiller", settings: ServerSettings, listener: socket.socket, announce: Callable[[str], None], seed: int
+) -> None:
+    """Runs until SIGTERM or Ctrl-C. `announce` gets the server's address once it can answer."""
+    from maskgan_tf.serving.app import create_app
+    from maskgan_tf.serving.service import Service
+
+    log.info("Warming up %s.", infiller.model.name)
+    logging.getLogger("maskgan_tf.inference").setLevel(logging.ERROR)  # Its warnings quote users' words.
+    server = http_server(create_app(Service(infiller, settings, seed), settings))
+    gc.collect()
+    gc.freeze()  # The graphs are many objects. A full collection among them would hold up a request.
+    try:
+        listener.listen(server.config.backlog)
+    except OSError as error:  # Another server has started on the port meanwhile.
+        raise _cannot_listen(settings, error) from None
+    # uvicorn raises the signal again once it has finished. With this handler, that is an ordinary end.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    announce(url_of(listener))
+    server.run([listener])
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def url_of(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    if address in ("0.0.0.0", "::"):
+        address = socket.gethostname()
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+
+def _cannot_listen(settings: ServerSettings, error: OSError) -> UserError:
+    if error.errno == errno.EADDRINUSE:
+        return UserError(f"Port {settings.port} is already in use. Stop what uses it, or choose another --port.")
+    return UserError(
+        f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Check --host and --port."
+    )

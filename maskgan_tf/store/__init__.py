@@ -1,0 +1,1 @@
+"""What is kept on disk: the run folder and the model file."""

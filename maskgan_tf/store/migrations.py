@@ -1,0 +1,75 @@
+"""Reading what earlier releases stored. Everything stored names its format, and is brought up to date on reading.
+
+To rename, drop or add a setting, or to rename arrays: add a step to `_STEPS`, and keep a folder that the last release
+wrote in `tests/released`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from maskgan_tf.config import Config
+from maskgan_tf.errors import UserError
+from maskgan_tf.models.lstm import stored_names
+
+Values = dict[str, Any]
+
+
+class _Step(NamedTuple):
+    """From one format to the next."""
+
+    settings: Callable[[Values], Values]
+    array_name: Callable[[str], str]
+
+
+def _settings_of_format_1(values: Values) -> Values:
+    # Every run held the settings of the original's defects. Only one that uses them belongs to that family.
+    without_defects = {"encoder_reads": "targets", "label_every_step": True, "critic_context": True}
+    if all(values.get(name, default) == default for name, default in without_defects.items()):
+        values = {name: value for name, value in values.items() if name not in without_defects}
+    if values.get("reward") == "full_vocabulary":
+        values = values | {"dis_word_head": True}
+    return {"min_count": 1} | values
+
+
+_STEPS = [_Step(_settings_of_format_1, stored_names.current)]
+FORMAT = len(_STEPS) + 1
+
+
+def check_format(version: int, holder: object) -> None:
+    if version > FORMAT:
+        raise UserError(
+            f"{holder} has format version {version}, which is newer than this program's {FORMAT}. "
+            "Upgrade maskgan_tf to open it."
+        )
+    if version < 1:
+        raise ValueError(f"no format {version}")
+
+
+def settings(values: Mapping[str, Any], version: int) -> Values:
+    """Stored settings, under today's names."""
+    current = dict(values)
+    for step in _STEPS[version - 1 :]:
+        current = step.settings(current)
+    return current
+
+
+def array_name(name: str, version: int) -> str:
+    """Today's name of a stored array."""
+    for step in _STEPS[version - 1 :]:
+        name = step.array_name(name)
+    return name
+
+
+def config(values: Mapping[str, Any], version: int, holder: object) -> Config:
+    """The `Config` that stored settings come to. `holder` names their file in messages."""
+    check_format(version, holder)
+    current = settings(values, version)
+    if unknown := sorted(current.keys() - Config.fields().keys()):
+        raise UserError(
+            f"{holder} has the setting {unknown[0]!r}, which this version of maskgan_tf does not know. "
+            "Upgrade maskgan_tf, or correct the name if it was edited by hand."
+        )
+    try:
+        return Config().replace(**current)
+    except UserError as error:
+        raise UserError(f"{holder} has a setting that this version of maskgan_tf cannot use. {error}") from None

@@ -1,0 +1,88 @@
+"""`Model`: a trained model apart from the run that made it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maskgan_tf.config import Config
+from maskgan_tf.errors import UserError
+from maskgan_tf.models.masked_lm.settings import HUB_PREFIX
+from maskgan_tf.store.run import Run
+from maskgan_tf.store.snapshots import has_discriminator
+from maskgan_tf.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that filling, exporting and `--init_from` need.
+
+    Attributes:
+        name: what to call it in messages.
+        config: its family's settings and its window, among the rest.
+        weights: by name.
+        stage: the stage that trained it last.
+        blind: it is a plain language model, which cannot read the text after a blank.
+        card: plain facts, ready for JSON: `data`, `quality` and `pretrained`, where known. It holds no stored text.
+    """
+
+    name: str
+    config: Config
+    vocabulary: Vocabulary
+    weights: Mapping[str, np.ndarray]
+    stage: str
+    blind: bool = False
+    card: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_discriminator(self) -> bool:
+        return has_discriminator(self.weights)
+
+
+def open_model(name: str | Path, stage: str | None = None) -> Model:
+    """Whatever `--model` names. In a run folder that is the stage trained last, or `stage`."""
+    if str(name).startswith(HUB_PREFIX):
+        return _from_hub(str(name), stage)
+    path = Path(name).expanduser()
+    if path.is_file():
+        return _from_file(path, stage)
+    if not path.exists():
+        raise UserError(f"There is no run folder or model file at {path}. Name one that train or export wrote.")
+    return _from_run(Run(path), stage)
+
+
+def _from_run(run: Run, stage: str | None) -> Model:
+    snapshot = run.model(stage)
+    facts = snapshot.facts
+    return Model(
+        run.path.resolve().name,
+        snapshot.config,
+        run.vocabulary(),
+        snapshot.arrays,
+        facts["stage"],
+        bool(facts.get("blind")),
+        run.card(facts),
+    )
+
+
+def _from_hub(name: str, stage: str | None) -> Model:
+    from maskgan_tf.models.masked_lm import hub
+
+    if stage is not None:
+        raise UserError(f"{name} is a model as it comes, with no stages. Leave out --stage.")
+    source = name.removeprefix(HUB_PREFIX)
+    settings, vocabulary, weights = hub.load(source)
+    card = {} if Path(source).expanduser().exists() else {"pretrained": source}  # A hub's name, never a path.
+    config = Config(model=settings).replace(sequence_length=hub.WINDOW)
+    return Model(name, config, vocabulary, weights, "pretrained", card=card)
+
+
+def _from_file(path: Path, stage: str | None) -> Model:
+    from maskgan_tf.store.model_file import read_model_file
+
+    model = read_model_file(path)
+    if stage not in (None, model.stage):
+        raise UserError(f"{path} holds only a model of the {model.stage} stage. Leave out --stage.")
+    return model

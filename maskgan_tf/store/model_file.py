@@ -1,0 +1,151 @@
+"""`NAME.maskgan`: a model in one file, to hand on. `docs/run-folder.md` specifies it.
+
+It is a zip archive of JSON and safetensors, so opening one runs no code. Only what is listed here goes in: no held-out
+text, no logs and no paths.
+"""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from maskgan_tf import files
+from maskgan_tf.errors import UserError
+from maskgan_tf.store import migrations
+from maskgan_tf.store.model import Model
+from maskgan_tf.store.snapshots import DamageError, has_discriminator, reading
+from maskgan_tf.text.vocabulary import Vocabulary
+
+SUFFIX = ".maskgan"
+MAX_BYTES = 4 << 30
+
+_ABOUT = "model.json"
+_VOCABULARY = "vocabulary.json"
+_WEIGHTS = "weights.safetensors"
+_MOST_BYTES = {_ABOUT: 4 << 20, _VOCABULARY: 64 << 20, _WEIGHTS: MAX_BYTES}
+_ZIP_MAGIC = b"PK\x03\x04"
+# Beside the family's own settings: how the model reads a text, and the blanks that it was trained on.
+_READING_SETTINGS = ("sequence_length", "carry_state", "mask_strategy", "is_present_rate", "precision")
+_UNNAMED_START = "stored"
+
+
+def write_model_file(model: Model, path: str | Path, with_discriminator: bool = True) -> Path:
+    """Writes the file, in place of an earlier model file if there is one, and returns its path.
+
+    Args:
+        with_discriminator: keep the discriminator, if the model has one. Guidance needs it; plain fills do not.
+    """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
+    files.check_replaceable(path, _is_model_file, "--output")
+    weights = {
+        name: np.asarray(array, order="C")
+        for name, array in model.weights.items()
+        if with_discriminator or not name.startswith(("discriminator.", "critic."))
+    }
+    if sum(array.nbytes for array in weights.values()) > MAX_BYTES:
+        raise UserError(f"{model.name} is larger than the {MAX_BYTES >> 30} GB that a model file can hold.")
+    settings = _shared_settings(model, has_discriminator(weights))
+    about = {
+        "format_version": migrations.FORMAT,
+        "settings": settings,
+        "stage": model.stage,
+        "blind": model.blind,
+        "card": dict(model.card),
+    }
+    # The weights repeat the settings. An edit then shows as damage, before a network of the wrong size is built.
+    tensors = safetensors.numpy.save(weights, metadata={"settings": json.dumps(settings)})
+    with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_member(_ABOUT), json.dumps(about, indent=2), zipfile.ZIP_DEFLATED)
+        archive.writestr(_member(_VOCABULARY), model.vocabulary.to_json(), zipfile.ZIP_DEFLATED)
+        archive.writestr(_member(_WEIGHTS), tensors, zipfile.ZIP_STORED)
+    return path
+
+
+def read_model_file(path: Path) -> Model:
+    """Raises UserError for a file that is damaged, newer, too large or of another kind."""
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES + sum(_MOST_BYTES[name] for name in (_ABOUT, _VOCABULARY)):
+            raise UserError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB for a model file.")
+        with path.open("rb") as file:
+            if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+                raise _other_kind(path)
+        with zipfile.ZipFile(path) as archive:
+            if _ABOUT not in archive.namelist():
+                raise _other_kind(path)
+            return _read(archive, path)
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Model:
+    about = json.loads(_contents(archive, _ABOUT, path))
+    version = int(about["format_version"])
+    migrations.check_format(version, path)
+    config = migrations.config(about["settings"], version, path)
+    vocabulary = Vocabulary.from_json(_contents(archive, _VOCABULARY, path).decode("utf-8"))
+    tensors = _contents(archive, _WEIGHTS, path)
+    try:
+        stored = safetensors.numpy.load(tensors)
+    except safetensors.SafetensorError:
+        raise DamageError(f"{path} is damaged: its weights cannot be read. Get a new copy.") from None
+    if json.loads(_metadata(tensors)["settings"]) != about["settings"]:
+        raise DamageError(f"{path} is damaged: its settings are not those of its weights. Get a new copy.")
+    weights = {migrations.array_name(name, version): array for name, array in stored.items()}
+    return Model(path.stem, config, vocabulary, weights, str(about["stage"]), bool(about["blind"]), dict(about["card"]))
+
+
+def _contents(archive: zipfile.ZipFile, name: str, path: Path) -> bytes:
+    """A member, checked against its checksum. Weights hardly compress, so no member may outgrow the file by much."""
+    size = archive.getinfo(name).file_size
+    most = min(_MOST_BYTES[name], max(2 * path.stat().st_size, _MOST_BYTES[_VOCABULARY]))
+    if size > most:
+        raise UserError(f"{path} is refused: its {name} would unpack to {size:,} bytes, and the limit is {most:,}.")
+    with archive.open(name) as member:
+        return member.read(size + 1)  # With a size, a member that lies about its own is not unpacked further.
+
+
+def _metadata(tensors: bytes) -> dict[str, str]:
+    """safetensors starts with the length of its JSON header. Its library gives the metadata only of a file."""
+    length = int.from_bytes(tensors[:8], "little")
+    return json.loads(tensors[8 : 8 + length])["__metadata__"]
+
+
+def _shared_settings(model: Model, with_discriminator: bool) -> dict[str, Any]:
+    """The settings that using the model needs. Free text may be a path, so it goes in only as part of the shape."""
+    family = model.config.model
+    shape = family.shape(with_discriminator)
+    start = family.starts_from() or ""
+    settings = {name: getattr(model.config.training, name) for name in _READING_SETTINGS}
+    for field in dataclasses.fields(family):
+        value = getattr(family, field.name)
+        is_free_text = isinstance(value, str) and not field.metadata["choices"]
+        if is_free_text and value and start.endswith(value):
+            settings[field.name] = _UNNAMED_START
+        elif field.name in shape or not is_free_text:
+            settings[field.name] = value
+    return settings
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    """With a fixed date, so that the same model always gives the same file."""
+    member = zipfile.ZipInfo(name)
+    member.external_attr = 0o644 << 16
+    return member
+
+
+def _is_model_file(path: Path) -> bool:
+    try:
+        with reading(path), zipfile.ZipFile(path) as archive:
+            return set(archive.namelist()) == _MOST_BYTES.keys()
+    except DamageError:
+        return False
+
+
+def _other_kind(path: Path) -> UserError:
+    return UserError(
+        f"{path} is damaged, or is not a model file. Name a run folder, or a file from export --output=NAME{SUFFIX}."
+    )

@@ -1,0 +1,1 @@
+"""Text and tokens: vocabularies, tokenizers, spelling and blanks."""

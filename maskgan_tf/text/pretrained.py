@@ -1,0 +1,223 @@
+"""The vocabulary of a pretrained model, from the tokenizer files in its Hugging Face folder.
+
+`lookups/published.py` explains how whole words are read through the model's pieces.
+"""
+
+import dataclasses
+import json
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import tensorflow as tf
+
+from maskgan_tf.errors import UserError
+from maskgan_tf.text import conventions, folding
+from maskgan_tf.text.lookups import roberta
+from maskgan_tf.text.lookups.published import PublishedLookup, published_of, word_pieces
+from maskgan_tf.text.spelling import UNSPACED_CJK
+from maskgan_tf.text.strings import matches
+from maskgan_tf.text.tokenizer import KINDS
+from maskgan_tf.text.vocabulary import CONTINUATION, END, MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
+
+__all__ = ["TOKENIZER_FILES", "vocabulary_from", "with_words", "word_pieces"]
+
+log = logging.getLogger(__name__)
+
+# A model has some of these. With tokenizer.json, the last three are not read.
+TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json", "merges.txt")
+
+# For each role of `Published`: its key in tokenizer_config.json, and its usual spelling by kind.
+_ROLES = {
+    "start": ("cls_token", {"bert": "[CLS]", "roberta": "<s>"}),
+    "end": ("sep_token", {"bert": "[SEP]", "roberta": "</s>"}),
+    "unknown": ("unk_token", {"bert": "[UNK]", "roberta": "<unk>"}),
+    "mask": ("mask_token", {"bert": "[MASK]", "roberta": "<mask>"}),
+    "padding": ("pad_token", {"bert": "[PAD]", "roberta": "<pad>"}),
+}
+_PLAIN_CLASSES = re.compile("(Bert|DistilBert|Electra|Roberta)Tokenizer(Fast)?")
+
+Json = Mapping[str, Any]
+
+
+class _Files(NamedTuple):
+    """What the files say, in either layout."""
+
+    kind: str
+    ids: Mapping[str, int]
+    merges: Sequence[str] = ()
+    lowercase: bool = False
+    strips_accents: bool | None = None  # None: as `lowercase`
+
+
+class _UnsupportedError(Exception):
+    """Says what the tokenizer has that we cannot follow."""
+
+
+def vocabulary_from(folder: Path) -> Vocabulary:
+    """The model's whole words and marks, spelt as most text spells them. `learning.extended` adds a corpus's."""
+    try:
+        config = _read_json(folder / "tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
+        files = _read_files(folder, config)
+        published = _published(files, config)
+    except _UnsupportedError as error:
+        raise UserError(
+            f"The tokenizer in {folder} {error}. Only BERT's WordPiece and RoBERTa's byte-level BPE are supported."
+        ) from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"The tokenizer files in {folder} are damaged ({error}). Get them again.") from None
+
+    vocabulary = Vocabulary(
+        tokens=[END, UNKNOWN],
+        tokenizer=files.kind,
+        layout="records",
+        whole_records=True,
+        pattern=KINDS[files.kind].pattern,
+        lowercase=files.lowercase,
+        folding=folding.FOLDING,
+        composes=True,
+        spellings={"i": "I"} if files.lowercase else {},
+        joins=UNSPACED_CJK,
+        published=published,
+        grows=True,
+    )
+    words = _whole_words(vocabulary)
+    return conventions.with_usual_spacing(_appended(vocabulary, list(words), [[piece] for piece in words.values()]))
+
+
+def with_words(vocabulary: Vocabulary, words: Sequence[str]) -> Vocabulary:
+    """With these words after those that it has, each standing for its usual pieces. Any labels are dropped."""
+    lookup = cast(PublishedLookup, KINDS[vocabulary.tokenizer].lookup(vocabulary))
+    index, pieces = lookup.pieces(tf.constant([lookup.usual_spelling(word) for word in words], tf.string))
+    rows = tf.RaggedTensor.from_value_rowids(pieces, index, len(words)).to_list()
+    spelt = {word: row[:MAX_WORD_PIECES] for word, row in zip(words, rows, strict=True) if row}
+    return _appended(vocabulary, list(spelt), list(spelt.values()))
+
+
+def _appended(vocabulary: Vocabulary, words: list[str], pieces: list[list[int]]) -> Vocabulary:
+    published = published_of(vocabulary)
+    return dataclasses.replace(
+        vocabulary,
+        tokens=vocabulary.tokens[: vocabulary.outputs] + words + [""] * len(published.pieces),
+        labels={},
+        published=dataclasses.replace(published, word_pieces=published.word_pieces + pieces),
+    )
+
+
+def _read_json(path: Path) -> Json:
+    return json.loads(path.read_text("utf-8-sig"))
+
+
+def _read_lines(path: Path) -> list[str]:
+    """Not `splitlines`: a piece may be a character that it takes for a line break."""
+    return path.read_text("utf-8-sig").rstrip("\n").split("\n")
+
+
+def _read_files(folder: Path, config: Json) -> _Files:
+    if (folder / "tokenizer.json").exists():
+        files = _from_tokenizer_json(_read_json(folder / "tokenizer.json"))
+    elif not _PLAIN_CLASSES.fullmatch(config.get("tokenizer_class") or "BertTokenizer"):
+        raise _UnsupportedError(f"is a {config['tokenizer_class']}")
+    elif (folder / "vocab.txt").exists():
+        pieces = _read_lines(folder / "vocab.txt")
+        files = _Files("bert", {piece: index for index, piece in enumerate(pieces)}, lowercase=True)
+    elif (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
+        merges = [line for line in _read_lines(folder / "merges.txt") if line and not line.startswith("#version")]
+        files = _Files("roberta", _read_json(folder / "vocab.json"), merges)
+    else:
+        raise _UnsupportedError("is missing: there is no tokenizer.json, vocab.txt, or vocab.json with merges.txt")
+    if files.kind != "bert":
+        return files
+    if not config.get("tokenize_chinese_chars", True) or not config.get("do_basic_tokenize", True):
+        raise _UnsupportedError("does not cut text into words as BERT does")
+    # As in Hugging Face's library, tokenizer_config.json has the last word.
+    return files._replace(
+        lowercase=config.get("do_lower_case", files.lowercase),
+        strips_accents=config.get("strip_accents", files.strips_accents),
+    )
+
+
+def _from_tokenizer_json(described: Json) -> _Files:
+    model = described["model"]
+    normalizer = described.get("normalizer") or {}
+    splitter = described.get("pre_tokenizer") or {}
+    steps = (normalizer.get("type"), splitter.get("type"))
+    is_bert = steps == ("BertNormalizer", "BertPreTokenizer") and model.get("continuing_subword_prefix") == CONTINUATION
+    is_roberta = steps == (None, "ByteLevel") and "merges" in model and splitter.get("use_regex", True)
+    if is_bert and not normalizer.get("handle_chinese_chars", True):
+        raise _UnsupportedError("does not cut text into words as BERT does")
+    if not (is_bert or is_roberta):
+        raise _UnsupportedError(f"is of another kind ({', '.join(filter(None, [model.get('type'), *steps]))})")
+
+    added = described.get("added_tokens") or []
+    if extra := [token for token in added if not token.get("special") and token["content"] not in model["vocab"]]:
+        log.warning("The tokenizer's %d added tokens are not used: they are read as ordinary text.", len(extra))
+    ids = model["vocab"] | {token["content"]: token["id"] for token in added if token.get("special")}
+    if is_bert:
+        lowercase = normalizer.get("lowercase", True)
+        return _Files("bert", ids, lowercase=lowercase, strips_accents=normalizer.get("strip_accents"))
+    return _Files("roberta", ids, [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]])
+
+
+def _published(files: _Files, config: Json) -> Published:
+    if not 0 <= min(files.ids.values()) <= max(files.ids.values()) < 2 * len(files.ids) + 1_000:
+        raise ValueError("their ids do not run from 0")
+    pieces = [""] * (max(files.ids.values()) + 1)
+    for piece, index in files.ids.items():
+        pieces[index] = piece
+    for merge in files.merges:
+        left, right = merge.split(" ")
+        if not {left, right, left + right} <= files.ids.keys():
+            raise ValueError(f"the merge {merge!r} uses a piece that is not listed")
+    if files.kind == "roberta" and not files.merges:
+        raise ValueError("they list no merges")
+
+    roles = {}
+    for role, (key, usual) in _ROLES.items():
+        token = config.get(key) or usual[files.kind]
+        spelling = token if isinstance(token, str) else token["content"]
+        if spelling not in files.ids:
+            raise _UnsupportedError(f"has no {spelling} token")
+        roles[role] = files.ids[spelling]
+    return Published(
+        pieces=pieces,
+        word_pieces=[[roles["end"]], [roles["unknown"]]],
+        merges=list(dict.fromkeys(files.merges)),
+        strips_accents=files.lowercase if files.strips_accents is None else files.strips_accents,
+        **roles,
+    )
+
+
+def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
+    """The published id of each piece that is a word or a mark by itself, in the published order."""
+    published = published_of(vocabulary)
+    special = {getattr(published, role) for role in _ROLES}
+    ids = {piece: index for index, piece in enumerate(published.pieces) if index not in special}
+    if KINDS[vocabulary.tokenizer].leading_space:
+        ids = _without_leading_space(ids)
+    candidates = tf.constant(list(ids), tf.string)
+    is_token = matches(candidates, KINDS[vocabulary.tokenizer].pattern)
+    # Not a stray accent or byte, a control character, or anything like a marker.
+    is_odd = matches(candidates, rf"\pM.*|.*(?:[\pC\pZ\x{{fffd}}]|___|{CONTINUATION}).*|{UNKNOWN}")
+    words: dict[str, int] = {}
+    forms = folding.folded(list(ids), vocabulary.folding) if vocabulary.lowercase else list(ids)
+    for piece, form, usable in zip(ids, forms, (is_token & ~is_odd).numpy(), strict=True):
+        if usable:
+            words.setdefault(folding.composed(form), ids[piece])
+    return words
+
+
+def _without_leading_space(ids: Mapping[str, int]) -> dict[str, int]:
+    """Byte-level pieces as text. A piece of letters with no space before it continues a word, so it is left out."""
+    byte_of = {ord(character): byte for byte, character in enumerate(roberta.byte_characters())}
+    words: dict[str, int] = {}
+    for piece, index in ids.items():
+        text = piece.translate(byte_of).encode("latin-1", "replace").decode("utf-8", "replace")
+        word = text.removeprefix(" ")
+        has_space = word != text
+        if word and (has_space or not word[0].isalnum()):
+            is_usual = has_space != roberta.follows_directly(word)
+            words[word] = index if is_usual else words.get(word, index)
+    return words

@@ -1,0 +1,185 @@
+"""Everything needed to turn text into ids and back, as plain data. Loads no TensorFlow."""
+
+import dataclasses
+import functools
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from maskgan_tf.errors import UserError
+
+UNKNOWN = "<unk>"
+END = "<eos>"
+CONTINUATION = "##"
+MAX_WORD_PIECES = 8  # A word id of a pretrained model stands for at most this many published pieces.
+# Spellings that a reader would take for markers. In a corpus they count as unknown words.
+RESERVED = (UNKNOWN, END, "<m>", "___")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published:
+    """A pretrained model's own tokenizer. Its ids are called published ids.
+
+    Attributes:
+        pieces: by published id.
+        start, end, unknown, mask, padding: the published ids of [CLS], [SEP], [UNK], [MASK] and [PAD], or their like.
+        word_pieces: for each of the vocabulary's words, the published ids that spell it unless a text says otherwise.
+        merges: for byte-level BPE, the pairs of pieces to join, as "left right", earliest first.
+        strips_accents: for WordPiece, whether é is read as e.
+    """
+
+    pieces: list[str] = field(repr=False)
+    start: int
+    end: int
+    unknown: int
+    mask: int
+    padding: int
+    word_pieces: list[list[int]] = field(repr=False)
+    merges: list[str] = field(default_factory=list, repr=False)
+    strips_accents: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """The tokens of a model and the conventions of its text.
+
+    Ids run through the tokens that a generator can write, then a pretrained model's spelling pieces, then the labels.
+
+    Attributes:
+        tokens: by id; in vocabularies learnt here, the commonest first. A spelling piece is "".
+        tokenizer: the kind, a key of `tokenizer.KINDS`.
+        layout: "records" or "stream".
+        labels: the id of each class's token.
+        whole_records: most records fit in a window, so a user's text is taken to end where it ends.
+        first_word_given: the model conditions on a text's first word and never predicts it.
+
+        pattern: the RE2 pattern of one token; None for the kind's own.
+        token_pattern: the user's part of `pattern`.
+        lowercase: whether the tokens are in lower case.
+        folding: patterns that are replaced before a word is put in lower case.
+        composes: whether words are brought to Unicode's composed form.
+
+        spaced: whether tokens have spaces between them, as a rule.
+        glued_left, glued_right: marks that are written with no space before, or after, them.
+        joins: exceptions to those rules, by context (see `spelling.py`); True for no space.
+        spellings: how a word in lower case is usually written inside a sentence, such as `I`.
+        opening_spellings: how a word opens a sentence, where that is not its first letter in upper case.
+        capitalises: whether sentences open with a capital.
+        capitals: exceptions to where they do, by context.
+
+        published: a pretrained model's tokenizer.
+        grows: the words of the corpus are still to be added, with `learning.extended`.
+    """
+
+    tokens: list[str]
+    tokenizer: str
+    layout: str
+    labels: dict[str, int] = field(default_factory=dict)
+    whole_records: bool = False
+    first_word_given: bool = False
+
+    pattern: str | None = None
+    token_pattern: str | None = None
+    lowercase: bool = False
+    folding: dict[str, str] = field(default_factory=lambda: {"’": "'"})
+    composes: bool = False
+
+    spaced: bool = True
+    glued_left: list[str] = field(default_factory=list)
+    glued_right: list[str] = field(default_factory=list)
+    joins: dict[str, bool] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    opening_spellings: dict[str, str] = field(default_factory=dict)
+    capitalises: bool = True
+    capitals: dict[str, bool] = field(default_factory=dict)
+
+    published: Published | None = None
+    grows: bool = False
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @functools.cached_property
+    def end(self) -> int:
+        """Id of the end marker, which also opens a text. A vocabulary without one uses id 0."""
+        return self.tokens.index(END) if END in self.tokens else 0
+
+    @functools.cached_property
+    def unknown(self) -> int:
+        return self.tokens.index(UNKNOWN) if UNKNOWN in self.tokens else self.end
+
+    @property
+    def outputs(self) -> int:
+        """How many leading ids a generator has a logit for."""
+        return len(self.published.word_pieces) if self.published else len(self)
+
+    @property
+    def hides_whole_words(self) -> bool:
+        """Whether a word's id may be followed by spelling pieces, which must vanish when it is hidden."""
+        return self.published is not None
+
+    @functools.cached_property
+    def spelling_pieces(self) -> np.ndarray:
+        """bool [V]: the ids that spell the word before them for a pretrained model. Never hidden, never a fill."""
+        is_piece = np.zeros(len(self), bool)
+        if self.published:
+            is_piece[self.outputs : self.outputs + len(self.published.pieces)] = True
+        return is_piece
+
+    def special_ids(self) -> list[int]:
+        """The ids that are never a fill."""
+        return list(self._special_ids)
+
+    @functools.cached_property
+    def _special_ids(self) -> list[int]:
+        markers = [index for index, token in enumerate(self.tokens) if not token or token in RESERVED]
+        return markers + list(self.labels.values())
+
+    def word_ids(self) -> dict[str, int]:
+        """The id of every token that text can spell."""
+        labels = set(self.labels.values())
+        return {token: index for index, token in enumerate(self.tokens[: self.outputs]) if index not in labels}
+
+    def label_id(self, label: str | None) -> int:
+        """The id of a class named in any letter case; the end marker stands for no class."""
+        if label is None:
+            return self.end
+        if not self.labels:
+            raise UserError("This model has no labels. Train with --label_field to use --label.")
+        if label in self.labels:
+            return self.labels[label]
+        for name, index in self.labels.items():
+            if name.casefold() == label.casefold():
+                return index
+        raise UserError(f"This model has no label {label!r}. It has: {', '.join(self.labels)}.")
+
+    def to_json(self) -> str:
+        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return json.dumps(fields, ensure_ascii=False, indent=None if self.published else 0, default=vars)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Vocabulary":
+        fields = json.loads(text)
+        if "pattern" not in fields:
+            fields = _from_first_release(fields)
+        if fields.get("published"):
+            fields["published"] = Published(**fields["published"])
+        return cls(**fields)
+
+
+def _from_first_release(fields: dict[str, Any]) -> dict[str, Any]:
+    """The first release did not store its patterns. Its models must go on cutting text as they were trained to."""
+    space = r"\s\pZ\x0b\x00\x{85}\x{feff}"
+    word = rf"<unk>|\pN+(?:[.,]\pN+)+|[\pL\pN\pM]+(?:['’]\pL[\pL\pM]*)*|[^{space}]"
+    patterns = {
+        "word": word,
+        "wordpiece": word,
+        "whitespace": f"[^{space}]+",
+        "char": r"[^\x00]",
+        "regex": f"(?:{fields.get('token_pattern')})|[^{space}]",
+    }
+    # It took "..." and "node.js" as a sign that no space follows a full stop.
+    glued_right = [mark for mark in fields.get("glued_right", []) if mark not in (".", "!", "?")]
+    return {**fields, "pattern": patterns[fields["tokenizer"]], "glued_right": glued_right}

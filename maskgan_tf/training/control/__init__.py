@@ -1,0 +1,1 @@
+"""What decides the course of training."""

@@ -1,0 +1,70 @@
+"""The texts that a reward function judges: whole samples, and real text with its blanks filled."""
+
+import numpy as np
+import tensorflow as tf
+
+from maskgan_tf.data import batching
+from maskgan_tf.data.batching import Batch, TrainingWindows, Windows
+from maskgan_tf.data.corpus import Split
+from maskgan_tf.decoding.rollout import Rollout
+from maskgan_tf.text.tokenizer import tokenizer_for
+from maskgan_tf.text.vocabulary import Vocabulary
+
+_SEARCHED_FOR_LINES = 2_000_000  # Tokens of a stream.
+_UNLABELLED_SHARE = 0.5  # Of whole texts, as most samples are asked for with no label.
+
+
+class Prompts:
+    """Batches for the generator to complete. Every row has a real text behind it, for the discriminator."""
+
+    def __init__(self, split: Split, vocabulary: Vocabulary, length: int, seed: list[int]) -> None:
+        self._split = split
+        self._vocabulary = vocabulary
+        self._length = length
+        self._windows = TrainingWindows(split, vocabulary, seed, in_order=False)
+        self._line_starts = np.zeros(1, int)
+        if vocabulary.layout == "stream":
+            ids = next(split.records())[:_SEARCHED_FOR_LINES]
+            self._line_starts = np.append(0, np.flatnonzero(ids[:-length] == vocabulary.end) + 1)
+
+    def whole(self, count: int, rng: np.random.Generator) -> Batch:
+        """Rows with nothing given, which begin a record or a line as a user's sample does."""
+        rows = rng.integers(len(self._split), size=count)
+        offsets = rng.choice(self._line_starts, count)
+        windows = batching.cut(self._split, rows, offsets, self._length, self._vocabulary)
+        unlabelled = rng.random(count) < _UNLABELLED_SHARE
+        windows.labels[unlabelled] = self._vocabulary.end
+        windows.tokens[unlabelled, 0] = self._vocabulary.end
+        return windows.masked("all", 0, rng)
+
+    def with_blanks(self, index: int, count: int, strategy: str, present: float, rng: np.random.Generator) -> Batch:
+        """The batch with this index. An unknown word is always a blank, as it could only be shown as `<unk>`."""
+        vocabulary = self._vocabulary
+        batch = self._windows.at(index, count, self._length).masked(strategy, present, rng)
+        if vocabulary.unknown == vocabulary.end:
+            return batch
+        tokens = np.column_stack([batch.inputs[:, 0], batch.targets])
+        lengths = (batch.given | batch.missing).sum(axis=1)
+        spelling = vocabulary.spelling_pieces[batch.targets] if vocabulary.hides_whole_words else None
+        is_unknown = batch.given & (batch.targets == vocabulary.unknown)
+        return Windows(tokens, lengths, batch.labels, spelling).hiding(batch.missing | is_unknown)
+
+
+def joined(batches: list[Batch]) -> Batch:
+    return Batch(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+class Speller:
+    """Writes fills out as a user would see them."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._tokenizer = tokenizer_for(vocabulary)
+        self._decode = tf.function(
+            self._tokenizer.decode, input_signature=[tf.TensorSpec([None, None], tf.int32)], autograph=False
+        )
+
+    def texts(self, batch: Batch, fake: Rollout) -> list[str]:
+        """B * K texts, each text's fills together."""
+        ids = np.where(batch.given[:, None] | fake.chosen, fake.tokens, -1)
+        decoded = self._decode(ids.reshape(-1, ids.shape[2])).numpy()
+        return [text.decode("utf-8", "replace").strip("\n") for text in decoded]

@@ -1,0 +1,1 @@
+"""What training runs on: devices, optimizers and logs."""

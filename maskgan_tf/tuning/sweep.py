@@ -1,0 +1,254 @@
+"""A hyperparameter search on Optuna. Any number of workers share a study through its folder."""
+
+import contextlib
+import itertools
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import filelock
+import optuna
+from optuna.distributions import distribution_to_json
+from optuna.storages.journal import JournalStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from maskgan_tf import files
+from maskgan_tf.config import Config
+from maskgan_tf.errors import UserError
+from maskgan_tf.store import migrations
+from maskgan_tf.store.run import Run
+from maskgan_tf.training import resolver
+from maskgan_tf.tuning.journal import Journal, is_journal
+from maskgan_tf.tuning.space import Space
+
+log = logging.getLogger(__name__)
+
+Report = Callable[[int, float], None]  # Takes the percentage done, and the objective so far.
+Attempt = Callable[["Sweep", Config, Report], float]
+
+_INTERRUPTED = "interrupted"
+_HOPELESS = 10  # This many failures with no success mean that the set-up is wrong, not the trials.
+_OUR_NAMES = ("best", "best.flags", "trials", "tensorboard", ".best")
+
+
+def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
+    """Trains, reporting the last stage's validations. Returns the objective of the model that it keeps."""
+    from maskgan_tf.training.pipeline import train
+    from maskgan_tf.training.stages import chosen_stages
+
+    judged = [stage.name for stage in chosen_stages(config) if stage.trains_generator][-1:]
+
+    def listen(stage: str, progress: float, measured: dict[str, float]) -> None:
+        if stage in judged and progress < 1 and sweep.objective in measured:
+            report(round(100 * progress), measured[sweep.objective])
+
+    run = Run(train(config, listener=listen, summarize=False))
+    kept = run.model_header().facts
+    entry = next(each for each in run.metrics() if (each["stage"], each["step"]) == (kept["stage"], kept["step"]))
+    if sweep.objective not in entry:
+        raise UserError(f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}.")
+    return entry[sweep.objective]
+
+
+class Sweep:
+    """Opens the study in `folder`, or begins it.
+
+    Args:
+        base: the settings that `space` does not vary. Those that it leaves out keep the study's values.
+        trials: how many, over all workers and commands.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        base: Config,
+        space: Space,
+        trials: int,
+        objective: str = "valid_perplexity",
+        maximize: bool = False,
+    ) -> None:
+        self.folder = folder
+        self.space = space
+        self.trials = trials
+        self.objective = objective
+        self.maximize = maximize
+        self._check_folder()
+        self.base = self._agreed(base.replace(**resolver.given_values(base) | {"base_directory": None}))
+
+    def _check_folder(self) -> None:
+        journal = self.folder / "journal.log"
+        files.check_replaceable(journal, is_journal, "--study")
+        if not journal.exists():
+            for name in _OUR_NAMES:
+                files.check_replaceable(self.folder / name, lambda _: False, "--study")
+
+    def _agreed(self, base: Config) -> Config:
+        """Stores the plan of a new study. Of an old one, checks that this command asks for the same."""
+        space = {name: distribution_to_json(choices) for name, choices in self.space.items()}
+        search = [self.objective, self.maximize, space]
+        study = self.study()
+        with self._lock("study"):
+            if "plan" not in study.user_attrs:
+                study.set_user_attr("format_version", migrations.FORMAT)
+                study.set_user_attr("plan", json.loads(json.dumps([base.values(), *search])))
+        version = study.user_attrs.get("format_version", 1)
+        values, *stored_search = study.user_attrs["plan"]
+        stored = migrations.config(values, version, self.folder / "journal.log").values()
+        given = base.given_values()
+        changes = [f"--{name}={stored.get(name)}" for name, value in given.items() if stored.get(name) != value]
+        if changes or stored_search != search:
+            what = changes[0] if changes else "another space or objective"
+            raise UserError(f"The study in {self.folder} has {what}. Repeat its command, or choose a new --study.")
+        if version == 1 and len(self.counted(study)) < self.trials:
+            log.warning(
+                "An earlier release began this study, and held out other text: old and new trials compare roughly."
+            )
+        return base.replace(**{name: value for name, value in stored.items() if base.values().get(name) != value})
+
+    def _lock(self, name: str) -> filelock.BaseFileLock:
+        """The system frees these locks when their holder dies, which is how a dead trial is known."""
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.folder / "locks" / name)
+
+    def study(self) -> optuna.Study:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        storage = JournalStorage(Journal(self.folder / "journal.log", self._lock("journal")))
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=30)
+        direction = StudyDirection.MAXIMIZE if self.maximize else StudyDirection.MINIMIZE
+        with self._lock("study"):
+            return optuna.create_study(
+                storage=storage, study_name="sweep", direction=direction, pruner=pruner, load_if_exists=True
+            )
+
+    def trial_folder(self, number: int) -> Path:
+        return self.folder / "trials" / str(number)
+
+    def work(self, most: int, attempt: Attempt = train_trial) -> int:
+        """Runs up to `most` trials in this process, and returns how many it ran."""
+        study = self.study()
+        for done in range(most):
+            with contextlib.ExitStack() as held:
+                with self._lock("study"):
+                    if not self._wants_more(study):
+                        return done
+                    # Seeded by the trial, so that workers do not repeat each other.
+                    seed = self.base.training.seed + len(study.get_trials(deepcopy=False))
+                    study.sampler = optuna.samplers.TPESampler(seed=seed % 2**32)
+                    trial = study.ask(self.space)
+                    held.enter_context(self._lock(f"trial-{trial.number}"))
+                self._try(study, trial, attempt)
+        return most
+
+    def wants_more(self) -> bool:
+        study = self.study()
+        with self._lock("study"):
+            return self._wants_more(study)
+
+    def _wants_more(self, study: optuna.Study) -> bool:
+        self._requeue_killed(study)
+        counted = self.counted(study)
+        is_hopeless = len(counted) >= _HOPELESS and all(trial.state == TrialState.FAIL for trial in counted)
+        return len(counted) < self.trials and not is_hopeless
+
+    def _requeue_killed(self, study: optuna.Study) -> None:
+        for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+            with contextlib.suppress(filelock.Timeout), self._lock(f"trial-{trial.number}").acquire(timeout=0):
+                study.tell(trial.number, state=TrialState.FAIL)
+                shutil.rmtree(self.trial_folder(trial.number), ignore_errors=True)
+                if not trial.user_attrs.get("second_try"):  # Once only: the trial itself may be the killer.
+                    study.set_user_attr(_INTERRUPTED, [*study.user_attrs.get(_INTERRUPTED, []), trial.number])
+                    study.enqueue_trial(trial.params, {"second_try": True})
+
+    def counted(self, study: optuna.Study) -> list[FrozenTrial]:
+        interrupted = set(study.user_attrs.get(_INTERRUPTED, []))
+        begun = [trial for trial in study.get_trials(deepcopy=False) if trial.state != TrialState.WAITING]
+        return [trial for trial in begun if trial.number not in interrupted]
+
+    def _try(self, study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:
+        def report(percent: int, value: float) -> None:
+            trial.report(value, percent)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+        value = None
+        state = None
+        try:
+            config = self.base.replace(**trial.params, base_directory=self.trial_folder(trial.number))
+            value = attempt(self, config, report)
+            outcome = f"{self.objective} {value:.4g}"
+        except optuna.TrialPruned:
+            state = TrialState.PRUNED
+            outcome = "pruned"
+        except Exception as error:  # Whatever went wrong, it ends this trial and not the study.
+            state = TrialState.FAIL
+            outcome = f"failed: {error}"
+            trial.set_user_attr("error", str(error))
+        with self._lock("study"):
+            finished = study.tell(trial, value, state)
+            self._keep_best_weights_only(study)
+        self._record(finished)
+        log.info("Trial %d, %s: %s", trial.number, " ".join(itertools.starmap(_shown, trial.params.items())), outcome)
+
+    def _keep_best_weights_only(self, study: optuna.Study) -> None:
+        best = self.best(study)
+        losers = {str(trial.number) for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()}
+        losers -= {str(best.number)} if best else set()
+        for path in (self.folder / "trials").glob("*"):
+            if path.name in losers:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def _record(self, trial: FrozenTrial) -> None:
+        import tensorflow as tf
+
+        from maskgan_tf.training.runtime.summaries import write_hparams
+
+        folder = self.folder / "tensorboard" / str(trial.number)
+        values = trial.intermediate_values | ({100: trial.value} if trial.state == TrialState.COMPLETE else {})
+        writer = tf.summary.create_file_writer(str(folder))
+        with writer.as_default():
+            write_hparams(trial.params | {"state": trial.state.name.lower()}, folder)
+            for percent, value in values.items():
+                tf.summary.scalar(self.objective, value, step=percent)
+        writer.close()
+
+    def best(self, study: optuna.Study) -> FrozenTrial | None:
+        return study.best_trial if study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]) else None
+
+    def publish(self, as_flags: Callable[[dict[str, Any]], str]) -> FrozenTrial:
+        """Writes `best.flags` and copies the winner's run to `best/`. An earlier winner's is kept beside it."""
+        study = self.study()
+        with self._lock("study"):
+            best = self.best(study)
+            if best is None:
+                errors = [trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs]
+                raise UserError(f"No trial has finished. {errors[-1] if errors else ''}")
+            is_new = study.user_attrs.get("published") != best.number
+            if is_new or not (self.folder / "best").exists():
+                self._copy_to_best(best.number)
+            if is_new or not (self.folder / "best.flags").exists():  # Otherwise the user may have edited it.
+                chosen = self.base.replace(**best.params).given_values()
+                chosen.pop("stages", None)
+                files.write_text(self.folder / "best.flags", as_flags(chosen))
+            study.set_user_attr("published", best.number)
+        return best
+
+    def _copy_to_best(self, number: int) -> None:
+        scratch = self.folder / ".best"
+        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.copytree(self.trial_folder(number), scratch)
+        target = self.folder / "best"
+        if target.exists():
+            names = (self.folder / f"earlier-best-{n}" for n in itertools.count(1))
+            earlier = next(path for path in names if not path.exists())
+            target.rename(earlier)
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder / "best.flags").rename(earlier / "best.flags")
+        scratch.rename(target)
+
+
+def _shown(name: str, value: object) -> str:
+    return f"--{name}={value:.4g}" if isinstance(value, float) else f"--{name}={value}"

@@ -1,0 +1,160 @@
+"""What every family must do."""
+
+import collections
+import itertools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tests.tiny_family  # noqa: F401 - lists the family
+from maskgan_tf import Infiller
+from maskgan_tf.decoding import rollout
+from maskgan_tf.models.compute import Compute
+from maskgan_tf.models.masked_lm.settings import Sizes
+from maskgan_tf.models.noise import Dropout
+from maskgan_tf.models.positions import Positions, for_each_fill
+from maskgan_tf.objectives.adversarial import Adversarial
+from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.text.pretrained import vocabulary_from, with_words
+from tests import helpers, tiny_bert
+from tests.helpers import batch_of, noise, random_batch
+
+FAMILIES = {
+    "aligned": {},
+    "paper": {"architecture": "paper", "num_layers": 2, "recurrent_dropout": True},
+    "original": {"architecture": "paper", "attention": "bahdanau", "encoder_reads": "inputs", "critic_context": False},
+    "masked_lm": {
+        "pretrained_sizes": Sizes(
+            layers=2, width=8, heads=2, inner_width=12, positions=40, pieces=9, epsilon=1e-5
+        ).to_json(),
+        "trained_layers": 1,
+        "neighbour_counts": 900,
+    },
+    "tiny": {"tiny_width": 8},
+}
+
+
+def build(name, **options):
+    vocabulary = helpers.letters(layout="records")
+    if name == "masked_lm":  # Also six words, the last of two pieces.
+        with tempfile.TemporaryDirectory() as folder:
+            vocabulary = vocabulary_from(tiny_bert.write(Path(folder), [*tiny_bert.SPECIALS, "a", "b", "c", "##a"]))
+        vocabulary = with_words(vocabulary, ["ba"])
+    return helpers.random_model(vocabulary, **FAMILIES[name] | options)
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def family(name):
+    return build(name)[0]
+
+
+def test_stepping_equals_the_teacher_forced_pass(family):
+    generator, batch = family.generator, random_batch()
+    where = for_each_fill(batch.missing, 2)
+    tokens = tf.where(where, np.random.default_rng(0).integers(0, 6, where.shape, np.int32), batch.targets[:, None])
+    context = generator.encode(batch, Dropout(noise(), 0.8))
+    want = Positions(where, family.compute).put(generator(context, tokens, where))
+    decoder = generator.decoder(context, batch, batch.missing, 2)
+    path, state = decoder.path, decoder.start()
+    for step in range(path.steps):
+        live = Positions(path.cut(where, axis=2)[:, :, step] & path.inside[:, step, None], family.compute)
+        got = decoder.logits(state, tf.constant(step), live)
+        np.testing.assert_allclose(got, live.take(path.cut(want, axis=2)[:, :, step]), atol=1e-4)
+        state = decoder.advance(state, tf.constant(step), path.cut(tokens, axis=2)[:, :, step])
+    np.testing.assert_allclose(generator.read_window(batch)[0], family(batch), atol=1e-6)
+
+
+def test_a_hidden_token_changes_nothing(family):
+    generator, batch = family.generator, random_batch()
+    changed = tf.where(batch.given, batch.targets, (batch.targets + 1) % 6)
+    other = batch._replace(targets=changed, inputs=tf.concat([batch.inputs[:, :1], changed[:, :-1]], 1))
+    one, two = (rollout.sample(generator, generator.encode(each), each, noise(), None) for each in (batch, other))
+    np.testing.assert_array_equal(one.tokens[one.chosen], two.tokens[two.chosen])
+    np.testing.assert_allclose(*(family.discriminator(each, *one).logits for each in (batch, other)), atol=1e-6)
+
+
+def test_the_text_after_a_blank_counts(family):
+    first, second = (family(batch_of([[0, 2, 3, word, 2]], [[1, 0, 0, 0]])) for word in (4, 5))
+    assert not np.allclose(first, second)
+
+
+def test_a_hidden_ending_does_not_betray_its_length(family):
+    short, long = (batch_of([[0, 2, 3, 4, 5, 0]], [[0] + [1] * (n - 1) + [0] * (5 - n)], [n]) for n in (3, 5))
+    np.testing.assert_allclose(family(short), family(long)[:2], atol=1e-5)
+
+
+def test_the_critic_sees_neither_its_own_token_nor_a_later_one(family):
+    batch = batch_of([[0, 2, 3, 4, 5, 2]], [[0, 1, 1, 1, 1]])
+    tokens = tf.constant([[[2, 3, 4, 5, 2], [2, 3, 5, 2, 3]]])
+    verdict = family.discriminator(batch, tokens, for_each_fill(batch.missing, 2))
+    values, later = family.critic(verdict, tf.ones([1, 1, 5])).numpy()[0]
+    np.testing.assert_allclose(values[:3], later[:3], atol=1e-5)
+    assert abs(values[3] - later[3]) > 1e-5
+    assert abs(verdict.logits[0, 0, 2] - verdict.logits[0, 1, 2]) > 1e-5
+
+
+def test_sampled_frequencies_match_the_softmax(family):
+    generator, draws = family.generator, 5_000
+    batch = batch_of([[0, 3, 0, 2, 0]], [[0, 1, 0, 1]])
+    pairs = list(itertools.product(range(generator.vocab_size), repeat=2))
+    context = generator.encode(batch, Dropout(noise(), 0.8))
+    every = tf.constant([[[3, a, 2, b] for a, b in pairs]])
+    exact = np.exp(generator.log_probs(context, every, for_each_fill(batch.missing, len(pairs))).numpy()[0].sum(axis=1))
+    drawn = rollout.sample(generator, context, batch, noise(1), None, copies=draws).tokens.numpy()[0]
+    counts = collections.Counter(map(tuple, drawn[:, [1, 3]]))
+    assert exact.sum() == pytest.approx(1, abs=1e-4)
+    assert np.all(np.abs([counts[pair] / draws for pair in pairs] - exact) < 4 * np.sqrt(exact / draws) + 1e-3)
+    assert (drawn[:, [0, 2]] == [3, 2]).all()
+
+
+class Rounded(Compute):
+    prefers_few_shapes = True
+
+
+def test_skipping_dead_work_changes_no_value_and_no_gradient(name):
+    def results(compute):
+        family, config = build(name, compute=compute)
+        game, batch = Adversarial(family, config.gan), random_batch()
+        fake = game.sample(batch, game.encode(batch, noise()), noise())
+        with tf.GradientTape() as tape:
+            loss = sum(game.discriminator_losses(batch, fake, None)[:2])
+            loss += likelihood_loss(family.generator, batch, Dropout(noise(), 0.8))[0]
+        trained = {key: weight for key, weight in family.named_weights().items() if weight.trainable}
+        return helpers.gradients(tape, loss, trained) | {"loss": loss, "fill": fake.tokens[fake.chosen]}
+
+    packed = results(Compute())
+    helpers.assert_same_arrays(packed, results(Compute(packed=False)), atol=5e-4)
+    if name == "masked_lm":
+        helpers.assert_same_arrays(packed, results(Rounded()), atol=5e-4)
+
+
+def test_each_weight_has_one_name_and_one_owner(family):
+    names = family.named_weights()
+    assert len(names) == len({id(weight) for weight in family.weights})
+    owners = [key for network in ("generator", "discriminator", "critic") for key in family.trained_by(network)]
+    assert sorted(owners + family.frozen()) == sorted(names)
+    assert family.trained_by("critic").keys() == {"critic.head.kernel", "critic.head.bias"}
+
+
+def test_it_is_rebuilt_from_its_keras_config(family):
+    twin = type(family).from_config(family.get_config())
+    assert twin.take_over(family.arrays()) == list(family.named_weights())
+    np.testing.assert_array_equal(twin(random_batch()), family(random_batch()))
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("paper", "original")])
+def test_the_export_equals_python(name, tmp_path, cli):
+    run = helpers.random_run(tmp_path / "run", build(name)[0].vocabulary, **FAMILIES[name])
+    texts = ["a <m> b <m:2>", "<m:1-2> c", "no blank"]
+    cli("export", f"--model={run.path}", f"--output={tmp_path}/export", "--signatures=serving_default")
+    model = tf.saved_model.load(str(tmp_path / "export"))
+    exported = model.signatures["serving_default"](text=tf.constant(texts))["text"].numpy()
+    assert [text.decode() for text in exported] == [fills[0].text for fills in Infiller.load(run.path).fill_many(texts)]

@@ -1,0 +1,94 @@
+"""What users stored with a release must open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from maskgan_tf import Config, Infiller
+from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.store.model import open_model
+from maskgan_tf.store.run import Run
+from maskgan_tf.training import reading
+from maskgan_tf.tuning import space
+from maskgan_tf.tuning.sweep import Sweep
+from tests import helpers
+
+HERE = Path(__file__).parent
+EXPECTED = json.loads((HERE / "expected.json").read_text("utf-8"))
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A copy of the folders, and the working folder that their data paths start from."""
+    monkeypatch.chdir(shutil.copytree(HERE, tmp_path / "released"))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_fills_keep_their_scores_in_python_and_in_an_export(released, cli, name):
+    infiller = Infiller.load(name)
+    for text, fills in EXPECTED[name]["fills"].items():
+        got = infiller.fill(text, 2)
+        assert [fill.text for fill in got] == [fill["text"] for fill in fills[:2]]
+        assert [fill.score for fill in got] == pytest.approx([fill["score"] for fill in fills[:2]], abs=1e-4)
+    cli("export", f"--model={name}", "--output=export", "--signatures=serving_default")
+    model = tf.saved_model.load("export")
+    texts = model.signatures["serving_default"](text=tf.constant(list(EXPECTED[name]["fills"])))["text"]
+    assert [text.decode() for text in texts.numpy()] == [fills[0]["text"] for fills in EXPECTED[name]["fills"].values()]
+
+
+@pytest.mark.parametrize("name", ["finished", "interrupted"])
+def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
+    result = json.loads(cli("evaluate", f"--model={name}", "--json").out)
+    assert result["blanks"] == EXPECTED[name]["blanks"]
+    assert result["infill_perplexity"] == pytest.approx(EXPECTED[name]["infill_perplexity"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "stage", "step"),
+    [("finished", ["--gan_steps=5"], "gan", 5), ("interrupted", ["--stages=mle", "--patience=0"], "mle", 100)],
+)
+def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released, cli, name, flags, stage, step):
+    before = Run(HERE / name)
+    cli("train", f"--base_directory={name}", *flags)
+    after = Run(name)
+    assert after.checkpoint(stage).facts["step"] == step
+    assert after.vocabulary().tokens == before.vocabulary().tokens
+    assert after.split("valid").ids.tolist() == before.split("valid").ids.tolist()
+    assert not Path(name, "superseded").exists()
+    assert "already finished" in cli("train", f"--base_directory={name}", *flags).err
+
+
+def test_a_stored_model_file_holds_the_model_of_its_run():
+    stored = open_model(HERE / "finished.maskgan")
+    model = open_model(HERE / "finished")
+    helpers.assert_same_arrays(stored.weights, model.weights)
+    assert (stored.vocabulary, stored.config.model) == (model.vocabulary, model.config.model)
+    assert stored.config.training.sequence_length == model.config.training.sequence_length
+
+
+def test_held_out_records_stay_out_of_training(released):
+    run = Run("finished")
+    corpus = reading.read_corpus(run.config(), run, None, load_corpus)
+    trained = {tuple(record) for record in corpus.splits["train"].records()}
+    assert len(trained) > 50
+    assert trained.isdisjoint(tuple(record) for record in run.split("valid").records())
+
+
+@pytest.mark.parametrize("name", ["finished", "interrupted"])
+def test_another_corpus_is_refused(released, cli, name):
+    texts = helpers.reviews(126, seed=5)
+    Path("reviews.txt").write_text("\n".join(texts))
+    Path("reviews.csv").write_text("text,mood\n" + "".join(f"{text},pos\n" for text in texts))
+    assert "another corpus" in cli("train", f"--base_directory={name}", "--mle_steps=999", status=2).err
+
+
+def test_a_sweep_goes_on_with_its_settings_and_its_winner_trains_further(released, cli):
+    cli("train", "--flagfile=sweep/best.flags", "--base_directory=sweep/best", "--stages=mle", "--mle_steps=7")
+    assert Run("sweep/best").checkpoint_header("mle").facts["step"] == 7
+    choices = space.parse(["--learning_rate=log:0.01..0.1"], "rate.space")
+    sweep = Sweep(Path("sweep"), Config().replace(stages="mle", rnn_size=2), choices, 2)
+    assert sweep.work(9, lambda sweep, config, report: float(config.data.min_count)) == 1
+    assert sweep.study().trials[1].value == 1

@@ -1,0 +1,149 @@
+"""The three protocols, against what `Infiller` itself answers."""
+
+import base64
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import huggingface_hub
+import hypothesis
+import pytest
+import requests
+import schemathesis
+from schemathesis.specs.openapi.checks import positive_data_acceptance
+
+from maskgan_tf.serving.replies import reply
+
+TEXT = "The acting was ___."
+PREDICT = "/v1/models/maskgan:predict"
+
+
+def rounded(value):
+    """The last digits of a number depend on the size of its batch."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [rounded(item) for item in value]
+    return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
+
+
+@pytest.mark.parametrize("options", [{}, {"num_fills": 3, "label": "neg", "ban": ["bad"]}, {"top_k": 3, "seed": 1}])
+def test_fills_are_the_infillers(post, infiller, options):
+    texts = [TEXT, "😀 The <m:1-2> was good.", "No blank.", "A bad <m:0>.", ""]
+    results = post("/v1/fill", {"texts": texts, **options})["results"]
+    assert results == rounded([result.to_json() for result in infiller.results(texts, **options)])
+    assert ["error" in result for result in results] == [False, False, False, True, False]
+
+
+def test_clients_at_once_get_the_answers_that_they_get_alone(post):
+    texts = [TEXT, "A bad <m:0>.", "The ___ was dull and the plot was <m:1-3>.", "The plot was very " * 30 + "___."]
+    bodies = [{"texts": [text], **options} for text in texts for options in ({}, {"decode": "sample", "seed": 3})]
+    alone = [post("/v1/fill", body) for body in bodies]
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(lambda body: post("/v1/fill", body), bodies * 2)) == rounded(alone * 2)
+
+
+def test_the_other_routes_are_the_infillers(post, infiller, url):
+    text = "The plot was dull."
+    scored = post("/v1/score", {"text": TEXT, "fills": ["plot", ["good"]]})["fills"]
+    assert scored == rounded([fill.to_json() for fill in infiller.score(TEXT, ["plot", "good"])])
+    written = post("/v1/sample", {"count": 3, "prompt": "The plot", "seed": 1})["texts"]
+    assert written == infiller.sample(3, prompt="The plot", seed=1)
+    (varied,) = post("/v1/augment", {"texts": [text], "variants": 2, "seed": 1, "keep": ["plot", "("]})["results"]
+    assert [varied["variants"]] == infiller.augment([text], 2, seed=1, keep="plot")
+    (surprise,) = post("/v1/surprise", {"texts": [text]})["results"]
+    assert surprise["words"] == rounded([vars(word) for word in infiller.word_probabilities(text)])
+    (judged,) = post("/v1/looks_real", {"texts": [text]})["results"]
+    assert [list(each.values()) for each in judged["tokens"]] == rounded(list(map(list, infiller.looks_real(text))))
+    card = requests.get(f"{url}/v1/model").json()
+    assert (card["labels"], card["unit"], card["data"]["records"]) == (infiller.labels, "words", 400)
+    assert card["example"].startswith("The ")
+
+
+def test_a_number_that_json_lacks_is_null():
+    assert reply({"score": [-math.inf, math.nan]}).body == b'{"score":[null,null]}'
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"", 422, "JSON object"),
+        (b'{"texts": [', 422, "not JSON"),
+        (b'{"texts": ["caf\xe9"]}', 400, "UTF-8"),
+        (b"[" * 100_000, 400, "JSON"),
+        (b'{"texts": ["\\ud83d ___"]}', 422, "texts.0"),
+        (b'{"texts": [], "\\ud83d": 1}', 422, ""),
+        (b'{"texts": [], "temperature": NaN}', 422, "temperature"),
+        ({"texts": TEXT}, 422, "texts"),
+        ({"texts": [TEXT], "num_fils": 2}, 422, "num_fils"),
+        ({"texts": [TEXT], "num_fills": 0}, 422, "num_fills"),
+        ({"texts": [TEXT], "label": "happy"}, 400, "It has: "),
+        ({"texts": [TEXT], "allow": ["zebra"]}, 400, "`allow`"),
+        ({"texts": [TEXT] * 1001}, 422, "1000"),
+        ({"texts": ["<m:100> " * 100], "num_fills": 2000}, 413, "too much work"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_request_gets_a_sentence(post, body, status, cause):
+    assert cause in post("/v1/fill", body, status)["error"]
+
+
+def test_hugging_faces_client(url, infiller, post):
+    client = huggingface_hub.InferenceClient(url, token="unused")
+    found = client.fill_mask("The acting was [MASK].", top_k=3)
+    fills = infiller.fill(TEXT, 3)
+    assert [(each.sequence, [each.token_str]) for each in found] == [(fill.text, fill.blanks) for fill in fills]
+    assert [each.score for each in found] == rounded([fill.probability for fill in fills])
+    assert [infiller.model.vocabulary.tokens[each.token] for each in found] == [each.token_str for each in found]
+    limited = client.fill_mask("The acting was <mask>.", targets=["dull", "plot"])
+    assert [each.token_str for each in limited] == ["dull", "plot"]
+    first, second = client.fill_mask("The [MASK] was [MASK].", top_k=2)
+    assert [each.sequence for each in first] == [f"The {each.token_str} was [MASK]." for each in first]
+    assert [each.sequence for each in second] == [f"The [MASK] was {each.token_str}." for each in second]
+    assert (len(first), len(second)) == (2, 2)
+    with pytest.raises(huggingface_hub.errors.BadRequestError, match="no mask"):
+        client.fill_mask("The acting was good.")
+    assert list(map(len, post("/", {"inputs": [TEXT, TEXT], "options": {"wait_for_model": True}}))) == [5, 5]
+
+
+def test_tensorflow_servings_requests(url, infiller, post):
+    filled = infiller.fill(TEXT)[0].text
+    encoded = {"b64": base64.b64encode(TEXT.encode()).decode()}
+    as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
+    rows = post(PREDICT, {"instances": [TEXT, {"text": TEXT}, encoded]}, headers=as_curl_sends)
+    assert rows == {"predictions": [filled] * 3}
+    assert post(PREDICT, {"inputs": [TEXT], "signature_name": "serving_default"}) == {"outputs": [filled]}
+    assert post("/v1/models/maskgan/versions/1:predict", {"inputs": {"text": [encoded]}}) == {"outputs": [filled]}
+    for body in ({}, {"instances": [TEXT], "inputs": [TEXT]}, {"inputs": ["<m:0>"]}, {"inputs": [{"b64": "é"}]}):
+        assert list(post(PREDICT, body, 400)) == ["error"]
+    assert list(post("/v1/models/other:predict", {"instances": [TEXT]}, 404)) == ["error"]
+    status = {"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
+    assert requests.get(f"{url}/v1/models/maskgan").json() == {"model_version_status": [status]}
+
+
+def test_tensorflow_servings_ranked_fills(infiller, post):
+    texts = [TEXT, "The ___ was ___.", "<m:0>"]
+    counts = [2, 1, 1]
+    rows = [{"text": text, "num_fills": count} for text, count in zip(texts, counts, strict=True)]
+    first, second, bad = post(PREDICT, {"signature_name": "ranked_fills", "instances": rows})["predictions"]
+    assert first["blanks"] == [[*fill.blanks, ""] for fill in infiller.fill(TEXT, 2)]
+    assert second["text"] == [infiller.fill(texts[1])[0].text, ""]
+    assert "<m:0>" in bad["error"]
+    columns = post(PREDICT, {"signature_name": "ranked_fills", "inputs": {"text": texts, "num_fills": counts}})
+    assert columns["outputs"]["count"] == [2, 1, 0]
+
+
+def test_the_server_keeps_to_its_description(url):
+    description = schemathesis.openapi.from_url(f"{url}/openapi.json")
+    operations = [found.ok() for found in description.get_all_operations()]
+    assert len(operations) == 14
+
+    @hypothesis.settings(max_examples=6, suppress_health_check=list(hypothesis.HealthCheck))
+    @hypothesis.given(data=hypothesis.strategies.data())
+    def check(operation, mode, data):
+        # A request of the right form may still name a label that the model lacks, or ask for too much.
+        data.draw(operation.as_strategy(mode)).call_and_validate(excluded_checks=[positive_data_acceptance])
+
+    for operation in operations:
+        check(operation, schemathesis.GenerationMode.POSITIVE)
+        if operation.body:
+            check(operation, schemathesis.GenerationMode.NEGATIVE)

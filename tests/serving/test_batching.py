@@ -1,0 +1,63 @@
+import asyncio
+
+import pytest
+
+from maskgan_tf.serving.batching import Batcher
+from maskgan_tf.serving.replies import RefusalError
+
+
+def outcomes(requests, max_work=1000, max_queue=10, cancel=None):
+    """Sends (items, cost of each, key) all at once. Returns the answers or errors, and the batches that ran."""
+    batches = []
+
+    def shout(items):
+        batches.append("".join(items))
+        if "!" in items:
+            raise ArithmeticError
+        return [item.upper() for item in items]
+
+    async def send():
+        batcher = Batcher(max_work, max_queue)
+        calls = [batcher.map(shout, items, [cost] * len(items), key) for items, cost, key in requests]
+        tasks = list(map(asyncio.create_task, calls))
+        await asyncio.sleep(0)
+        if cancel is not None:
+            tasks[cancel].cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    return ["".join(each) if isinstance(each, list) else each for each in asyncio.run(send())], batches
+
+
+def test_requests_with_equal_options_share_a_batch():
+    answers, batches = outcomes([("ab", 1, 0), ("c", 1, 1), ("d", 1, 0), ("e", 1, None), ("f", 1, None), ("", 1, 0)])
+    assert answers == ["AB", "C", "D", "E", "F", ""]
+    assert batches == ["abd", "c", "e", "f"]
+
+
+def test_a_long_request_takes_turns_with_a_short_one():
+    assert outcomes([("abcde", 50, 0), ("z", 50, 1)]) == (["ABCDE", "Z"], ["ab", "z", "cd", "e"])
+
+
+def test_short_texts_are_not_padded_to_a_long_one():
+    assert outcomes([("a", 1, 0), ("b", 90, 0), ("c", 1, 0)])[1] == ["ac", "b"]
+
+
+def test_a_failure_reaches_only_the_request_that_caused_it():
+    (first, second, third), _ = outcomes([("a", 1, 0), ("b!", 1, 0), ("c", 1, 0)])
+    assert (first, type(second), third) == ("A", ArithmeticError, "C")
+
+
+def test_the_work_of_a_client_that_has_gone_is_dropped():
+    answers, batches = outcomes([("a", 1, 0), ("b", 1, 1), ("c", 1, 2)], cancel=1)
+    assert (answers[::2], batches) == (["A", "C"], ["a", "c"])
+
+
+@pytest.mark.parametrize(
+    ("requests", "status"),
+    [([("ab", 501, 0)], 413), ([("a", 1, 0)] * 11, 503), ([("a", 1000, 0)] * 5, 503)],
+)
+def test_too_much_is_refused_and_the_rest_answered(requests, status):
+    (*answered, refused), _ = outcomes(requests)
+    assert answered == ["A"] * len(answered)
+    assert isinstance(refused, RefusalError)
+    assert refused.status == status

@@ -1,0 +1,127 @@
+import dataclasses
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskgan_tf import UserError
+from maskgan_tf.store.model import open_model
+from maskgan_tf.store.model_file import write_model_file
+from tests import helpers
+
+RELEASED = Path(__file__).parent.parent / "released"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return open_model(RELEASED / "finished")
+
+
+@pytest.fixture(scope="module")
+def content(model, tmp_path_factory):
+    return write_model_file(model, tmp_path_factory.mktemp("file") / "a.maskgan").read_bytes()
+
+
+def members(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def repacked(content, path, **changes):
+    """A copy in which members, named by their stems, are changed by functions."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members(content).items():
+            archive.writestr(name, changes.get(Path(name).stem, bytes)(data))
+    return path
+
+
+def with_settings(**values):
+    def change(data):
+        about = json.loads(data)
+        return json.dumps(about | {"settings": about["settings"] | values})
+
+    return change
+
+
+@pytest.mark.parametrize("name", ["finished", "interrupted", "imported"])
+def test_a_model_comes_back_whole(name, tmp_path):
+    before = dataclasses.replace(open_model(RELEASED / name), card={"data": {"records": 3}})
+    after = open_model(write_model_file(before, tmp_path / "mine.maskgan"))
+    helpers.assert_same_arrays(after.weights, before.weights)
+    assert (after.vocabulary, after.config.model, after.stage, after.card) == (
+        before.vocabulary,
+        before.config.model,
+        before.stage,
+        before.card,
+    )
+    assert after.config.training.sequence_length == before.config.training.sequence_length
+
+
+def test_the_discriminator_can_be_left_out(model, tmp_path):
+    assert model.has_discriminator
+    assert not open_model(write_model_file(model, tmp_path / "a.maskgan", with_discriminator=False)).has_discriminator
+
+
+def test_no_path_or_column_name_goes_in(model, tmp_path):
+    named = ("data_path", "valid_path", "test_path", "base_directory", "init_from", "text_field", "label_field")
+    config = model.config.replace(**dict.fromkeys(named, "/home/canary"))
+    path = write_model_file(dataclasses.replace(model, name="canary", config=config), tmp_path / "canary.maskgan")
+    stored = members(path.read_bytes())
+    assert list(stored) == ["model.json", "vocabulary.json", "weights.safetensors"]
+    assert b"canary" not in b"".join([path.read_bytes(), *stored.values()])
+
+
+def test_only_a_model_file_is_replaced(model, content, tmp_path):
+    path = tmp_path / "a.maskgan"
+    path.write_text("my notes")
+    with pytest.raises(UserError, match="did not make it"):
+        write_model_file(model, path)
+    assert path.read_text() == "my notes"
+    path.write_bytes(content)
+    assert write_model_file(model, path).read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": lambda _: '{"format_version": 99}'}, "newer"),
+        ({"model": lambda _: "[" * 100_000}, "damaged"),
+        ({"model": with_settings(rnn_size=4096, num_layers=8)}, "not those of its weights"),
+        ({"model": with_settings(rnn_size=10**9)}, "cannot use"),
+        ({"model": with_settings(colour="red")}, "'colour', which this version"),
+        ({"vocabulary": lambda _: b" " * (65 << 20)}, "would unpack to"),
+        ({"weights": lambda data: bytes(65 << 20)}, "would unpack to"),
+        ({"weights": lambda data: b"\xff" * 8 + data[8:]}, "weights cannot be read"),
+    ],
+)
+def test_a_newer_or_absurd_file_is_refused(content, tmp_path, changes, message):
+    with pytest.raises(UserError, match=message):
+        open_model(repacked(content, tmp_path / "a.maskgan", **changes))
+
+
+def test_a_huge_file_or_one_of_another_kind_is_refused(tmp_path):
+    path = tmp_path / "a.maskgan"
+    path.write_text("hello")
+    with pytest.raises(UserError, match="not a model file"):
+        open_model(path)
+    with path.open("wb") as file:
+        file.truncate(5 << 30)  # Sparse: it takes no room.
+    with pytest.raises(UserError, match="limit of 4 GB"):
+        open_model(path)
+
+
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_damage_is_refused_or_harmless(model, content, tmp_path_factory, where, cut):
+    at = int(where * len(content))
+    path = tmp_path_factory.mktemp("damaged") / "a.maskgan"
+    path.write_bytes(content[:at] if cut else content[:at] + bytes([content[at] ^ 0x55]) + content[at + 1 :])
+    try:
+        opened = open_model(path)
+    except UserError:
+        return
+    helpers.assert_same_arrays(opened.weights, model.weights)
+    assert opened.vocabulary == model.vocabulary

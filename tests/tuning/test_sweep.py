@@ -1,0 +1,94 @@
+import json
+import math
+import multiprocessing
+import os
+
+import pytest
+
+from maskgan_tf import Config, UserError, files
+from maskgan_tf.cli import flag_files
+from maskgan_tf.store.run import Run
+from maskgan_tf.tuning import space
+from maskgan_tf.tuning.sweep import Sweep
+from tests import helpers
+
+
+def sweep_in(folder, trials):
+    lines = ["--learning_rate=log:1e-4..1", "--num_layers=1 .. 3", "--architecture=aligned, Paper"]
+    return Sweep(folder, Config(), space.parse(lines, "a.space"), trials)
+
+
+def toy(sweep, config, report):
+    if config.model.num_layers == 3:
+        raise RuntimeError("too deep")
+    value = abs(math.log10(config.training.learning_rate) + 2)
+    report(50, value)
+    config.run_directory().mkdir(parents=True)
+    return value
+
+
+def test_five_hundred_trials_with_failures_and_pruning(tmp_path):
+    sweep = sweep_in(tmp_path, 500)
+    assert sweep.work(200, toy) + sweep.work(999, toy) == 500
+    assert {trial.state.name for trial in sweep.study().trials} == {"COMPLETE", "PRUNED", "FAIL"}
+    best = sweep.publish(flag_files.write)
+    assert best.params["learning_rate"] == pytest.approx(0.01, rel=0.05)
+    assert f"--learning_rate={best.params['learning_rate']}" in flag_files.read(tmp_path / "best.flags")
+    assert [path.name for path in (tmp_path / "trials").iterdir()] == [str(best.number)]
+    assert len(list(tmp_path.glob("tensorboard/*/events.*"))) == 500
+
+
+def test_a_killed_trial_is_tried_again(tmp_path):
+    sweep = sweep_in(tmp_path, 3)
+    process = multiprocessing.get_context("fork").Process(target=sweep.work, args=(1, lambda *_: os._exit(9)))
+    process.start()
+    process.join()
+    assert sweep.work(9, toy) == 3
+    killed, again, *_ = sweep.study().trials
+    assert killed.params == again.params
+    with pytest.raises(UserError, match="has --seed=0"):
+        Sweep(tmp_path, Config().replace(seed=1), sweep.space, 3)
+
+
+@pytest.mark.parametrize("written_after", [0, 2])
+def test_a_torn_line_in_the_journal_costs_nothing(tmp_path, written_after):
+    sweep = sweep_in(tmp_path, 4)
+    sweep.work(2, toy)
+    journal = tmp_path / "journal.log"
+    lines = journal.read_bytes().splitlines(keepends=True)
+    lines.insert(len(lines) - written_after, b'{"op_code":4,"wor')
+    journal.write_bytes(b"".join(lines))
+    assert sweep.work(9, toy) == 2
+    assert [trial.state.is_finished() for trial in sweep_in(tmp_path, 4).study().trials] == [True] * 4
+
+
+@pytest.mark.parametrize("name", ["journal.log", "best.flags", "trials/1/notes.txt", "best/notes.txt"])
+def test_a_users_files_are_not_taken_for_a_studys(tmp_path, name):
+    files.write_text(tmp_path / name, "mine\n")
+    with pytest.raises(UserError, match="did not make it"):
+        sweep_in(tmp_path, 1)
+    assert (tmp_path / name).read_text() == "mine\n"
+
+
+@pytest.mark.parametrize(
+    "line", ["--nope=1,2", "--learning_rate=log:0..1", "--is_present_rate=0..2", "--rnn_size=8,big", ""]
+)
+def test_a_bad_space_is_refused(line):
+    with pytest.raises(UserError, match=r"a\.space"):
+        space.parse([line] if line else [], "a.space")
+
+
+def test_two_workers_leave_a_winner_that_gan_starts_from(text_file, tmp_path, cli):
+    flags = helpers.as_flags(helpers.tiny(text_file, None, discriminator="rnn"))
+    result = json.loads(cli("sweep", *flags, f"--study={tmp_path}/s", "--trials=3", "--workers=2", "--json").out)
+    assert result["trials"] == {"complete": 3}
+    assert Run(result["run"]).metrics()[-1]["valid_perplexity"] == result["value"]
+    printed = cli(
+        "train",
+        f"--flagfile={tmp_path}/s/best.flags",
+        f"--base_directory={result['run']}",
+        "--stages=gan",
+        "--gan_steps=1",
+        "--verbose",
+    )
+    assert "gan takes over from mle" in printed.err
