@@ -1,5 +1,9 @@
-"""DistilBERT's fill-mask on the sentences that `infilling.py` sends. Needs torch and transformers."""
+"""A Hugging Face masked language model on the sentences that a benchmark sends. Needs torch and transformers.
 
+It fills all blanks in one pass or, with --surest_first, takes a pass for each and fills the surest with a word.
+"""
+
+import argparse
 import json
 import statistics
 import sys
@@ -8,20 +12,40 @@ import time
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-NAME = "distilbert/distilbert-base-uncased"
-tokenizer, model = AutoTokenizer.from_pretrained(NAME), AutoModelForMaskedLM.from_pretrained(NAME).eval()
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--model", default="distilbert/distilbert-base-uncased")
+parser.add_argument("--surest_first", action="store_true")
+options = parser.parse_args()
+tokenizer = AutoTokenizer.from_pretrained(options.model)
+model = AutoModelForMaskedLM.from_pretrained(options.model).eval()
 texts = [text.replace("<m>", tokenizer.mask_token) for text in json.load(sys.stdin)]
+is_word = torch.tensor([token.isalpha() for token in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))])
+
+
+def logits_at(inputs: dict[str, torch.Tensor], where: torch.Tensor) -> torch.Tensor:
+    """[N, V]. Only these places reach the output layer."""
+    with model.get_output_embeddings().register_forward_pre_hook(lambda _, hidden: hidden[0][where]):
+        return model(**inputs).logits
 
 
 @torch.inference_mode()
 def fill(batch: list[str]) -> list[list[str]]:
     inputs = tokenizer(batch, return_tensors="pt", padding=True)
-    rows = zip(model(**inputs).logits, inputs["input_ids"] == tokenizer.mask_token_id, strict=True)
-    return [tokenizer.convert_ids_to_tokens(logits[masked].argmax(-1)) for logits, masked in rows]
+    ids = inputs["input_ids"]
+    blanks = ids == tokenizer.mask_token_id
+    if not options.surest_first:
+        ids[blanks] = logits_at(inputs, blanks).argmax(-1)
+    while (is_open := ids == tokenizer.mask_token_id).any():
+        sureness, words = logits_at(inputs, is_open).masked_fill(~is_word, -torch.inf).softmax(-1).max(-1)
+        rows, columns = is_open.nonzero(as_tuple=True)
+        for row in rows.unique():
+            surest = (sureness * (rows == row)).argmax()
+            ids[row, columns[surest]] = words[surest]
+    return [tokenizer.convert_ids_to_tokens(row[where]) for row, where in zip(ids, blanks, strict=True)]
 
 
 single = []
-for text in texts[:60]:
+for text in texts[:40]:
     began = time.perf_counter()
     fill([text])
     single.append(time.perf_counter() - began)

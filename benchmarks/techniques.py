@@ -14,10 +14,7 @@ from maskgan_tf.cli import console
 console.set_up()
 console.load_tensorflow()
 
-from maskgan_tf import Config, train  # noqa: E402
-from maskgan_tf.evaluation import metrics  # noqa: E402
-from maskgan_tf.evaluation.subject import Subject  # noqa: E402
-from maskgan_tf.run import Run  # noqa: E402
+from maskgan_tf import Config, evaluate, train  # noqa: E402
 
 BASE = Config().replace(
     data_set="demo",
@@ -64,16 +61,14 @@ def main() -> None:
     for name, settings in (MLE | GAN).items():
         if name in GAN:
             shutil.copytree(folder / "mle", folder / name)
-        run = Run(train(BASE.replace(base_directory=folder / name, **(UNGUARDED if name in GAN else {}) | settings)))
-        subject = Subject(run)
+        run = train(BASE.replace(base_directory=folder / name, **(UNGUARDED if name in GAN else {}) | settings))
         if name == "judge":
-            judge = subject
             continue
-        samples = subject.sample(1000, 1.0, 0)
+        results = evaluate(run, judge=folder / "judge")
         print(
-            f"{name:18} infill perplexity {subject.scorer.score(run.split('valid'), 'random', 0.5).perplexity:.1f}",
-            f"judge {judge.score_texts(samples, subject).perplexity:.1f}",
-            f"unique 4-grams {metrics.unique_ngrams(samples)['unique_4grams']:.1f}%",
+            f"{name:18} infill perplexity {results['infill_perplexity']:.1f}",
+            f"judge {results['samples']['judge_perplexity']:.1f}",
+            f"unique 4-grams {results['samples']['unique_4grams']:.1f}%",
             flush=True,
         )
 

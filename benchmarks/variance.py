@@ -22,9 +22,10 @@ import tensorflow as tf  # noqa: E402
 
 from maskgan_tf.data.batching import BATCH_SPEC, Batch  # noqa: E402
 from maskgan_tf.data.preparation import load_corpus  # noqa: E402
-from maskgan_tf.networks.ops import Noise  # noqa: E402
-from maskgan_tf.run import Run, Snapshot  # noqa: E402
-from maskgan_tf.training.trainers import AdversarialTrainer  # noqa: E402
+from maskgan_tf.models.noise import Noise  # noqa: E402
+from maskgan_tf.store.run import Run  # noqa: E402
+from maskgan_tf.store.snapshots import Snapshot  # noqa: E402
+from maskgan_tf.training.stages import GAN  # noqa: E402
 
 BATCHES, DRAWS, TIMED_STEPS = 2, 8, 5
 ESTIMATORS = {
@@ -42,8 +43,8 @@ ESTIMATORS = {
 def measure(snapshot: Snapshot, settings: dict) -> tuple[float, float]:
     """The variance, and the seconds of a whole `gan` step."""
     config = snapshot.config.replace(**settings, gan_learning_rate=0.0, dis_learning_rate=0.0, critic_learning_rate=0.0)
-    trainer = AdversarialTrainer("gan", config, load_corpus(config.data))
-    trainer.model.take_over(snapshot.arrays)
+    trainer = GAN.build(config, load_corpus(config.data))
+    trainer.family.take_over(snapshot.arrays)
     steps = []
     for step in range(TIMED_STEPS + 1):
         began = time.perf_counter()

@@ -1,0 +1,172 @@
+"""What the server adds to a Python call, what batching gains, and whether it lasts.
+
+    python benchmarks/serving.py --model=runs/imdb [--soak=10000]
+
+Each text has 20 tokens, 3 of them blanks, and is written by the model. The clients run on the same machine, each on a
+connection of its own, and send their next request as soon as they have an answer.
+"""
+
+import argparse
+import asyncio
+import collections
+import itertools
+import json
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import psutil
+
+from maskgan_tf.cli import console
+
+if TYPE_CHECKING:
+    from maskgan_tf import Infiller
+
+TOKENS = 20
+BLANKS = 3
+CLIENTS = 32
+MALFORMED = [
+    b'{"texts": ["cut off',
+    b'{"texts": "not a list"}',
+    b'{"texts": ["caf\xe9 ___"]}',
+    b'{"texts": ["\\ud83d ___"]}',
+    b'{"texts": ["a bad <m:0>"]}',
+    b'{"texts": ["___"], "temperature": NaN}',
+    b'{"texts": ["___"], "label": "no such label"}',
+    b'{"texts": ["<m:200> <m:200>"], "num_fills": 2000}',
+    b"[" * 5000,
+    b"",
+]
+
+
+def make_texts(infiller: "Infiller", count: int) -> list[str]:
+    rng = random.Random(0)
+    words = [word for text in infiller.sample(2 * count, TOKENS, seed=0) for word in text.split() if word.isalpha()]
+    texts = []
+    for start in range(0, min(count * TOKENS, len(words) - TOKENS), TOKENS):
+        hidden = rng.sample(range(TOKENS), BLANKS)
+        texts.append(" ".join("___" if at in hidden else words[start + at] for at in range(TOKENS)))
+    return texts
+
+
+def body_of(text: str) -> bytes:
+    return json.dumps({"texts": [text]}).encode()
+
+
+class Client:
+    """Bare HTTP, so that the clients take little of the processor from the server."""
+
+    async def connect(self, port: int) -> "Client":
+        self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
+        return self
+
+    async def post(self, body: bytes) -> int:
+        head = f"POST /v1/fill HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        self._writer.write(head.encode() + body)
+        head = (await self._reader.readuntil(b"\r\n\r\n")).decode().lower()
+        json.loads(await self._reader.readexactly(int(head.partition("content-length:")[2].split()[0])))
+        return int(head.split()[1])
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+async def send_all(port: int, bodies: Iterable[bytes], clients: int) -> collections.Counter[int]:
+    """How often each status came back."""
+    statuses: collections.Counter[int] = collections.Counter()
+    remaining = iter(bodies)
+
+    async def work() -> None:
+        client = await Client().connect(port)
+        for body in remaining:
+            status = await client.post(body)
+            statuses[status] += 1
+        client.close()
+
+    await asyncio.gather(*(work() for _ in range(clients)))
+    return statuses
+
+
+async def latency(infiller: "Infiller", port: int, texts: list[str]) -> dict[str, float]:
+    """The two calls take turns, so that a change in the machine's load reaches both."""
+    client = await Client().connect(port)
+    python = []
+    http = []
+    for text in texts:
+        start = time.perf_counter()
+        infiller.fill(text)
+        middle = time.perf_counter()
+        assert await client.post(body_of(text)) == 200
+        python.append(1000 * (middle - start))
+        http.append(1000 * (time.perf_counter() - middle))
+    client.close()
+    python_ms = statistics.median(python)
+    http_ms = statistics.median(http)
+    return {"python_ms": python_ms, "http_ms": http_ms, "added_ms": http_ms - python_ms}
+
+
+async def throughput(port: int, texts: list[str], clients: int, seconds: float) -> float:
+    start = time.perf_counter()
+    bodies = itertools.takewhile(lambda _: time.perf_counter() - start < seconds, map(body_of, itertools.cycle(texts)))
+    statuses = await send_all(port, bodies, clients)
+    assert list(statuses) == [200], statuses
+    return statuses[200] / (time.perf_counter() - start)
+
+
+def soak_bodies(texts: list[str]) -> Iterator[bytes]:
+    """No two good texts are equal, so that a cache of them would show."""
+    malformed = itertools.cycle(MALFORMED)
+    for number, text in enumerate(itertools.cycle(texts)):
+        yield next(malformed) if number % 10 == 9 else body_of(f"{text.rpartition(' ')[0]} {number}")
+
+
+async def soak(port: int, texts: list[str], requests: int, server: psutil.Process) -> dict[str, object]:
+    bodies = soak_bodies(texts)
+    statuses: collections.Counter[int] = collections.Counter()
+    memory = [server.memory_info().rss >> 20]
+    for _ in range(10):
+        statuses += await send_all(port, itertools.islice(bodies, requests // 10), CLIENTS)
+        memory.append(server.memory_info().rss >> 20)
+    return {"statuses": statuses, "megabytes_by_tenth": memory}
+
+
+async def measure(options: argparse.Namespace, server: subprocess.Popen[bytes]) -> None:
+    console.set_up()
+    console.load_tensorflow()
+    from maskgan_tf import Infiller
+
+    infiller = Infiller.load(options.model)
+    texts = make_texts(infiller, 200)
+    infiller.fill(texts[0])
+    assert server.stdout
+    port = int(json.loads(server.stdout.readline())["url"].rpartition(":")[2])
+    print(json.dumps(await latency(infiller, port, texts)), flush=True)
+    one = await throughput(port, texts, 1, options.seconds)
+    many = await throughput(port, texts, CLIENTS, options.seconds)
+    print(json.dumps({"per_second_1": one, f"per_second_{CLIENTS}": many, "gain": many / one}), flush=True)
+    if options.soak:
+        print(json.dumps(await soak(port, texts, options.soak, psutil.Process(server.pid))))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped too.
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--seconds", type=float, default=5, help="of each measure of throughput")
+    parser.add_argument("--soak", type=int, default=0, help="requests to send afterwards, one in ten malformed")
+    options = parser.parse_args()
+    command = [sys.executable, "-m", "maskgan_tf", "serve", f"--model={options.model}", "--port=0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            asyncio.run(measure(options, server))
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()
