@@ -4,7 +4,7 @@ import gc
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -52,15 +52,36 @@ class _Clock:
         return time.monotonic() >= self._end
 
 
+@dataclass(frozen=True)
+class _Measured:
+    """One model's summary, and what is needed to put another model to the same test."""
+
+    summary: Summary
+    gaps: list[Gap]
+    guesses: Guesses
+    texts: list[samples.Ids]
+
+
 def summarize(run: Run, corpus: Corpus, seconds: float | None = None) -> Summary:
     """Measures the run's last model on the validation text, and stores the figures in its card, with its calibration.
 
     Short of `seconds`, it hides fewer words and draws fewer samples, and then leaves out all but word accuracy.
     """
     clock = _Clock(seconds)
+    facts = run.model_header().facts
+    is_adversarial = facts["stage"] == "gan" and "mle" in run.stages()
+    last = _measure(run, corpus, clock, models=2 if is_adversarial else 1)
+    figures = last.summary.figures
+    if is_adversarial and not clock.has_run_out():
+        gc.collect()  # Frees the last model: two pretrained ones at once would take more memory than training does.
+        figures["adversarial"] = _change(Infiller(open_model(run.path, "mle")), last, clock)
+    run.save_quality(facts, figures)
+    return last.summary
+
+
+def _measure(run: Run, corpus: Corpus, clock: _Clock, models: int) -> _Measured:
+    """The run's last model, as the first of so many `models` that share the clock."""
     infiller = Infiller(open_model(run.path))
-    is_adversarial = infiller.model.stage == "gan" and "mle" in run.stages()
-    parts = 2 if is_adversarial else 1
     gaps = restoration.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
     training = baseline.running_text(corpus.splits["train"], corpus.vocabulary)
     counted = baseline.guess(training, infiller.tokenizer, gaps)
@@ -69,21 +90,16 @@ def summarize(run: Run, corpus: Corpus, seconds: float | None = None) -> Summary
 
     figures = word_figures(infiller, guesses) | baseline_figures(counted, len(gaps))
     figures |= {"copied_share": None, "adversarial": None}
-    examples = restoration.examples(infiller.tokenizer, gaps, guesses)
-    model = replace(infiller.model, weights={})
     if not clock.has_run_out():
         held_out = _as_texts(corpus.splits["valid"], infiller.tokenizer)
-        figures["calibration"] = calibration.fit(infiller, held_out, deadline=clock.deadline(0.7 / parts))
+        figures["calibration"] = calibration.fit(infiller, held_out, deadline=clock.deadline(0.7 / models))
+    texts = []
     if not clock.has_run_out():
-        texts = some_samples(infiller, clock.deadline(0.9 / parts**2))
+        texts = some_samples(infiller, clock.deadline(0.9 / models**2))
         figures["copied_share"] = samples.copied_share(texts, training, corpus.vocabulary.end)
-        if is_adversarial and not clock.has_run_out():
-            del infiller  # Two pretrained models at once would take more memory than training does.
-            gc.collect()
-            figures["adversarial"] = _change(Infiller(open_model(run.path, "mle")), gaps, guesses, texts, clock)
-    figures["next_step"] = advice.next_step(figures, model, run, corpus.splits["train"])
-    run.save_quality(run.model_header().facts, figures)
-    return Summary(figures, examples)
+    figures["next_step"] = advice.next_step(figures, infiller.model, run, corpus.splits["train"])
+    examples = restoration.examples(infiller.tokenizer, gaps, guesses)
+    return _Measured(Summary(figures, examples), gaps, guesses, texts)
 
 
 def some_samples(infiller: Infiller, deadline: float = math.inf) -> list[samples.Ids]:
@@ -128,12 +144,12 @@ def _unit(infiller: Infiller) -> str:
     return "character" if infiller.model.vocabulary.tokenizer == "char" else "token"
 
 
-def _change(earlier: Infiller, gaps: list[Gap], guesses: Guesses, texts: list[samples.Ids], clock: _Clock) -> Figures:
+def _change(earlier: Infiller, last: _Measured, clock: _Clock) -> Figures:
     """The model before the adversarial stage and after it, on the same words and on equally many samples."""
-    earlier_guesses = restoration.guess(earlier, gaps, clock.deadline(0.6))
-    earlier_texts = samples.draw(earlier, len(texts), 1.0, 0, clock.deadline(1.0))
-    hits = {"before": earlier_guesses.hits(1), "after": guesses.hits(1)[: len(earlier_guesses)]}
-    drawn = {"before": earlier_texts, "after": texts[: len(earlier_texts)]}
+    earlier_guesses = restoration.guess(earlier, last.gaps, clock.deadline(0.6))
+    earlier_texts = samples.draw(earlier, len(last.texts), 1.0, 0, clock.deadline(1.0))
+    hits = {"before": earlier_guesses.hits(1), "after": last.guesses.hits(1)[: len(earlier_guesses)]}
+    drawn = {"before": earlier_texts, "after": last.texts[: len(earlier_texts)]}
     change: Figures = {
         when: {
             "word_accuracy": float(hits[when].sum() / max(len(earlier_guesses), 1)),

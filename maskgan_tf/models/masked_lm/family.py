@@ -14,10 +14,9 @@ from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.blocks import Block, Embedding
 from maskgan_tf.models.masked_lm.discriminator import MaskedLmDiscriminator
 from maskgan_tf.models.masked_lm.generator import MaskedLmGenerator
-from maskgan_tf.models.masked_lm.settings import MAX_NEIGHBOUR_COUNTS, MaskedLmSettings
+from maskgan_tf.models.masked_lm.settings import MAX_NEIGHBOUR_COUNTS, TRAINED_LAYERS, MaskedLmSettings
 from maskgan_tf.models.masked_lm.transformer import Transformer
 
-_TRAINED_LAYERS = 4
 _BATCH_TOKENS = 220
 _PASSES = 5.5  # A small corpus is learnt by heart after more.
 _STEPS = (150, 1_000)
@@ -44,7 +43,7 @@ class MaskedLmFamily(Family):
         text_length = min(train.num_tokens / len(train), length)
         batch_size = values["batch_size"] or 2 * round(float(np.clip(_BATCH_TOKENS / text_length, 8, 32)) / 2)
         return {
-            "trained_layers": _TRAINED_LAYERS,
+            "trained_layers": TRAINED_LAYERS,
             "neighbour_counts": min(len(counting.count(corpus).keys), MAX_NEIGHBOUR_COUNTS),
             "sequence_length": length,
             "batch_size": batch_size,
@@ -69,7 +68,7 @@ class MaskedLmFamily(Family):
     def make_generator(self) -> MaskedLmGenerator:
         sizes = self.settings.sizes
         blocks = [Block(self.compute, sizes) for _ in range(sizes.layers)]
-        for block in blocks[: -(self.settings.trained_layers or _TRAINED_LAYERS)]:
+        for block in blocks[: -(self.settings.trained_layers or TRAINED_LAYERS)]:
             block.trainable = False
         transformer = Transformer(sizes, self.vocabulary, Embedding(self.compute, sizes, self.vocabulary), blocks)
         return MaskedLmGenerator(transformer, self.settings.neighbour_counts or 0)

@@ -10,6 +10,7 @@ from maskgan_tf.settings import setting
 
 HUB_PREFIX = "hf://"
 MAX_NEIGHBOUR_COUNTS = 1_000_000
+TRAINED_LAYERS = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,11 @@ class MaskedLmSettings(FamilySettings):
         shapes="generator",
     )
     trained_layers: int | None = setting(
-        None, "How many of the pretrained model's top layers learn (auto: 4).", low=1, high=64, shapes="generator"
+        None,
+        f"How many of the pretrained model's top layers learn (auto: {TRAINED_LAYERS}).",
+        low=1,
+        high=64,
+        shapes="generator",
     )
     neighbour_counts: int | None = setting(
         None,
