@@ -6,6 +6,7 @@ from typing import Any
 
 NEXT_STEPS = {
     "train_longer": "train longer, as the model was still improving. Repeat the command with a higher --mle_steps.",
+    "more_time": "train longer, as the model was still improving. Repeat the command with a higher --max_minutes.",
     "add_text": "add more text of the same kind. The model has learnt what it can from this much.",
     "pretrained": (
         "start from a model that knows the language already, as this is little text to learn it from. "

@@ -14,7 +14,9 @@ import tensorflow as tf
 
 import maskgan_tf
 from maskgan_tf import Infiller, UserError, files
+from maskgan_tf.data.corpus import Split
 from maskgan_tf.evaluation import plain
+from maskgan_tf.evaluation.quality import advice
 from maskgan_tf.store.model import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
@@ -279,6 +281,10 @@ def test_fine_tuning_keeps_the_vocabulary_and_a_time_limit_ends_it(trained, tmp_
     assert f"mle takes over from {trained.name}" in said.text
     assert "out of time" in said.text
     assert "unknown" in said.text
+    figures = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
+    figures |= {"unknown_share": 0.0, "copied_share": 0.0}
+    step = advice.next_step(figures, open_model(run.path), run, Split.of([np.zeros(10**6, int)], np.zeros(1, int)))
+    assert "higher --max_minutes" in plain.NEXT_STEPS[step]
     steps = len(run.metrics())
     train(config)
     assert len(run.metrics()) == steps

@@ -31,13 +31,14 @@ def next_step(figures: Mapping[str, Any], model: Model, run: Run, training: Spli
     beats_baseline = accuracy > (figures["baseline_word_accuracy"] or 0)
     passes, is_improving = _progress(run, training)
     few_passes, enough_passes = _PRETRAINED_PASSES if is_pretrained else _PASSES
+    train_longer = "more_time" if _ran_out_of_time(run) else "train_longer"
 
     if model.blind:
         return "train_mle"
     if has_own_words and unknown > _MOSTLY_UNKNOWN:
         return "characters"
     if is_improving and passes < few_passes:
-        return "train_longer"
+        return train_longer
     if has_own_words and unknown > _OFTEN_UNKNOWN and len(vocabulary) >= model.config.data.vocab_size:
         return "larger_vocabulary"
     if (figures["copied_share"] or 0) > _OFTEN_COPIED:
@@ -45,8 +46,13 @@ def next_step(figures: Mapping[str, Any], model: Model, run: Run, training: Spli
     if has_own_words and training.num_tokens < _FEW_TOKENS and accuracy < _PREDICTABLE:
         return "pretrained"
     if is_improving and (not beats_baseline or passes < enough_passes):
-        return "train_longer"
+        return train_longer
     return "add_text"
+
+
+def _ran_out_of_time(run: Run) -> bool:
+    checkpoint = run.checkpoint_header("mle")
+    return checkpoint is not None and checkpoint.facts.get("ended") == "time"
 
 
 def _progress(run: Run, training: Split) -> tuple[float, bool]:
