@@ -12,7 +12,7 @@ from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 
 if TYPE_CHECKING:
-    from maskgan_tf.evaluation.inputs import Loader
+    from maskgan_tf.data.preparation import Loader
     from maskgan_tf.inference.infiller import Fill, Infiller
     from maskgan_tf.training.pipeline import train
 

@@ -2,16 +2,16 @@
 
 import gc
 import io
-import json
 import logging
-import math
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tqdm import tqdm
+
+from maskgan_tf.data import strict_json
 
 # What a terminal would obey: control codes but the tab and the line feed, and the overrides of writing direction.
 _CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
@@ -74,17 +74,8 @@ def load_tensorflow() -> None:
         logging.getLogger(name).setLevel(logging.ERROR)
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(value: Any) -> None:
-    text = json.dumps(_finite(value), ensure_ascii=False)
-    print(_CONTROL_CODES.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    print(strict_json.dumps(value, _CONTROL_CODES))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

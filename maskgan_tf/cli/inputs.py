@@ -59,7 +59,7 @@ def _texts(flags: Flags) -> Iterator[Text]:
     elif tables.is_table(path, flags["text_field"], flags["format"]):
         opened = table(flags)
         for row in opened.rows:
-            if row.entry.value is not None:
+            if not row.repeats_header:
                 yield Text(row.text, f"{name_of(path)}, {opened.contents.unit} {row.line}")
     else:
         for number, line in enumerate(read_lines(path, flags["encoding"]), 1):

@@ -20,8 +20,6 @@ from maskgan_tf.settings import settled
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.vocabulary import Vocabulary
 
-_GREEDY = 1e-6  # As a temperature.
-
 
 class Options(NamedTuple):
     """`batches` is how many make an epoch; None for all. `starred` puts * before each fill."""
@@ -46,7 +44,7 @@ def lines(
     @tf.function(input_signature=signature, autograph=False)
     def fill(batch: Batch, state: State, seed: tf.Tensor) -> tuple[rollout.Rollout, State]:
         context = generator.trunk.encode(batch, state=state) if carries else generator.encode(batch)
-        fake = rollout.sample(generator, context, batch, Noise(seed), None, _GREEDY if options.greedy else None)
+        fake = rollout.sample(generator, context, batch, Noise(seed), None, rollout.GREEDY if options.greedy else None)
         return fake, generator.read_window(batch, carry=state)[1] if carries else state
 
     whole_batches = (split.num_tokens // size - 1) // length if is_stream else len(split) // size

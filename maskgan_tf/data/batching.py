@@ -28,6 +28,10 @@ class Batch(NamedTuple):
         """The same blanks with no context for the encoder."""
         return self._replace(extent=self.extent * 0)
 
+    def as_tensors(self) -> "Batch":
+        """For a network that is called eagerly."""
+        return Batch(*map(tf.constant, self))
+
 
 BATCH_SPEC = Batch(
     *(tf.TensorSpec([None, None], dtype) for dtype in (tf.int32, tf.int32, tf.bool, tf.bool)),

@@ -9,7 +9,7 @@ import itertools
 import json
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,6 +28,9 @@ from maskgan_tf.text.tokenizer import KINDS, pattern_for, pattern_of
 from maskgan_tf.text.vocabulary import RESERVED, Vocabulary
 
 log = logging.getLogger(__name__)
+
+# Stands in for `load_corpus`: takes the settings, a vocabulary to keep, and a validation split to keep.
+Loader = Callable[[DataConfig, Vocabulary | None, Split | None], Corpus]
 
 MIN_TOKENS = 50
 WHOLE_RECORD_TOKENS = 64

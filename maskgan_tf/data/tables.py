@@ -60,6 +60,10 @@ class Row(NamedTuple):
         return self.entry.line
 
     @property
+    def repeats_header(self) -> bool:
+        return self.entry.value is None
+
+    @property
     def cells(self) -> Cells:
         return self.entry.value if isinstance(self.entry.value, dict) else {"text": self.text}
 
@@ -115,11 +119,10 @@ def read_rows(
     label_field: str | None = None,
     *,
     format: str | None = None,
-    keep_empty: bool = False,
 ) -> Iterator[Row]:
-    """The rows of a file that have text; with `keep_empty`, all but the repeats of its header."""
+    """The rows of a file that have text."""
     for row in open_table(path, encoding, text_field, label_field, format=format).rows:
-        if row.text.strip() or (keep_empty and row.entry.value is not None):
+        if row.text.strip():
             yield row
 
 

@@ -11,6 +11,8 @@ from maskgan_tf.models.interface import Context, Generator, State
 from maskgan_tf.models.noise import Noise
 from maskgan_tf.models.positions import Positions, count_through_last, for_each_fill
 
+GREEDY = 1e-6  # As a temperature.
+
 
 class Rollout(NamedTuple):
     tokens: tf.Tensor  # int32 [B, K, T], sampled where chosen, the target where given

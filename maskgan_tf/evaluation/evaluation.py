@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from maskgan_tf.data.corpus import Split
+from maskgan_tf.data.preparation import Loader
 from maskgan_tf.evaluation import inputs, measures, metrics, samples, summary
 from maskgan_tf.evaluation.judge import Judge
 from maskgan_tf.evaluation.likelihood import Scorer
@@ -32,9 +33,7 @@ _REAL_TEXTS_FOR_REVERSE = 10_000
 
 
 class Evaluation:
-    def __init__(
-        self, place: str | Path, stage: str | None, guidance: float, options: Options, load: inputs.Loader
-    ) -> None:
+    def __init__(self, place: str | Path, stage: str | None, guidance: float, options: Options, load: Loader) -> None:
         """Opens the model and the text, and refuses what cannot work before anything slow is done."""
         if options.report:
             report.check_path(Path(options.report).expanduser(), options.data_path)

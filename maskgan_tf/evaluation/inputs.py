@@ -2,12 +2,12 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 from maskgan_tf.config import STAGES
 from maskgan_tf.data import preparation, sources, tables
 from maskgan_tf.data.corpus import Corpus, Split
+from maskgan_tf.data.preparation import Loader
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation.options import Options
@@ -18,8 +18,6 @@ from maskgan_tf.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-# Takes the settings, a vocabulary to keep, and a validation split to keep.
-Loader = Callable[[DataConfig, Vocabulary | None, Split | None], Corpus]
 
 _DATA_OPTIONS = ("data_set", "data_path", "text_field", "label_field", "format", "encoding", "layout")
 
@@ -84,7 +82,7 @@ def training_text(model: Model, run: Run | None, load: Loader, may_download: boo
 
 
 def _corpus(data: DataConfig, model: Model, run: Run, load: Loader) -> Corpus:
-    keeps_stored_cut = run.manifest().get("stored_cut", True) and run.has_split("valid")
+    keeps_stored_cut = run.keeps_stored_cut() and run.has_split("valid")
     return load(data, model.vocabulary, run.split("valid") if keeps_stored_cut else None)
 
 

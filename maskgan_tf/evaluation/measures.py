@@ -8,6 +8,7 @@ import numpy as np
 
 from maskgan_tf.data.batching import consecutive_windows
 from maskgan_tf.data.corpus import Split
+from maskgan_tf.decoding.rollout import GREEDY
 from maskgan_tf.evaluation import intervals, metrics, samples
 from maskgan_tf.evaluation.intervals import Interval
 from maskgan_tf.evaluation.judge import Judge
@@ -61,7 +62,7 @@ def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, se
     texts: dict[str, list[Ids]] = {"filled": [], "emptied": [], "real": []}
     for windows in consecutive_windows(split, vocabulary, infiller.length, _BLEU_BATCH):
         batch = windows.masked(strategy, rate, rng)
-        filled = samples.fill(infiller, batch, samples.GREEDY)
+        filled = samples.fill(infiller, batch, GREEDY)
         for row in np.flatnonzero(windows.lengths):
             texts["filled"].append(samples.words_of(np.array(filled[row], int), vocabulary))
             texts["emptied"].append(samples.words_of(batch.targets[row, batch.given[row]], vocabulary))

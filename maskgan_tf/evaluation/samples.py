@@ -20,7 +20,6 @@ from maskgan_tf.text.tokenizer import Tokenizer
 from maskgan_tf.text.vocabulary import Vocabulary
 
 Ids = list[int]
-GREEDY = 1e-6  # As a temperature.
 
 _FIRST_BATCH = 16  # Small, so that a slow model overruns a deadline by little.
 _TOKENS_A_BATCH = 5_000
@@ -28,10 +27,9 @@ _TOKENS_A_BATCH = 5_000
 
 def fill(infiller: Infiller, batch: Batch, temperature: float, seed: Sequence[int] = (0, 0)) -> list[Ids]:
     """Each row of the batch, with its blanks drawn. Runs eagerly, which costs little in batches this large."""
-    vocabulary = infiller.model.vocabulary
     generator = infiller.generator
-    end = vocabulary.end if vocabulary.layout == "records" else None
-    batch = Batch(*map(tf.constant, batch))
+    end = infiller.model.vocabulary.record_end
+    batch = batch.as_tensors()
     context = generator.encode(batch.blind() if infiller.model.blind else batch)
     drawn = rollout.sample(generator, context, batch, Noise(tf.constant(seed, tf.int64)), end, temperature)
     tokens = drawn.tokens.numpy()[:, 0]

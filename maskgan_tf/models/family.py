@@ -88,7 +88,7 @@ class Family(Network):
     def _read_an_example(self) -> None:
         tokens = np.full((1, 3), self.vocabulary.end, np.int32)
         windows = Windows(tokens, np.array([2]), tokens[:, 0])
-        batch = Batch(*map(tf.constant, windows.hiding(np.array([[True, False]]))))
+        batch = windows.hiding(np.array([[True, False]])).as_tensors()
         self.generator.read_window(batch)
         if self.adversarial:
             verdict = self.discriminator(batch, batch.targets[:, None], batch.missing[:, None])

@@ -63,7 +63,7 @@ class Adversarial:
         self.anchor = anchor
         self.reward = REWARDS[settings.reward]
         self.discount = 0.0 if self.reward.is_return else settings.rl_discount_rate
-        self.end = family.vocabulary.end if family.vocabulary.layout == "records" else None
+        self.end = family.vocabulary.record_end
 
     def encode(self, batch: Batch, noise: Noise) -> Context:
         return self.family.generator.encode(batch, Dropout(noise, self.settings.gan_keep_prob))

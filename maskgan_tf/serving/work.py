@@ -17,9 +17,7 @@ _MOST_LIMIT = 1_000_000
 
 def count_weights(model: Model) -> int:
     """Those that filling uses."""
-    return sum(
-        array.size for name, array in model.weights.items() if not name.startswith(("discriminator.", "critic."))
-    )
+    return sum(array.size for array in model.generator_weights().values())
 
 
 def default_limit(model: Model) -> int:

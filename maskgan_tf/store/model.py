@@ -40,6 +40,12 @@ class Model:
     def has_discriminator(self) -> bool:
         return has_discriminator(self.weights)
 
+    def generator_weights(self) -> dict[str, np.ndarray]:
+        """Those that plain filling uses."""
+        return {
+            name: array for name, array in self.weights.items() if not name.startswith(("discriminator.", "critic."))
+        }
+
 
 def open_model(name: str | Path, stage: str | None = None) -> Model:
     """Whatever `--model` names. In a run folder that is the stage trained last, or `stage`."""

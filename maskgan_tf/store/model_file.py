@@ -43,11 +43,8 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
     files.check_replaceable(path, _is_model_file, "--output")
-    weights = {
-        name: np.asarray(array, order="C")
-        for name, array in model.weights.items()
-        if with_discriminator or not name.startswith(("discriminator.", "critic."))
-    }
+    kept = model.weights if with_discriminator else model.generator_weights()
+    weights = {name: np.asarray(array, order="C") for name, array in kept.items()}
     if sum(array.nbytes for array in weights.values()) > MAX_BYTES:
         raise UserError(f"{model.name} is larger than the {MAX_BYTES >> 30} GB that a model file can hold.")
     settings = _shared_settings(model, has_discriminator(weights))

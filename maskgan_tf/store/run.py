@@ -85,6 +85,10 @@ class Run:
         """Whether the vocabulary came with earlier weights, and not from this run's corpus."""
         return self.exists() and self.manifest()["borrowed_vocabulary"]
 
+    def keeps_stored_cut(self) -> bool:
+        """Format 1 cut off its validation text in another way, so there the stored split stands in for the cut."""
+        return self.manifest().get("stored_cut", True)
+
     def has_trained(self) -> bool:
         return self.exists() and any(self.has_begun(stage) for stage in (IMPORTED, *STAGES))
 

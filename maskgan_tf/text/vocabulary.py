@@ -106,6 +106,11 @@ class Vocabulary:
         """Id of the end marker, which also opens a text. A vocabulary without one uses id 0."""
         return self.tokens.index(END) if END in self.tokens else 0
 
+    @property
+    def record_end(self) -> int | None:
+        """The id at which a written text stops; None for a stream, which goes on past its line ends."""
+        return self.end if self.layout == "records" else None
+
     @functools.cached_property
     def unknown(self) -> int:
         return self.tokens.index(UNKNOWN) if UNKNOWN in self.tokens else self.end

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from maskgan_tf.config import Config
-from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.data.preparation import Loader, load_corpus
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import summary
 from maskgan_tf.objectives.function import Function, TextFunction
@@ -45,7 +45,7 @@ def train(
     reward_function: Function | str | None = None,
     listener: Listener | None = None,
     summarize: bool = True,
-    load: reading.Loader = load_corpus,
+    load: Loader = load_corpus,
     defaults: Mapping[str, Any] | None = None,
     started: float | None = None,
 ) -> Path:

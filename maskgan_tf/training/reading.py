@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable
 
 import numpy as np
 
 from maskgan_tf.config import Config
 from maskgan_tf.data import preparation
 from maskgan_tf.data.corpus import Corpus, Split
+from maskgan_tf.data.preparation import Loader
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.store.model import Model
@@ -18,8 +18,6 @@ from maskgan_tf.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-# Takes the settings, a vocabulary to keep, and a validation split to keep.
-Loader = Callable[[DataConfig, Vocabulary | None, Split | None], Corpus]
 
 _SHAPING_THE_VOCABULARY = ("vocab_size", "min_count", "lowercase", "token_pattern")
 _SHAPING_THE_SPLITS = ("valid_fraction", "split_seed")
@@ -37,7 +35,7 @@ def read_corpus(config: Config, run: Run, start: Model | None, load: Loader) -> 
     _check_data_settings(config, run)
     if "text_digest" not in manifest and not _is_text_of_format_1(config.data, run, load):
         raise _another_corpus(run)
-    corpus = load(config.data, vocabulary, run.split("valid") if _keeps_stored_cut(run) else None)
+    corpus = load(config.data, vocabulary, run.split("valid") if run.keeps_stored_cut() else None)
     if "text_digest" in manifest and corpus.fingerprint() != manifest["corpus"]:
         raise _another_corpus(run)
     return corpus
@@ -46,7 +44,7 @@ def read_corpus(config: Config, run: Run, start: Model | None, load: Loader) -> 
 def record_corpus(config: Config, corpus: Corpus, run: Run, start: Model | None) -> None:
     """Stores what `read_corpus` needs the next time, and the card's facts about the data."""
     is_new = not run.has_trained() or run.manifest()["corpus"] is None
-    keeps_cut = not is_new and _keeps_stored_cut(run)
+    keeps_cut = not is_new and run.keeps_stored_cut()
     if is_new:
         run.create(config, corpus, borrowed_vocabulary=start is not None or run.has_trained())
     elif "test" in corpus.splits:
@@ -95,11 +93,6 @@ def before_the_cut(corpus: Corpus) -> Split:
 
 def _unknown_share(counts: np.ndarray, vocabulary: Vocabulary) -> float:
     return counts[vocabulary.unknown] / max(counts.sum() - counts[vocabulary.end], 1)
-
-
-def _keeps_stored_cut(run: Run) -> bool:
-    """Format 1 cut off its validation text in another way, so there the stored split stands in for the cut."""
-    return run.manifest().get("stored_cut", True)
 
 
 def _another_corpus(run: Run, detail: str = "Repeat those") -> UserError:

@@ -140,7 +140,6 @@ def rewarded_gan(function: TextFunction) -> Stage:
         validator=RewardValidator,
         reward_function=function,
         follows_curriculum=False,
-        checks=5,
     )
 
 

@@ -43,7 +43,7 @@ class Validator:
         blind = trainer.stage.blind
         length = settled(training.sequence_length)
         self._trainer = trainer
-        self._end = vocabulary.end if vocabulary.layout == "records" else None
+        self._end = vocabulary.record_end
         self._split = corpus.splits["valid"].head(tokens)
         hides_all = blind or training.mask_strategy == "all" or self._split.num_tokens < _FEWEST_FOR_RANDOM_MASKS
         self._strategy = "all" if hides_all else "random"
@@ -76,7 +76,7 @@ class Validator:
             return {}
         measured = self._likelihood()
         if stage.adversarial:
-            _, samples = self._sample(_tensors(self._hidden))
+            _, samples = self._sample(self._hidden.as_tensors())
             measured["unique_4grams"] = _unique_4grams(*_first_fill(samples))
         return measured
 
@@ -90,7 +90,7 @@ class Validator:
 
     def examples(self) -> Examples:
         trainer = self._trainer
-        batch = _tensors(self._shown)
+        batch = self._shown.as_tensors()
         if not isinstance(trainer, AdversarialTrainer):
             _, fake = self._sample(batch)
             return Examples(self._shown, Rollout(*_first_fill(fake)), None)
@@ -108,10 +108,6 @@ class Validator:
 
 def _noise() -> Noise:
     return Noise(tf.constant([0, 0], tf.int64))
-
-
-def _tensors(batch: Batch) -> Batch:
-    return Batch(*map(tf.constant, batch))
 
 
 def _first_fill(tensors: tuple[tf.Tensor, ...]) -> list[np.ndarray]:

@@ -183,7 +183,7 @@ def test_format_settles_a_misleading_name(tmp_path):
 
 def test_rows_know_their_lines_and_empty_ones_can_be_kept(tmp_path):
     (tmp_path / "a.csv").write_text('Title\n\nid,text\n1,"a\nb"\n2,\nid,text\n3,c\n')
-    rows = tables.read_rows(tmp_path / "a.csv", keep_empty=True)
+    rows = [row for row in tables.open_table(tmp_path / "a.csv").rows if not row.repeats_header]
     assert [(row.line, row.text) for row in rows] == [(4, "a\nb"), (6, ""), (8, "c")]
 
 

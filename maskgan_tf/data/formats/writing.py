@@ -1,10 +1,9 @@
 """Writing a table back with other text in its rows, and all else as it was."""
 
-import json
-import math
 import re
 from collections.abc import Callable
 
+from maskgan_tf.data import strict_json
 from maskgan_tf.data.formats.columns import KeyPath, value_at
 from maskgan_tf.data.tables import Row, Table
 
@@ -39,7 +38,7 @@ class TableWriter:
 
     def add(self, row: Row, text: str | None = None) -> None:
         """Writes a row with `text` in its text's place, or unchanged for None. A repeated header is left out."""
-        if row.entry.value is None:
+        if row.repeats_header:
             return
         if self._form == "grid":
             self._start()
@@ -93,8 +92,7 @@ class TableWriter:
             value = _replaced(value, row.path, text)
         if self._as_json_lines and isinstance(value, str):
             value = {"text": value}
-        written = json.dumps(_finite(value), ensure_ascii=False, default=str)
-        return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", written)
+        return strict_json.dumps(value, _UNPRINTABLE, default=str)
 
 
 def could_run(cell: str) -> bool:
@@ -110,12 +108,3 @@ def _replaced(value: object, path: KeyPath, text: str) -> object:
     copy = value.copy()
     copy[path[0]] = _replaced(value_at(value, path[:1]), path[1:], text)  # type: ignore[index]
     return copy
-
-
-def _finite(value: object) -> object:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf import files
-from maskgan_tf.data.batching import Batch, Windows
+from maskgan_tf.data.batching import Windows
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import plain, samples, tables
 from maskgan_tf.evaluation.measures import Result
@@ -66,7 +66,7 @@ def _realness(infiller: Infiller, texts: Sequence[samples.Ids]) -> list[list[flo
     for row, text in zip(tokens, texts, strict=True):
         row[1 : len(text) + 1] = text
     windows = Windows(tokens, np.array([len(text) for text in texts]), tokens[:, 0])
-    batch = Batch(*map(tf.constant, windows.masked("all", 0, np.random.default_rng(0))))
+    batch = windows.masked("all", 0, np.random.default_rng(0)).as_tensors()
     discriminator = load_family(model.config.model, model.vocabulary, model.weights, adversarial=True).discriminator
     verdict = discriminator(batch, batch.targets[:, None], batch.missing[:, None])
     return tf.sigmoid(verdict.logits[:, 0]).numpy().tolist()

@@ -137,7 +137,7 @@ def _batch(gaps: list[Gap], infiller: Infiller) -> Batch:
     width = lengths.max()
     labels = np.array([gap.opener for gap in gaps], np.int32)
     batch = Windows(tokens[:, : width + 1], lengths, labels).hiding(missing[:, :width])
-    return Batch(*map(tf.constant, batch.blind() if infiller.model.blind else batch))
+    return (batch.blind() if infiller.model.blind else batch).as_tensors()
 
 
 def examples(tokenizer: Tokenizer, gaps: list[Gap], guesses: Guesses, count: int = 3) -> list[Example]:

@@ -5,7 +5,6 @@ each of them and fit in its place, using the `lexicon`. `drawing` makes variants
 """
 
 import re
-import secrets
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ import numpy as np
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.augmentation import drawing, proposals, protection
 from maskgan_tf.inference.options import MAX_VARIANTS, Sampling
+from maskgan_tf.inference.session import seed_of
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.infiller import Infiller
@@ -51,7 +51,7 @@ def augment(
         raise UserError(f"There are {len(texts):,} texts and {len(classes):,} labels. Give one label for each text.")
     classes = [sampling.label if label in (None, "") else str(label) for label in classes]
     proposer = proposals.Proposer(infiller, sampling, protection.compiled(keep))
-    seed = secrets.randbits(31) if sampling.seed is None else sampling.seed
+    seed = seed_of(sampling)
 
     results = []
     for first in range(0, len(texts), _TEXTS_AT_ONCE):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.data.batching import Batch, Windows
+from maskgan_tf.data.batching import Windows
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word
@@ -198,7 +198,7 @@ class Proposer:
             missing[row, list(window.blanks)] = True
         batch = Windows(tokens, lengths, np.array([window.label for window in windows], np.int32)).hiding(missing)
         batch = batch._replace(extent=lengths.astype(np.int32))  # Its own length, whatever else is in the batch.
-        batch = Batch(*map(tf.constant, batch.blind() if self._infiller.model.blind else batch))
+        batch = (batch.blind() if self._infiller.model.blind else batch).as_tensors()
         return tf.nn.log_softmax(self._infiller.generator.read_window(batch)[0]).numpy()
 
     def _read(self, windows: list[_Window]) -> None:

@@ -106,7 +106,7 @@ class RewardValidator(Validator):
             *(np.concatenate([rows[:3] for rows in part]) for part in zip(*self._batches.values(), strict=True))
         )
         drawn, _, scores = trainer.fill(shown, _SEED)
-        batch = Batch(*map(tf.constant, shown))
+        batch = shown.as_tensors()
         fake = Rollout(*map(tf.constant, drawn))
         outcomes = tf.constant(standardized(scores).reshape(len(shown.targets), -1), tf.float32)
         context = trainer.family.generator.encode(batch)
