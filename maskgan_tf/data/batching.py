@@ -45,11 +45,11 @@ class Windows(NamedTuple):
     tokens: np.ndarray  # int32 [B, T + 1], the token before the window, then the window
     lengths: np.ndarray  # [B]
     labels: np.ndarray  # int32 [B]
-    spelling: np.ndarray | None = None  # bool [B, T], a pretrained model's pieces, which spell the word before them
+    spelling: np.ndarray | None = None  # bool [B, T], where the window has `Vocabulary.is_spelling` ids
 
     def masked(self, strategy: str, is_present_rate: float, rng: np.random.Generator) -> Batch:
         width = self.tokens.shape[1] - 1
-        if self.spelling is None:
+        if self.spelling is None or not self.spelling.any():
             return self.hiding(draw_mask(strategy, rng, self.lengths, width, is_present_rate))
         is_word = (np.arange(width) < self.lengths[:, None]) & ~self.spelling
         by_word = draw_mask(strategy, rng, is_word.sum(axis=1), width, is_present_rate)
@@ -58,7 +58,7 @@ class Windows(NamedTuple):
 
     def hiding(self, missing: np.ndarray) -> Batch:
         """The batch with blanks at `missing` [B, T]."""
-        if self.spelling is not None:
+        if self.spelling is not None and self.spelling.any():
             return self._hiding_whole_words(missing, self.spelling)
         width = missing.shape[1]
         given = (np.arange(width) < self.lengths[:, None]) & ~missing
@@ -89,8 +89,7 @@ def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, vocabul
     tokens[at >= lengths[:, None]] = vocabulary.end
     openers = split.openers[rows].astype(np.int32)
     tokens[:, 0] = np.where(offsets == 0, openers, tokens[:, 0])
-    spelling = vocabulary.spelling_pieces[tokens[:, 1:]] if vocabulary.hides_whole_words else None
-    return Windows(tokens, lengths, openers, spelling)
+    return Windows(tokens, lengths, openers, vocabulary.is_spelling(tokens[:, 1:]))
 
 
 def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings
@@ -22,6 +22,8 @@ FAMILIES = {
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FamilySettings(Settings):
     """The settings of one family. Giving a setting that only this family has selects it."""
+
+    is_pretrained: ClassVar[bool] = False  # Whether the family starts from a published model.
 
     def starts_from(self) -> str | None:
         """The model that a new run of this family begins with, named as for `--init_from`."""

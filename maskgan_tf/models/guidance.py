@@ -37,6 +37,9 @@ class Guided(Generator):
     def first_carry(self, rows: int) -> State:
         return self.generator.first_carry(rows)
 
+    def word_vectors(self) -> tf.Tensor | None:
+        return self.generator.word_vectors()
+
     def read_window(
         self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, State]:

@@ -58,6 +58,8 @@ class Generator(Network):
     A family writes `encode` and `call`. The other methods work as they are, and may be made faster.
     """
 
+    causal_only = False  # True for a plain language model, which cannot read the text after a blank.
+
     def __init__(self, compute: Compute, vocab_size: int) -> None:
         """It can write the ids below `vocab_size`."""
         super().__init__(compute)
@@ -116,6 +118,40 @@ class Generator(Network):
 
     def freeze(self) -> None:
         """Says that the weights are final, so whatever follows from them alone may be worked out once."""
+
+
+class CausalOnly(Generator):
+    """A generator used as a plain language model: whatever the batch gives, its encoder reads nothing."""
+
+    causal_only = True
+
+    def __init__(self, generator: Generator) -> None:
+        super().__init__(generator.compute, generator.vocab_size)
+        self.generator = generator
+        self.built = True
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Context:
+        return self.generator.encode(batch.blind(), dropout)
+
+    def call(self, context: Context, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+        return self.generator(context, tokens, where)
+
+    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
+        return self.generator.decoder(context, batch.blind(), blanks, copies)
+
+    def first_carry(self, rows: int) -> State:
+        return self.generator.first_carry(rows)
+
+    def read_window(
+        self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, State]:
+        return self.generator.read_window(batch.blind(), dropout, carry, shortlist)
+
+    def text_score(self, batch: Batch, tokens: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+        return self.generator.text_score(batch.blind(), tokens, counted)
+
+    def word_vectors(self) -> tf.Tensor | None:
+        return self.generator.word_vectors()
 
 
 class Rereader(Decoder):

@@ -3,16 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
+from maskgan_tf.models.families import FamilySettings
 from maskgan_tf.models.masked_lm.settings import HUB_PREFIX
+from maskgan_tf.settings import settled
 from maskgan_tf.store.run import Run
 from maskgan_tf.store.snapshots import has_discriminator
 from maskgan_tf.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:  # Opening a model does not load TensorFlow.
+    from maskgan_tf.models.family import Family
+    from maskgan_tf.models.interface import Generator
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Model:
         config: its family's settings and its window, among the rest.
         weights: by name.
         stage: the stage that trained it last.
-        blind: it is a plain language model, which cannot read the text after a blank.
+        causal_only: it is a plain language model, which cannot read the text after a blank.
         card: plain facts, ready for JSON: `data`, `quality` and `pretrained`, where known. It holds no stored text.
     """
 
@@ -33,12 +39,42 @@ class Model:
     vocabulary: Vocabulary
     weights: Mapping[str, np.ndarray]
     stage: str
-    blind: bool = False
+    causal_only: bool = False
     card: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def has_discriminator(self) -> bool:
         return has_discriminator(self.weights)
+
+    @property
+    def settings(self) -> FamilySettings:
+        return self.config.model
+
+    @property
+    def window(self) -> int:
+        """The length in tokens of the windows that it was trained on."""
+        return settled(self.config.training.sequence_length)
+
+    @property
+    def blind(self) -> bool:
+        return self.causal_only
+
+    def load_family(self, with_discriminator: bool = False) -> "Family":
+        """Builds the networks, for inference. To fill or score text, use `load_generator`."""
+        from maskgan_tf.models.family import load_family
+
+        if with_discriminator and not self.has_discriminator:
+            raise UserError(f"The {self.stage} model has no discriminator. Only the dis and gan stages have one.")
+        return load_family(self.settings, self.vocabulary, self.weights, with_discriminator)
+
+    def load_generator(self, guidance: float = 0.0) -> "Generator":
+        """Builds the generator, for inference. `guidance` adds that many times the discriminator's logits."""
+        from maskgan_tf.models.guidance import Guided
+        from maskgan_tf.models.interface import CausalOnly
+
+        family = self.load_family(with_discriminator=guidance > 0)
+        generator = Guided(family, guidance) if guidance else family.generator
+        return CausalOnly(generator) if self.causal_only else generator
 
     def generator_weights(self) -> dict[str, np.ndarray]:
         """Those that plain filling uses."""

@@ -52,7 +52,7 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
         "format_version": migrations.FORMAT,
         "settings": settings,
         "stage": model.stage,
-        "blind": model.blind,
+        "blind": model.causal_only,
         "card": dict(model.card),
     }
     # The weights repeat the settings. An edit then shows as damage, before a network of the wrong size is built.

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -116,9 +117,48 @@ class Vocabulary:
         return self.tokens.index(UNKNOWN) if UNKNOWN in self.tokens else self.end
 
     @property
-    def outputs(self) -> int:
-        """How many leading ids a generator has a logit for."""
+    def output_size(self) -> int:
+        """The number of tokens that a generator can write. They have the lowest ids."""
         return len(self.published.word_pieces) if self.published else len(self)
+
+    @property
+    def is_final(self) -> bool:
+        """False while the words of a corpus are still to be added, with `learning.extended`."""
+        return not self.grows
+
+    def is_spelling(self, ids: Any) -> Any:
+        """Marks the ids, in an array or a tensor, that only spell the word before them. Most vocabularies have none.
+
+        Such an id is read and never written. It vanishes when its word is hidden, so that no blank shows its length.
+        """
+        count = len(self.published.pieces) if self.published else 0
+        return (ids >= self.output_size) & (ids < self.output_size + count)
+
+    def without_spelling(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The ids that are tokens in their own right."""
+        array = np.asarray(ids, np.int32)
+        return array[~self.is_spelling(array)]
+
+    def known_without_corpus(self) -> np.ndarray:
+        """bool [V]: the words that a model knows however rare they are in its corpus."""
+        known = np.zeros(len(self), bool)
+        if self.published:
+            known[: self.output_size] = [len(pieces) == 1 for pieces in self.published.word_pieces]
+        return known
+
+    def frequency_ranks(self) -> np.ndarray:
+        """int [output_size]: roughly how many tokens are commoner than each."""
+        if self.published:  # It lists single characters first, however rare.
+            return np.cumsum([len(token) > 1 for token in self.tokens[: self.output_size]])
+        return np.arange(self.output_size)
+
+    def public_id(self, token_id: int) -> int:
+        """The id by which other programs know a token: for a pretrained model, the published id of its first piece."""
+        return self.published.word_pieces[token_id][0] if self.published else token_id
+
+    @property
+    def outputs(self) -> int:
+        return self.output_size
 
     @property
     def hides_whole_words(self) -> bool:

@@ -33,6 +33,8 @@ class Sizes:
 class MaskedLmSettings(FamilySettings):
     """A model that starts from a pretrained one. The settings with no help are recorded, not chosen."""
 
+    is_pretrained = True
+
     pretrained: str | None = setting(
         None,
         "Start from this pretrained model, by its Hugging Face name or its folder, such as "
