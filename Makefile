@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-all
+.PHONY: demo install test test-quick test-install supported-python
 
 demo: install
 	bin/train --flagfile=demo.flags --base_directory=runs/demo
@@ -15,13 +15,21 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
-test-all: test
-	$(BIN)/pytest -q -n 2 -m slow
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -q -m quick
+
+test-install:
 	tests/install.sh
 
-$(BIN)/python:
+# An environment that already exists is checked in place of $(PYTHON).
+supported-python:
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))' || { \
+	  echo "MaskGAN needs Python 3.11 to 3.14, so delete any .venv and name one of those, as in: make PYTHON=python3.13" >&2; \
+	  exit 1; }
+
+$(BIN)/python: | supported-python
 	$(PYTHON) -m venv .venv
 
 .venv/installed: setup.py | $(BIN)/python

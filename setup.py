@@ -4,7 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
-SWEEP = ["optuna>=5.1,<6"]
+SWEEP = ["optuna>=5.1,<5.2"]
 
 setup(
     name="maskgan_tf",
@@ -14,34 +14,37 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     license_files=["LICENSE"],
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # TensorFlow has wheels for these. The Makefile and tests/install.sh repeat them.
     packages=find_packages(include=["maskgan_tf*"]),
     package_data={"maskgan_tf": ["py.typed", "cli/recipes/*", "evaluation/pages/*.html", "serving/playground/**/*"]},
     entry_points={"console_scripts": ["maskgan = maskgan_tf.cli.main:main"]},
-    # Each range starts at the release that the tests ran on. The first three move together.
+    # Each range is the minor release that the tests ran on. Newer ones have broken TensorFlow, as NumPy 2.6 does.
+    # Run tests/install.sh after changing one. The first three move together.
     install_requires=[
         "tensorflow>=2.22.1,<2.23",
         "tensorflow-text>=2.22,<2.23",
         "tensorboard>=2.22,<2.23",
         "tensorflow-datasets>=4.9.10,<4.10",
-        "importlib_resources>=7.1,<8",  # TFDS needs it and does not say so.
-        "keras>=3.16,<4",
-        "absl-py>=2.5,<3",
-        "numpy>=2.4,<3",
-        "fastapi>=0.169,<1",
-        "filelock>=4.7,<5",
-        "huggingface_hub>=2.8,<3",
-        "jinja2>=3.1,<4",
-        "matplotlib>=3.11,<4",
-        "openpyxl>=3.1.5,<4",
+        "importlib_resources>=7.1,<7.2",  # TFDS needs it and does not say so.
+        "keras>=3.16,<3.17",
+        "absl-py>=2.5,<2.6",
+        "numpy>=2.4,<2.5",
+        "fastapi>=0.170,<0.171",
+        "filelock>=4.7,<4.8",
+        "huggingface_hub>=2.8,<2.9",
+        "jinja2>=3.1,<3.2",
+        "matplotlib>=3.11,<3.12",
+        "openpyxl>=3.1.5,<3.2",
         "pyarrow>=27,<28",
-        "pydantic>=2.14,<3",
-        "requests>=2.34,<3",
-        "sacrebleu>=2.6,<3",
+        "pydantic>=2.14,<2.15",
+        "regex>=2026.12,<2027",
+        "requests>=2.34,<2.35",
+        "sacrebleu>=2.6,<2.7",
         "safetensors>=0.8,<0.9",
-        "starlette>=1.11,<2",
-        "tqdm>=4.70,<5",
-        "uvicorn>=0.58,<1",
+        "starlette>=1.11,<1.12",
+        "tqdm>=4.70,<4.71",
+        "uvicorn>=0.58,<0.59",
+        "webencodings>=0.6.1,<0.7",
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1,<2.23"],
