@@ -70,19 +70,12 @@ def corpus_for(
     data: DataConfig, vocabulary: Vocabulary | None, held_out: Split | None = None, prefix_label: bool = True
 ) -> Corpus:
     """`load_corpus`, for the original's IMDB records too."""
-    from maskgan_tf.compat import imdb_records
-    from maskgan_tf.data import cutting
+    from maskgan_tf.data import imdb_records
     from maskgan_tf.data.preparation import load_corpus
-    from maskgan_tf.training.reading import before_the_cut
 
-    if not (data.data_path and imdb_records.holds_records(Path(data.data_path))):
-        return load_corpus(data, vocabulary, held_out)
-    corpus = imdb_records.load(data, vocabulary, prefix_label)
-    if held_out is None:
-        return corpus
-    reviews = before_the_cut(corpus)
-    train = reviews.select(~cutting.stored_rows(reviews, held_out, data))
-    return dataclasses.replace(corpus, splits=corpus.splits | {"train": train, "valid": held_out})
+    if not prefix_label and data.data_set == "imdb":
+        data = dataclasses.replace(data, data_set=imdb_records.UNLABELLED)
+    return load_corpus(data, vocabulary, held_out)
 
 
 def _base_run(translation: Translation) -> str | None:

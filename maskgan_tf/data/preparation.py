@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from maskgan_tf.data import cache, cutting
+from maskgan_tf.data import cache, cutting, imdb_records
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.sources import open_source
@@ -56,6 +56,8 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
         raise ValueError("A held-out split needs the vocabulary that its ids belong to.")
     if vocabulary and config.tokenizer not in (None, vocabulary.tokenizer):
         raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
+    if config.data_path and imdb_records.holds_records(Path(config.data_path).expanduser()):
+        return imdb_records.load(config, vocabulary, held_out)
     source = open_source(config)
     settings = {name: value for name, value in vars(config).items() if not name.endswith("_path")}
     key = [
@@ -225,7 +227,7 @@ class _Preparation:
         labels = text.class_names()
         if self._given:
             vocabulary = learning.extended(
-                self._given, written, text.sample, size=config.vocab_size, layout=layout, labels=labels, rare=rare
+                self._given, written, text.sample, size=config.vocabulary_limit, layout=layout, labels=labels, rare=rare
             )
         else:
             if rare and KINDS[self._tokenizer].unit == "words":
@@ -236,7 +238,7 @@ class _Preparation:
                 tokenizer=self._tokenizer,
                 token_pattern=config.token_pattern,
                 lowercase=self._lowercase,
-                size=config.vocab_size,
+                size=config.vocabulary_limit,
                 layout=layout,
                 labels=labels,
                 rare=rare,

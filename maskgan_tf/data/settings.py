@@ -6,6 +6,7 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings, setting
 
 MAX_VOCABULARY = 200_000
+DEFAULT_VOCABULARY = 10_000
 FORMATS = ("text", "txt", "csv", "tsv", "json", "jsonl", "xlsx", "parquet")
 
 
@@ -25,7 +26,10 @@ class DataConfig(Settings):
     )
     label_field: str | None = setting(None, "Column that holds each record's class, for the model to write by class.")
     format: str | None = setting(None, "The kind of file, where its name misleads.", choices=FORMATS)
-    encoding: str = setting("utf-8", "Encoding of the files.")
+    sheet: str | None = setting(
+        None, "The sheet of a workbook to read (auto: the first visible one that holds anything)."
+    )
+    encoding: str = setting("utf-8", "Encoding of the files that do not start with a byte-order mark.")
     layout: str | None = setting(
         None,
         "records: each line or row is a text. paragraphs: an empty line ends a text. stream: all is one running text.",
@@ -51,3 +55,11 @@ class DataConfig(Settings):
             object.__setattr__(self, "tokenizer", "regex")
         if (self.tokenizer == "regex") != bool(self.token_pattern):
             raise UserError("--tokenizer=regex and --token_pattern=PATTERN go together.")
+
+    @property
+    def vocabulary_limit(self) -> int:
+        """`vocab_size`, or what it is when it is not given."""
+        if self.vocab_size is not None:
+            return self.vocab_size
+        keeps_every_word = self.min_count == 1 and self.tokenizer != "wordpiece"
+        return MAX_VOCABULARY if keeps_every_word else DEFAULT_VOCABULARY
