@@ -1,0 +1,2 @@
+def mentions_plot(texts):
+    return [float("plot" in text) for text in texts]
