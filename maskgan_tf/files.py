@@ -1,16 +1,20 @@
 """Writing files without loss: a crash leaves the previous version, and no output replaces what is not ours."""
 
 import contextlib
+import fcntl
 import os
 import re
 import stat
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from maskgan_tf.errors import UserError
+
+_SECONDS_TO_LOCK = 60  # An empty scratch file that is younger may belong to a writer that has not locked it yet.
 
 
 @contextlib.contextmanager
@@ -22,14 +26,17 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
+    remove_scratch_files(target.parent)
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         scratch.touch(0o600 if private else 0o666)
         with scratch.open("wb") as file:
+            with contextlib.suppress(OSError):  # Some network disks have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(target)
+            scratch.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
@@ -37,10 +44,14 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def remove_scratch_files(folder: Path) -> None:
-    """Removes what `replacing` left behind when it was killed."""
+    """Removes what `replacing` left behind when it was killed. A writer that is still alive holds a lock."""
     for path in folder.glob(".*.partial"):
-        if re.fullmatch(r"\.[0-9a-f]+\.partial", path.name):
-            path.unlink()
+        if re.fullmatch(r"\.[0-9a-f]+\.partial", path.name) and path.is_file():
+            with contextlib.suppress(OSError), path.open("r+b") as file:
+                status = path.stat()
+                if status.st_size or time.time() - status.st_mtime > _SECONDS_TO_LOCK:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
 
 
 def write_text(path: Path, text: str, private: bool = False) -> None:

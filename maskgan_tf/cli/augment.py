@@ -5,10 +5,10 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Any
 
-from maskgan_tf.cli import console
+from maskgan_tf.cli import console, inputs
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data.formats.writing import TableWriter
-from maskgan_tf.data.tables import Table
+from maskgan_tf.data.tables import KnownLabels, Table
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.infiller import Infiller
@@ -34,6 +34,16 @@ def write_variants(infiller: "Infiller", table: Table, flags: Flags, options: di
         sys.stdout.flush()
     writer.finish()
     _report(made, count, writer.guarded)
+
+
+def open_input(infiller: "Infiller", flags: Flags) -> Table:
+    """Unless a flag says otherwise, a model with labels takes each row's from the column that it was trained with."""
+    if not infiller.labels or flags.given(["label", "label_field"]):
+        return inputs.table(flags)
+    table = inputs.table(flags, KnownLabels(infiller.model.config.data.label_field, infiller.labels))
+    if table.label_column:
+        log.info("Each row's label comes from the column %r.", table.label_column)
+    return table
 
 
 def _write(text: str) -> None:

@@ -1,6 +1,7 @@
 """The texts that a command is given, with their places, in batches that never wait for a slow source."""
 
 import itertools
+import logging
 import queue
 import sys
 import threading
@@ -13,6 +14,8 @@ from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data import tables
 from maskgan_tf.data.text_files import name_of, read_lines
 from maskgan_tf.errors import UserError
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -36,11 +39,16 @@ def check(flags: Flags) -> None:
         files.check_not_printed_to(path_of(flags) or _STANDARD_INPUT)
 
 
-def table(flags: Flags) -> tables.Table:
+def table(flags: Flags, known_labels: tables.KnownLabels | None = None) -> tables.Table:
+    """Opens the input, and logs any doubts about how it is being read."""
     if flags.texts:
         return tables.table_of(flags.texts)
-    fields = flags["text_field"], flags["label_field"]
-    return tables.open_table(path_of(flags), flags["encoding"], *fields, format=flags["format"])
+    path = path_of(flags)
+    reading = flags.given(["encoding", "text_field", "label_field", "format", "sheet"])
+    opened = tables.open_table(path, **reading, known_labels=known_labels)
+    for warning in opened.warnings if opened.contents.form != "text" else ():  # Those of text are about training.
+        log.warning("%s: %s", name_of(path), warning)
+    return opened
 
 
 def batches(flags: Flags, size: int) -> Iterator[list[Text]]:
@@ -56,10 +64,10 @@ def _texts(flags: Flags) -> Iterator[Text]:
     if flags.texts:
         for number, text in enumerate(flags.texts, 1):
             yield Text(text, f"text {number}" if len(flags.texts) > 1 else "")
-    elif tables.is_table(path, flags["text_field"], flags["format"]):
+    elif tables.is_table(path, flags["text_field"], flags["format"]) or flags.given(["sheet"]):
         opened = table(flags)
         for row in opened.rows:
-            if not row.repeats_header:
+            if row.is_record:
                 yield Text(row.text, f"{name_of(path)}, {opened.contents.unit} {row.line}")
     else:
         for number, line in enumerate(read_lines(path, flags["encoding"]), 1):

@@ -40,7 +40,8 @@ def cached(kind: str, key: str, write: Callable[[Path], None], read: Callable[[P
         kind: a word in lower case that starts the folder's name.
         key: everything that the content depends on.
     """
-    entry = cache_directory() / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+    own_key = f"{os.getuid()} {key}"  # Users who share the folder cannot read each other's entries.
+    entry = cache_directory() / f"{kind}-{hashlib.sha256(own_key.encode()).hexdigest()[:32]}"
     if entry.exists():
         try:
             value = read(entry)

@@ -110,8 +110,7 @@ class Corpus:
         unknown = self.vocabulary.unknown
         rare = self.counts == 1
         rare[self.vocabulary.special_ids()] = False
-        if published := self.vocabulary.published:  # A word of one piece is known whatever the corpus.
-            rare[: self.vocabulary.outputs] &= np.array([len(pieces) > 1 for pieces in published.word_pieces])
+        rare &= ~self.vocabulary.known_without_corpus()
         return rare if unknown != self.vocabulary.end and self.counts[unknown] < rare.sum() / 2 else None
 
     def fingerprint(self) -> str:

@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import json
 import logging
+import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,11 +18,10 @@ import numpy as np
 
 from maskgan_tf.data import cache, cutting, imdb_records
 from maskgan_tf.data.corpus import Corpus, Split
+from maskgan_tf.data.pretokenized import PretokenizedCorpus, id_type
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.data.sources import open_source
-from maskgan_tf.data.sources.source import Source
-from maskgan_tf.data.spelt import SpeltText, id_type
-from maskgan_tf.data.tables import Record
+from maskgan_tf.data.sources import Source, open_source
+from maskgan_tf.data.tables import Record, with_warnings
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import learning
 from maskgan_tf.text.tokenizer import KINDS, pattern_for, pattern_of
@@ -36,7 +36,8 @@ MIN_TOKENS = 50
 WHOLE_RECORD_TOKENS = 64
 _FEW_RECORDS = 10
 _MANY_RARE = 0.15
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
+_WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 _ONLY_LETTERS = (
     "no word is in enough different records to enter the vocabulary, so the model learns letters alone. "
     "For words, add --min_count=1, which puts every word in the model."
@@ -48,7 +49,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
 
     Args:
         config: what to read.
-        vocabulary: a trained model's, to use in place of learning one. One that `grows` gains the corpus's words.
+        vocabulary: a trained model's, to use in place of learning one. One that is not final gains the corpus's words.
         held_out: a run's stored validation split, in the ids of `vocabulary`. It takes the place of
             the cut, and the records that equal one of its own stay out of training.
     """
@@ -88,7 +89,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
 def encode_records(records: Iterable[Record], vocabulary: Vocabulary, name: str = "The data") -> Split:
     """All of the records as one split, for evaluation. `name` is their file's, for a refusal."""
     with tempfile.TemporaryFile() as provisional, tempfile.TemporaryFile() as final:
-        text = SpeltText(pattern_of(vocabulary), provisional)
+        text = PretokenizedCorpus(pattern_of(vocabulary), provisional)
         if not len(text.read(records)):
             raise UserError(f"{name} holds no text to score.")
         split = text.encode(vocabulary, final)
@@ -119,22 +120,24 @@ class _Preparation:
             self._pattern = pattern_for(self._tokenizer, config.token_pattern)
             folds_by_default = KINDS[self._tokenizer].lowercase
             self._lowercase = folds_by_default if config.lowercase is None else config.lowercase
-        has_letters_or_atoms = KINDS[self._tokenizer].unit == "other"  # Too short to be private.
-        self._min_count = 1 if source.keeps_rare_words or has_letters_or_atoms else config.min_count
+        self._min_count = config.min_count
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
-            self._write(SpeltText(self._pattern, provisional), final, folder)
+            self._write(PretokenizedCorpus(self._pattern, provisional), final, folder)
 
-    def _write(self, text: SpeltText, ids_file: BinaryIO, folder: Path) -> None:
+    def _write(self, text: PretokenizedCorpus, ids_file: BinaryIO, folder: Path) -> None:
         rows, text_digest = self._read_source(text)
+        if self._source.keeps_rare_words or not self._tokens_may_be_private(text):
+            self._min_count = 1
         records = len(rows["train"])
         layout = self._layout(records)
         forms = text.forms(self._tokenizer, self._lowercase)
         keys = cutting.record_keys(forms[record] for record in text.provisional().records())  # Equal for copies.
         duplicates = records - len(np.unique(keys[rows["train"]]))
-        if layout == "records" and self._held_out is None:
+        if layout == "records" and self._held_out is None and "valid" not in rows:
             rows = self._with_validation(rows, keys)
+        self._warn_of_overlap(rows, keys)
 
         vocabulary = self._vocabulary(text, rows, forms, keys, layout)
         encoded = text.encode(vocabulary, ids_file)
@@ -154,15 +157,17 @@ class _Preparation:
         first_copies = cutting.first_copies(keys[rows["train"]]) if layout == "records" else np.arange(1)
         _store(folder, vocabulary, splits, first_copies, about)
 
-    def _read_source(self, text: SpeltText) -> tuple[dict[str, np.ndarray], str]:
+    def _read_source(self, text: PretokenizedCorpus) -> tuple[dict[str, np.ndarray], str]:
         """The rows of each split, and the digest of the training text."""
         source = self._source
         rows = {"train": text.read(source.splits["train"](), sampled=True)}
         if not len(rows["train"]):
-            raise UserError(f"{source.name} holds no text. Check the file, and --text_field for a table.")
+            refusal = f"{source.name} holds no text. Check the file, and --text_field for a table."
+            raise UserError(with_warnings(refusal, source.tally.warnings))
         tokens = text.provisional().num_tokens
         if tokens < MIN_TOKENS:
-            raise UserError(f"{source.name} has only {tokens} tokens, and training needs at least {MIN_TOKENS}.")
+            refusal = f"{source.name} has only {tokens} tokens, and training needs at least {MIN_TOKENS}."
+            raise UserError(with_warnings(refusal, source.tally.warnings))
         digest = text.digest()
         for name, path in (("valid", self._config.valid_path), ("test", self._config.test_path)):
             if name in source.splits:
@@ -171,25 +176,33 @@ class _Preparation:
                     raise UserError(f"{path or source.name} holds no text for the {name} split.")
         return rows, digest
 
+    def _tokens_may_be_private(self, text: PretokenizedCorpus) -> bool:
+        """Letters and atoms are too short to be private, but a user's pattern may match whole words."""
+        if self._tokenizer == "regex":
+            return any(_WORD_LIKE.search(word) for word in text.words() if _is_ordinary(word))
+        return KINDS[self._tokenizer].unit != "other"
+
     def _layout(self, records: int) -> str:
         if self._config.layout:
             return "stream" if self._config.layout == "stream" else "records"
-        if self._given and not self._given.grows:
+        if self._given and self._given.is_final:
             return self._given.layout
         return self._source.layout or ("records" if records >= _FEW_RECORDS else "stream")
 
     def _with_validation(self, rows: dict[str, np.ndarray], keys: np.ndarray) -> dict[str, np.ndarray]:
-        if "valid" not in rows:
-            if len(rows["train"]) < 2:
-                raise UserError(f"{self._source.name} is one record, so none can be held out. Use --layout=stream.")
-            train, valid = cutting.cut_records(keys[rows["train"]], self._config)
-            rows = rows | {"train": rows["train"][train], "valid": rows["train"][valid]}
-        if shared := np.isin(keys[rows["valid"]], keys[rows["train"]]).sum():
-            self.warnings.append(
-                f"{shared:,} of the {len(rows['valid']):,} validation records are in the training text too, "
-                "which flatters the validation figures."
-            )
-        return rows
+        if len(rows["train"]) < 2:
+            raise UserError(f"{self._source.name} is one record, so none can be held out. Use --layout=stream.")
+        train, valid = cutting.cut_records(keys[rows["train"]], self._config)
+        return rows | {"train": rows["train"][train], "valid": rows["train"][valid]}
+
+    def _warn_of_overlap(self, rows: dict[str, np.ndarray], keys: np.ndarray) -> None:
+        """In a stream, each line counts as a record."""
+        for split, name in (("valid", "validation"), ("test", "test")):
+            if split in rows and (shared := np.isin(keys[rows[split]], keys[rows["train"]]).sum()):
+                self.warnings.append(
+                    f"{shared:,} of the {len(rows[split]):,} {name} records are in the training text too, "
+                    f"which flatters the {name} figures."
+                )
 
     def _without_stored(self, rows: np.ndarray, keys: np.ndarray, encoded: Split, held_out: Split) -> np.ndarray:
         is_stored = cutting.stored_rows(encoded.select(rows), held_out, self._config)
@@ -210,11 +223,11 @@ class _Preparation:
         return {"train": train, "valid": dataclasses.replace(stream, starts=train.ends)}
 
     def _vocabulary(
-        self, text: SpeltText, rows: dict[str, np.ndarray], forms: np.ndarray, keys: np.ndarray, layout: str
+        self, text: PretokenizedCorpus, rows: dict[str, np.ndarray], forms: np.ndarray, keys: np.ndarray, layout: str
     ) -> Vocabulary:
         """A trained model's as it is; or one that is learnt, or grown, from the training text alone."""
         config = self._config
-        if self._given and not self._given.grows:
+        if self._given and self._given.is_final:
             return dataclasses.replace(self._given, layout=layout)
         if layout == "stream" and config.label_field:
             raise UserError(f"{self._source.name}: --label_field needs separate records. Add --layout=records.")
@@ -230,7 +243,7 @@ class _Preparation:
                 self._given, written, text.sample, size=config.vocabulary_limit, layout=layout, labels=labels, rare=rare
             )
         else:
-            if rare and KINDS[self._tokenizer].unit == "words":
+            if rare and KINDS[self._tokenizer].unit != "pieces":
                 written, rare = self._with_enough_to_learn(written, rare)
             vocabulary = learning.learn_vocabulary(
                 written,
@@ -259,7 +272,8 @@ class _Preparation:
             uses = np.zeros(len(forms), np.int64)
             for record in train.records():
                 uses[forms[record]] += 1  # A repeated index is incremented once.
-        return set(filter(_is_ordinary, itertools.compress(words, uses[forms] < self._min_count)))
+        rare = set(filter(_is_ordinary, itertools.compress(words, uses[forms] < self._min_count)))
+        return {word for word in rare if len(word) > 1} if self._tokenizer == "regex" else rare
 
     def _with_enough_to_learn(self, written: dict[str, int], rare: set[str]) -> tuple[dict[str, int], set[str]]:
         """Warns if the rare words are much of the text. If they are all of it, letters take their place."""

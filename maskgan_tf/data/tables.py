@@ -1,24 +1,36 @@
 """The records of a user's file, of whichever kind. `formats/` has a reader for each kind."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from maskgan_tf.data.formats import binary, columns, delimited, headers, json_files, plain
+from maskgan_tf.data.formats import (
+    Cells,
+    Contents,
+    Entry,
+    TableFile,
+    columns,
+    delimited,
+    headers,
+    json_files,
+    parquet,
+    plain,
+    workbooks,
+)
 from maskgan_tf.data.formats.columns import KeyPath
-from maskgan_tf.data.formats.contents import Cells, Contents, Entry, Request
-from maskgan_tf.data.text_files import MAX_RECORD_CHARS, inner_suffix
+from maskgan_tf.data.text_files import MAX_RECORD_CHARS, head_of, inner_suffix
 from maskgan_tf.errors import UserError
 
-READERS: dict[str, Callable[[Request], Contents]] = {
+READERS: dict[str, Callable[[TableFile], Contents]] = {
     "text": plain.read,
     "csv": delimited.read,
     "tsv": delimited.read,
     "json": json_files.read,
     "jsonl": json_files.read,
-    "xlsx": binary.read_workbook,
-    "parquet": binary.read_parquet,
+    "xlsx": workbooks.read,
+    "parquet": parquet.read,
 }
 TABLE_SUFFIXES = {
     ".csv": "csv",
@@ -31,7 +43,9 @@ TABLE_SUFFIXES = {
     ".xlsm": "xlsx",
     ".parquet": "parquet",
 }
-_UNREAD_SUFFIXES = (".tar", ".tgz", ".zip", ".7z", ".zst", ".xls", ".ods", ".doc", ".docx", ".odt", ".rtf", ".pdf")
+_UNREAD_SUFFIXES = (".tar", ".tgz", ".zip", ".7z", ".zst", ".xls", ".ods", ".doc", ".docx", ".odt", ".pdf")
+_MARKUP_SUFFIXES = (".html", ".htm", ".xhtml", ".xml", ".rtf")
+_DOUBLY_ENCODED = re.compile("[\xc2-\xf4][\x80-\x9f]")  # UTF-8 that was once read as Latin-1.
 _HEAD_ENTRIES = 1_000
 
 
@@ -40,12 +54,15 @@ class Record(NamedTuple):
     label: str | None = None
 
 
+Records = Callable[[], Iterable[Record]]  # Reads one split of a data set, each time from its start.
+
+
 class Row(NamedTuple):
     """A record with everything else that its file says about it.
 
     Attributes:
         path: the keys that lead to the text among the cells.
-        skipped: it has no text's column, or it repeats the header. Its text is empty.
+        skipped: it is no record, it lacks the text's column, or that holds a list or an object. Its text is empty.
     """
 
     text: str
@@ -60,12 +77,20 @@ class Row(NamedTuple):
         return self.entry.line
 
     @property
-    def repeats_header(self) -> bool:
-        return self.entry.value is None
+    def is_record(self) -> bool:
+        """False for a repeated header, and for a JSON value that is neither an object nor a string."""
+        return self.entry.value is not None
 
     @property
     def cells(self) -> Cells:
         return self.entry.value if isinstance(self.entry.value, dict) else {"text": self.text}
+
+
+class KnownLabels(NamedTuple):
+    """What a model knows about labels: the column that it was trained with, if that is stored, and its classes."""
+
+    column: str | None
+    classes: Collection[str]
 
 
 class Table(NamedTuple):
@@ -74,6 +99,8 @@ class Table(NamedTuple):
     rows: Iterator[Row]
     text_column: str | None
     contents: Contents
+    label_column: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def format_of(path: Path | None, field: str | None = None, format: str | None = None) -> str:
@@ -96,20 +123,36 @@ def open_table(
     *,
     format: str | None = None,
     layout: str | None = None,
+    sheet: str | None = None,
+    known_labels: KnownLabels | None = None,
 ) -> Table:
-    """Reads the start of a file, or of standard input for None, to find its columns. The arguments are the flags."""
-    if path and not format and inner_suffix(path) in _UNREAD_SUFFIXES:
-        raise UserError(
-            f"{path} is not a kind of file that can be read. Unpack it, or save it as text, CSV, JSON or .xlsx. "
-            "For an aclImdb archive add --data_set=imdb."
-        )
+    """Reads the start of a file, or of standard input for None, to find its columns.
+
+    The arguments are the flags, except for `known_labels`, which finds the label's column if no flag names it.
+    """
+    if path and not format:
+        _check_suffix(path)
     kind = format_of(path, text_field or label_field, format)
-    request = Request(path, kind, encoding, text_field, label_field, format, layout)
-    contents = READERS[kind](request)
-    head = list(itertools.islice(contents.entries, _HEAD_ENTRIES))
-    text_column, label_column = _find_columns(request, contents, head)
-    rows = _rows(request, contents.unit, itertools.chain(head, contents.entries), text_column, label_column)
-    return Table(rows, text_column, contents)
+    file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet)
+    if sheet is not None and kind != "xlsx":
+        raise UserError(f"--sheet picks a sheet of an Excel workbook, and {file.name} is not one.")
+    contents = READERS[kind](file)
+    try:
+        head = head_of(contents.entries, _HEAD_ENTRIES, lambda entry: len(str(entry.value)))
+        text_column, label_column = _find_columns(file, contents, head, known_labels)
+    except UserError as error:  # The wrong sheet, say, is the likely cause.
+        raise UserError(with_warnings(str(error), contents.warnings)) from None
+    first_rows = list(_rows(file, contents.unit, head, text_column, label_column))
+    warnings = contents.warnings
+    if any(_DOUBLY_ENCODED.search(row.text) for row in first_rows):
+        warnings += ("some text looks garbled, like UTF-8 that was read as Latin-1. It is being read as it stands.",)
+    rows = itertools.chain(first_rows, _rows(file, contents.unit, contents.entries, text_column, label_column))
+    return Table(rows, text_column, contents, label_column, warnings)
+
+
+def with_warnings(refusal: str, warnings: Iterable[str]) -> str:
+    """A refusal, followed by the doubts about the file that may explain it."""
+    return " ".join([refusal, *(warning[0].upper() + warning[1:] for warning in warnings)])
 
 
 def read_rows(
@@ -119,9 +162,10 @@ def read_rows(
     label_field: str | None = None,
     *,
     format: str | None = None,
+    sheet: str | None = None,
 ) -> Iterator[Row]:
     """The rows of a file that have text."""
-    for row in open_table(path, encoding, text_field, label_field, format=format).rows:
+    for row in open_table(path, encoding, text_field, label_field, format=format, sheet=sheet).rows:
         if row.text.strip():
             yield row
 
@@ -132,50 +176,102 @@ def table_of(texts: Iterable[str]) -> Table:
     return Table(rows, None, Contents(iter(()), "text"))
 
 
-def _find_columns(request: Request, contents: Contents, head: list[Entry]) -> tuple[str | None, str | None]:
+def _check_suffix(path: Path) -> None:
+    if inner_suffix(path) in _MARKUP_SUFFIXES:
+        raise UserError(f"{path} is HTML, XML or RTF. Save it as plain text, or add --format=text to learn its markup.")
+    if inner_suffix(path) in _UNREAD_SUFFIXES:
+        raise UserError(
+            f"{path} is not a kind of file that can be read. Unpack it, or save it as text, CSV, JSON or .xlsx. "
+            "For an aclImdb archive add --data_set=imdb."
+        )
+
+
+def _find_columns(
+    file: TableFile, contents: Contents, head: list[Entry], known_labels: KnownLabels | None
+) -> tuple[str | None, str | None]:
     """The text's column and the label's."""
     rows = [entry.value for entry in head if isinstance(entry.value, dict)]
     if not rows:
-        if request.label_field and any(entry.value for entry in head):
-            raise UserError(f"{request.name} has no columns, so it has no --label_field={request.label_field}.")
+        if file.label_field and any(entry.value for entry in head):
+            raise UserError(f"{file.name} has no columns, so it has no --label_field={file.label_field}.")
+        if head and all(entry.value is None for entry in head) and contents.form != "grid":
+            raise UserError(
+                f"{file.name}, {contents.unit} {head[0].line}: a JSON record must be an object or a string."
+            )
         return None, None
-    text_column = label_column = None
-    if request.text_field:
-        text_column = columns.find_column(request.name, rows, request.text_field, "--text_field")
-    if request.label_field:
-        label_column = columns.find_column(request.name, rows, request.label_field, "--label_field")
-    if text_column is None:
-        text_column = columns.choose_text_column(request.name, rows, label_column, numbered=contents.form == "grid")
-        if contents.dialect.header:
-            headers.check_is_a_name(request.name, text_column, rows)
+
+    def named(field: str, flag: str) -> str:
+        column = columns.find_column(file.name, rows, columns.without_key(field, contents.list_key), flag)
+        _check_holds_text(file.name, rows, column, flag)
+        return column
+
+    label_column = None
+    if file.label_field:
+        label_column = named(file.label_field, "--label_field")
+    elif known_labels:
+        label_column = columns.find_label_column(rows, *known_labels)
+    if file.text_field:
+        return named(file.text_field, "--text_field"), label_column
+    text_column = columns.choose_text_column(file.name, rows, label_column, numbered=contents.form == "grid")
+    _check_holds_text(file.name, rows, text_column, "--text_field")
+    if contents.dialect.header:
+        headers.check_is_a_name(file.name, text_column, rows)
     return text_column, label_column
 
 
+def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> None:
+    """Refuses a column whose values are all lists or objects. A few such values cost only their rows."""
+    values = [columns.value_at(cells, path) for cells in rows for path in columns.locate(cells, column)]
+    nested = [value for value in values if isinstance(value, list | dict)]
+    if nested and len(nested) == sum(value is not None for value in values):
+        inner = [name for name in columns.by_column(rows) if name.startswith(f"{column}.")] or [f"{column}.0"]
+        raise UserError(
+            f"{place}: {column!r} is not text. Choose another {flag}, or a key inside it: {columns.listed(inner)}."
+        )
+
+
 def _rows(
-    request: Request, unit: str, entries: Iterable[Entry], text_column: str | None, label_column: str | None
+    file: TableFile, unit: str, entries: Iterable[Entry], text_column: str | None, label_column: str | None
 ) -> Iterator[Row]:
-    def cell(entry: Entry, path: KeyPath, flag: str) -> str:
+    for entry in entries:
+        for row in _rows_of_entry(entry, text_column, label_column):
+            if len(row.text) > MAX_RECORD_CHARS:
+                raise UserError(
+                    f"{file.name}, {unit} {entry.line}: longer than the limit of {MAX_RECORD_CHARS:,} characters."
+                )
+            yield row
+
+
+def _rows_of_entry(entry: Entry, text_column: str | None, label_column: str | None) -> Iterator[Row]:
+    """One row, or one for each item if the text's key passes through a list."""
+    if isinstance(entry.value, str):
+        yield Row(columns.whole_characters(entry.value), None, entry)
+        return
+    paths = columns.locate(entry.value, text_column) if text_column else []
+    if not paths:
+        yield Row("", None, entry, skipped=True)
+    label_paths = columns.locate(entry.value, label_column) if label_column else []
+    label_path_by_items = {_list_items(path): path for path in label_paths}
+    if len(paths) == 1 and len(label_paths) == 1:
+        label_path_by_items = {(): label_paths[0]}
+    for path in paths:
         value = columns.value_at(entry.value, path)
         if isinstance(value, list | dict):
-            name = ".".join(map(str, path))
-            inner = next(iter(value), "KEY") if isinstance(value, dict) else 0
-            raise UserError(
-                f"{request.name}, {unit} {entry.line}: {name!r} is not text. Choose another {flag}, "
-                f"or a key inside it, such as {flag}={name}.{inner}."
-            )
-        return columns.text_of(value)
+            yield Row("", None, entry, skipped=True)
+            continue
+        label = _nearest_label(entry, path, label_path_by_items)
+        yield Row(columns.text_of(value), label, entry, path)
 
-    for entry in entries:
-        if isinstance(entry.value, str):
-            row = Row(columns.whole_characters(entry.value), None, entry)
-        elif text_column and (path := columns.locate(entry.value, text_column)):
-            label_path = columns.locate(entry.value, label_column) if label_column else None
-            label = cell(entry, label_path, "--label_field").strip() if label_path else None
-            row = Row(cell(entry, path, "--text_field"), label or None, entry, path)
-        else:
-            row = Row("", None, entry, skipped=True)
-        if len(row.text) > MAX_RECORD_CHARS:
-            raise UserError(
-                f"{request.name}, {unit} {entry.line}: longer than the limit of {MAX_RECORD_CHARS:,} characters."
-            )
-        yield row
+
+def _nearest_label(entry: Entry, text_path: KeyPath, label_path_by_items: dict[KeyPath, KeyPath]) -> str | None:
+    """The label in the same list item as the text, or else in the nearest one around it."""
+    items = _list_items(text_path)
+    for depth in range(len(items), -1, -1):
+        if path := label_path_by_items.get(items[:depth]):
+            value = columns.value_at(entry.value, path)
+            return None if isinstance(value, list | dict) else columns.text_of(value).strip() or None
+    return None
+
+
+def _list_items(path: KeyPath) -> KeyPath:
+    return tuple(key for key in path if isinstance(key, int))

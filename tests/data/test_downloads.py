@@ -12,9 +12,9 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.datasets.imdb_reviews import imdb_reviews_dataset_builder as imdb
 
 from maskgan_tf import UserError
+from maskgan_tf.data import catalogue
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.data.sources import catalogue, downloads
 from tests import helpers
 
 
@@ -23,7 +23,7 @@ def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     monkeypatch.setenv("MASKGAN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(downloads, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(catalogue, "PAUSE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -86,12 +86,14 @@ def test_ptb_downloads_in_order_and_checks_its_checksums(tmp_path, url, monkeypa
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_refused_or_silent_download_ends_and_names_the_option(monkeypatch, listens):
-    monkeypatch.setattr(downloads, "SILENCE_SECONDS", (0.1, 0.1))
+    monkeypatch.setattr(catalogue, "SILENCE_SECONDS", (0.1, 0.1))
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:
             port.listen()
-        monkeypatch.setattr(imdb, "_DOWNLOAD_URL", f"http://127.0.0.1:{port.getsockname()[1]}/a.tar.gz")
+        url = f"http://127.0.0.1:{port.getsockname()[1]}/a.tar.gz"
+        monkeypatch.setattr(imdb, "_DOWNLOAD_URL", url)
+        monkeypatch.setattr(imdb.Builder, "url_infos", {url: tfds.download.checksums.UrlInfo(1, "0", "a.tar.gz")})
         with pytest.raises(UserError, match="--data_path"):
             load_corpus(DataConfig(data_set="imdb"))
 
@@ -128,15 +130,15 @@ def test_a_download_outlasts_an_error_a_broken_transfer_and_a_stall(archive, mon
         time.sleep(0.5)
         handler.wfile.write(content[len(content) // 2 :])
 
-    monkeypatch.setattr(downloads, "CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(downloads, "SILENCE_SECONDS", (30, 30, 30))
+    monkeypatch.setattr(catalogue, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(catalogue, "SILENCE_SECONDS", (30, 30, 30))
     remaining = misbehave(monkeypatch, lambda handler, _: handler.send_error(503), send_half, stall)
     assert load_corpus(DataConfig(data_set="imdb")).description["records"] == 30
     assert not remaining
 
 
 def test_a_failed_download_leaves_nothing(archive, tmp_path, monkeypatch):
-    misbehave(monkeypatch, *[send_half] * len(downloads.SILENCE_SECONDS))
+    misbehave(monkeypatch, *[send_half] * len(catalogue.SILENCE_SECONDS))
     with pytest.raises(UserError, match="Could not download"):
         load_corpus(DataConfig(data_set="imdb"))
     assert leftovers(tmp_path) == []

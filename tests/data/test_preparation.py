@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from maskgan_tf import UserError
-from maskgan_tf.data import preparation, spelt
+from maskgan_tf.data import preparation, pretokenized
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
@@ -35,8 +35,8 @@ def test_a_stream_keeps_its_order_and_validates_on_its_tail(tmp_path):
 
 def test_chunking_changes_nothing(tmp_path, monkeypatch):
     whole = corpus_of(tmp_path, helpers.reviews(60), tokenizer="wordpiece", vocab_size=50).fingerprint()
-    monkeypatch.setattr(spelt, "_CHUNK_CHARS", 100)
-    monkeypatch.setattr(spelt, "_CHUNK_TOKENS", 37)
+    monkeypatch.setattr(pretokenized, "_CHUNK_CHARS", 100)
+    monkeypatch.setattr(pretokenized, "_CHUNK_TOKENS", 37)
     assert corpus_of(tmp_path, ["", *helpers.reviews(60)], tokenizer="wordpiece", vocab_size=50).fingerprint() == whole
 
 
@@ -63,6 +63,14 @@ def test_separate_validation_and_test_files(tmp_path):
     assert len(corpus.splits["train"]) == 40
     assert words(corpus, "valid") == [["the", "plot", "<eos>"]]
     assert words(corpus, "test") == [["was", "<unk>", "<eos>"]]
+
+
+@pytest.mark.parametrize("layout", ["records", "stream"])
+@pytest.mark.parametrize(("flag", "name"), [("valid_path", "validation"), ("test_path", "test")])
+def test_overlap_with_a_held_out_file_is_reported(tmp_path, logged, layout, flag, name):
+    (tmp_path / "held.txt").write_text("\n".join([*numbered(3), "another"]))
+    corpus_of(tmp_path, numbered(40), layout=layout, **{flag: tmp_path / "held.txt"})
+    assert f"3 of the 4 {name} records are in the training text too" in " ".join(logged)
 
 
 @pytest.mark.parametrize(

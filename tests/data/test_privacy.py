@@ -57,7 +57,9 @@ def test_the_canary_is_in_neither_the_run_nor_its_export(tmp_path, cli):
         (["Zelda came"], {"min_count": 1}, True),
         (["Zelda came"], {"layout": "stream"}, False),
         (["Zelda, Zelda"], {"layout": "stream"}, True),
-        (["zelda"], {"token_pattern": "zelda"}, True),
+        (["zelda"], {"token_pattern": "zelda"}, False),
+        (["zelda came"], {"token_pattern": r"\w+"}, False),
+        (["zelda came", "so did zelda"], {"token_pattern": r"\w+"}, True),
     ],
 )
 def test_min_count_counts_distinct_records(tmp_path, extra, settings, is_kept):
@@ -72,6 +74,18 @@ def test_a_corpus_with_no_shared_word_trains_on_letters(tmp_path, tokenizer, cop
     assert "d" in corpus.vocabulary.tokens
     assert corpus.splits["train"].num_tokens > corpus.splits["valid"].num_tokens > 0
     assert CANARY.encode() not in all_bytes(tmp_path / "cache")
+
+
+def test_a_pattern_for_atoms_keeps_the_rare_ones(tmp_path):
+    lines = ["C[Se]Br"] + ["CCO" * n for n in range(1, 20)]
+    corpus = corpus_of(tmp_path, lines, token_pattern=r"Br|\[[^]]+\]", valid_path=tmp_path / "a.txt")
+    assert {"[Se]", "Br"} <= set(corpus.vocabulary.tokens)
+
+
+def test_users_who_share_a_cache_have_entries_of_their_own(monkeypatch):
+    first = cache.cached("test", "key", lambda folder: None, lambda folder: folder)
+    monkeypatch.setattr(os, "getuid", lambda: -1)
+    assert cache.cached("test", "key", lambda folder: None, lambda folder: folder) != first
 
 
 def test_the_cache_is_its_owners_alone(tmp_path):

@@ -68,10 +68,10 @@ def test_every_way_of_saving_gives_the_same_corpus(tmp_path, name, tokenizer):
     assert fingerprint(tmp_path / name, SAVED[name], tokenizer=tokenizer) == clean
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_need_the_flag(tmp_path, encoding):
     assert fingerprint(tmp_path / "a.csv", table(), encoding) == fingerprint(tmp_path / "b.csv", table())
-    with pytest.raises(UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16' else 2}.*--encoding"):
+    with pytest.raises(UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16-le' else 2}.*--encoding"):
         load_corpus(DataConfig(data_path=tmp_path / "a.csv"))
 
 
@@ -107,7 +107,7 @@ def test_a_folder_is_its_files_in_natural_order(tmp_path):
         ("a.txt", "ham\tsee you\nspam\twin now\n", None, "tab.*--format=tsv"),
         ("a.txt", "label,text\nham,see you\n", None, "--format=csv"),
         ("a.json", '[{"text": "a"},\n{"text": ]', None, "line 2"),
-        ("a.json", '["a", 3]', None, "item 2"),
+        ("a.json", "[2, 3]", None, "item 1"),
         ("a.json", "[" * 100_000, None, "nested"),
         ("a.csv.gz", "text\nnot packed\n", None, "Cannot read"),
         ("a.xlsx", "text\nnot a workbook\n", None, "Excel workbook.*--format"),
@@ -183,7 +183,7 @@ def test_format_settles_a_misleading_name(tmp_path):
 
 def test_rows_know_their_lines_and_empty_ones_can_be_kept(tmp_path):
     (tmp_path / "a.csv").write_text('Title\n\nid,text\n1,"a\nb"\n2,\nid,text\n3,c\n')
-    rows = [row for row in tables.open_table(tmp_path / "a.csv").rows if not row.repeats_header]
+    rows = [row for row in tables.open_table(tmp_path / "a.csv").rows if row.is_record]
     assert [(row.line, row.text) for row in rows] == [(4, "a\nb"), (6, ""), (8, "c")]
 
 
@@ -230,7 +230,7 @@ def test_wrapped_prose_is_named_and_can_be_joined(tmp_path, logged):
 @helpers.needs_shared
 @pytest.mark.parametrize("name", ["corpora/sonnets.txt", "corpora/image_coco.txt", "ptb/ptb.valid.txt"])
 def test_verse_and_captions_do_not_look_wrapped(name):
-    assert tables.open_table(helpers.SHARED / "data" / name).contents.warning is None
+    assert tables.open_table(helpers.SHARED / "data" / name).warnings == ()
 
 
 def test_what_was_read_is_said_once_and_from_the_cache_too(tmp_path, logged):

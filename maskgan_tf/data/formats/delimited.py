@@ -6,47 +6,47 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from maskgan_tf.data.formats import headers, json_files
+from maskgan_tf.data.formats import Contents, Dialect, TableFile, headers, json_files
 from maskgan_tf.data.formats.columns import USUAL_NAMES, number_of
-from maskgan_tf.data.formats.contents import Contents, Dialect, Request
 from maskgan_tf.data.formats.headers import GridRow
-from maskgan_tf.data.text_files import BOM, MAX_RECORD_CHARS, written_lines
+from maskgan_tf.data.text_files import BOM, MAX_RECORD_CHARS, head_of, written_lines
 from maskgan_tf.errors import UserError
 
 csv.field_size_limit(MAX_RECORD_CHARS)
 
+_MAX_ROW_CHARS = 10 * MAX_RECORD_CHARS
 _SEPARATORS = (",", ";", "\t", "|")
 _NO_SEPARATOR = "\x1f"  # For a table of one column, whose commas need no quotes.
 _SEPARATOR_HINT = re.compile(r'"?sep=([,;\t|])"?[,;]*\s*')
 
 
-def read(request: Request) -> Contents:
-    lines = written_lines(request.path, request.encoding)
-    head = list(itertools.islice(lines, headers.HEAD_ROWS))
+def read(file: TableFile) -> Contents:
+    lines = written_lines(file.path, file.encoding)
+    head = head_of(lines, headers.HEAD_ROWS)
     start = BOM if head and head[0].startswith(BOM) else ""
-    separators: tuple[str, ...] = ("\t", ",", ";", "|") if request.kind == "tsv" else _SEPARATORS
+    separators: tuple[str, ...] = ("\t", ",", ";", "|") if file.kind == "tsv" else _SEPARATORS
     if head and (hint := _SEPARATOR_HINT.fullmatch(head[0].removeprefix(BOM))):
         start += hint[0]
         separators = (hint[1],)
         head[0] = "\n"
-    if request.format is None and json_files.looks_like_json([line.removeprefix(BOM) for line in head if line.strip()]):
-        raise UserError(f"{request.name}: this looks like JSON or JSON Lines. Add --format=jsonl, or --format=csv.")
+    if file.format is None and json_files.looks_like_json([line.removeprefix(BOM) for line in head if line.strip()]):
+        raise UserError(f"{file.name}: this looks like JSON or JSON Lines. Add --format=jsonl, or --format=csv.")
     grids = {separator: _head_rows(head, separator) for separator in (_NO_SEPARATOR, *separators)}
     if not any(grids.values()):
         return Contents(iter(()), "grid")
 
-    separator, index = _separator_and_first_row(grids, request)
-    header = headers.header_of(grids[separator], index, request)
+    separator, index = _separator_and_first_row(grids, file)
+    header = headers.header_of(grids[separator], index, file)
     first = grids[separator][index]
     written_separator = separators[0] if separator == _NO_SEPARATOR else separator
     quotes = True
     if written_separator == "\t":
-        can_read_twice = request.path is not None and request.path.is_file()
-        quotes = _tabs_have_quotes(written_lines(request.path, request.encoding) if can_read_twice else head)
+        can_read_twice = file.path is not None and file.path.is_file()
+        quotes = _tabs_have_quotes(written_lines(file.path, file.encoding) if can_read_twice else head)
 
     if header:  # A title need not be valid CSV.
         head[: header.line - 1] = ["\n"] * (header.line - 1)
-    rows = _checked(request.name, _rows(itertools.chain(head, lines), separator, quotes))
+    rows = _checked(file.name, _rows(itertools.chain(head, lines), separator, quotes))
     line_end = re.search(r"\r\n|\r|\n|$", head[first.line - 1])
     dialect = Dialect(
         separator=written_separator,
@@ -55,7 +55,7 @@ def read(request: Request) -> Contents:
         start=start,
         header=header.written if header else (),
     )
-    return Contents(headers.entries(request.name, rows, header, len(first.cells)), "grid", dialect=dialect)
+    return Contents(headers.entries(file.name, rows, header, len(first.cells)), "grid", dialect=dialect)
 
 
 def has_header(head: list[str]) -> bool:
@@ -76,7 +76,11 @@ def _rows(lines: Iterable[str], separator: str, quotes: bool, strict: bool = Tru
     consumed: list[str] = []
 
     def noted() -> Iterator[str]:
+        size = 0
         for line in lines:
+            size = size + len(line) if consumed else len(line)
+            if size > _MAX_ROW_CHARS:
+                raise csv.Error(f"the row is longer than the limit of {_MAX_ROW_CHARS:,} characters")
             consumed.append(line.removeprefix(BOM))
             yield consumed[-1]
 
@@ -87,7 +91,7 @@ def _rows(lines: Iterable[str], separator: str, quotes: bool, strict: bool = Tru
         skipinitialspace=True,
         strict=strict,
     )
-    # The library gives what a cell says. To write it back unchanged we also need how it was spelt.
+    # The library gives what a cell says. To write it back unchanged we also need how it was written.
     mark = re.escape(separator)
     written_cell = re.compile(rf'{mark}((?: *+"(?:[^"]++|"")*+")?[^{mark}]*)')
     line = 1
@@ -122,7 +126,7 @@ def _head_rows(head: list[str], separator: str) -> list[GridRow]:
     return rows
 
 
-def _separator_and_first_row(grids: dict[str, list[GridRow]], request: Request) -> tuple[str, int]:
+def _separator_and_first_row(grids: dict[str, list[GridRow]], file: TableFile) -> tuple[str, int]:
     """The separator under which the file looks most like a table, and the index of its first row below any title."""
 
     def fit_of_named(found: tuple[str, int]) -> tuple[bool, float, int]:
@@ -136,7 +140,7 @@ def _separator_and_first_row(grids: dict[str, list[GridRow]], request: Request) 
         row = grids[separator][index]
         return separator == "\t", -row.line, len(row.cells)  # Prose has commas, and seldom tabs.
 
-    for names in headers.known_names(request):
+    for names in headers.known_names(file):
         named = [(mark, index) for mark, rows in grids.items() if (index := headers.named_row(rows, names)) is not None]
         if named:
             return max(named, key=fit_of_named)
@@ -145,7 +149,7 @@ def _separator_and_first_row(grids: dict[str, list[GridRow]], request: Request) 
         return max(full, key=fit_of_full)
     # A ragged table has the separator that its first row uses to reach the columns asked for.
     for separator, rows in grids.items():
-        if rows and all(_has_column(rows[0], field) for field in (request.text_field, request.label_field) if field):
+        if rows and all(_has_column(rows[0], field) for field in (file.text_field, file.label_field) if field):
             return separator, 0
     return next(separator for separator, rows in grids.items() if rows), 0
 

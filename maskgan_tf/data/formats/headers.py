@@ -13,12 +13,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from maskgan_tf.data.formats import Entry, TableFile
 from maskgan_tf.data.formats.columns import USUAL_NAMES, name_key, number_of
-from maskgan_tf.data.formats.contents import Entry, Request
 from maskgan_tf.errors import UserError
 
 HEAD_ROWS = 200
+MAX_COLUMNS = 16_384
 _MOST_TITLE_ROWS = 20
+_CODE_FENCE = "```"  # Ends a table that was copied out of Markdown.
 _NUMBER = re.compile(r"\s*[+-]?\d[\d.,:/ -]*")
 _SENTENCE = re.compile(r"(\S+\s+){3}\S|[.!?]$|<m[:>]|___")
 
@@ -35,10 +37,10 @@ class GridRow(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-def known_names(request: Request) -> list[Sequence[str]]:
+def known_names(file: TableFile) -> list[Sequence[str]]:
     """The names that mark a header, the surest first."""
-    if request.text_field and not number_of(request.text_field):
-        return [[name_key(request.text_field)], ["text"], USUAL_NAMES]
+    if file.text_field and not number_of(file.text_field):
+        return [[name_key(file.text_field)], ["text"], USUAL_NAMES]
     return [["text"], USUAL_NAMES]
 
 
@@ -67,10 +69,10 @@ def share_as_wide(rows: list[GridRow], index: int) -> float:
     return sum(len(row.cells) >= width and not any(row.cells[width:]) for row in rows[index:]) / len(rows[index:])
 
 
-def header_of(rows: list[GridRow], index: int, request: Request) -> GridRow | None:
+def header_of(rows: list[GridRow], index: int, file: TableFile) -> GridRow | None:
     """The row at `index`, unless the user has numbered the columns of a table with no header."""
     row = rows[index]
-    numbers = [number_of(field) for field in (request.text_field, request.label_field) if field]
+    numbers = [number_of(field) for field in (file.text_field, file.label_field) if field]
     number = numbers[0] if numbers and all(numbers) else None
     if number is None or number > len(row.cells):
         return row
@@ -100,6 +102,8 @@ def check_is_a_name(place: str, column: str, rows: Sequence[dict[str, object]]) 
 
 def entries(place: str, rows: Iterable[GridRow], header: GridRow | None, width: int) -> Iterator[Entry]:
     """The rows below the header, with their cells by name. Without a header, the names are 1 to `width`."""
+    if width > MAX_COLUMNS:
+        raise UserError(f"{place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     names = _column_names(place, header) if header else [str(number) for number in range(1, width + 1)]
     folded_header = _folded(header.cells) if header else None
     for row in rows:
@@ -110,7 +114,7 @@ def entries(place: str, rows: Iterable[GridRow], header: GridRow | None, width: 
                 f"{place}, line {row.line}: {len(row.cells)} cells in a table of {len(names)} columns. "
                 "Put quotes around text that holds the separator."
             )
-        if _folded(row.cells) == folded_header:
+        if _folded(row.cells) in (folded_header, [_CODE_FENCE]):
             yield Entry(row.line, None)
         else:
             cells = row.cells if any(cell.strip(" \t,;") for cell in row.cells) else []

@@ -4,31 +4,40 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from maskgan_tf.data.formats import delimited, json_files
-from maskgan_tf.data.formats.contents import Contents, Entry, Request
-from maskgan_tf.data.text_files import read_lines
+from maskgan_tf.data.formats import Contents, Entry, TableFile, delimited, json_files
+from maskgan_tf.data.text_files import MAX_RECORD_CHARS, head_of, read_lines
 from maskgan_tf.errors import UserError
 
 _HEAD_LINES = 1_000
 _WRAPPING_WIDTHS = range(30, 141)
 _FEWEST_BREAKS = 8
+_DOCUMENT_START = re.compile(r"(?i)\s*(<!doctype\s|<html[\s>]|<\?xml\s|\{\\rtf)")
+_MARKUP_SHARE = 0.2  # A subtitle has one line of times among three or four.
+_MARKUP_LINES = {
+    "subtitle times": re.compile(r"[\d:.,]{5,12} --> \d"),
+    "the dates and names of a chat or a log": re.compile(r"\W{0,2}\d{1,4}[./-]\d\d?[./-]\d{1,4},?[ T]\d\d?[:.]\d\d"),
+    "HTML or XML tags": re.compile(r"</\w+>|<\w[^<>]*/>|<\w+ [\w:-]+=|<\w+>.*</\w+>$"),
+    "header lines, as FASTA has": re.compile(r">\w"),
+}
 
 
-def read(request: Request) -> Contents:
-    lines = read_lines(request.path, request.encoding)
-    head = list(itertools.islice(lines, _HEAD_LINES))
-    if request.format is None:
-        _refuse_a_table(request.name, head)
+def read(file: TableFile) -> Contents:
+    lines = read_lines(file.path, file.encoding)
+    head = head_of(lines, _HEAD_LINES)
+    warnings = []
+    if file.format is None:
+        filled = [line.strip() for line in head if line.strip()]
+        _refuse_another_format(file.name, head, filled)
+        warnings += _markup_warnings(filled)
     numbered = enumerate(itertools.chain(head, lines), 1)
-    if request.layout == "paragraphs":
-        return Contents(_paragraphs(numbered), "text")
-    warning = None
-    if request.layout is None and looks_wrapped(head):
-        warning = (
+    if file.layout == "paragraphs":
+        return Contents(_paragraphs(file.name, numbered), "text", warnings=tuple(warnings))
+    if file.layout is None and looks_wrapped(head):
+        warnings.append(
             "this looks like prose wrapped at a fixed width, and each line is being read as a record. "
             "Add --layout=paragraphs to join the lines of each paragraph."
         )
-    return Contents(itertools.starmap(Entry, numbered), "text", warning=warning)
+    return Contents(itertools.starmap(Entry, numbered), "text", warnings=tuple(warnings))
 
 
 def looks_wrapped(lines: list[str]) -> bool:
@@ -50,19 +59,38 @@ def looks_wrapped(lines: list[str]) -> bool:
     )
 
 
-def _paragraphs(numbered: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+def _paragraphs(name: str, numbered: Iterable[tuple[int, str]]) -> Iterator[Entry]:
     for is_filled, group in itertools.groupby(numbered, key=lambda pair: bool(pair[1].strip())):
         if is_filled:
-            numbers, lines = zip(*group, strict=True)
-            yield Entry(numbers[0], " ".join(line.strip() for line in lines))
+            first, text = next(group)
+            text = text.strip()
+            for _, line in group:
+                text += " " + line.strip()
+                if len(text) > MAX_RECORD_CHARS:
+                    raise UserError(
+                        f"{name}, line {first}: a paragraph is longer than the limit of {MAX_RECORD_CHARS:,} "
+                        "characters. Put empty lines between paragraphs, or use --layout=stream."
+                    )
+            yield Entry(first, text)
 
 
-def _refuse_a_table(name: str, head: list[str]) -> None:
-    """Training would learn its keys and labels as prose, and augmenting would rewrite them."""
-    filled = [line for line in head if line.strip()]
+def _markup_warnings(filled: list[str]) -> Iterator[str]:
+    cure = "which the model will learn as text. Remove them first, or add --format=text if you mean that."
+    for kind, pattern in _MARKUP_LINES.items():
+        count = sum(bool(pattern.match(line[:500])) for line in filled)
+        if count > _MARKUP_SHARE * len(filled):
+            yield f"{count:,} of the first {len(filled):,} lines hold markup ({kind}), {cure}"
+    if any(re.match(r"\*\*\* ?START OF .* GUTENBERG", line[:500]) for line in filled):
+        yield f"this has Project Gutenberg's header and licence, {cure}"
+
+
+def _refuse_another_format(name: str, head: list[str], filled: list[str]) -> None:
+    """Training would learn its tags, keys and labels as prose, and augmenting would rewrite them."""
+    if filled and _DOCUMENT_START.match(filled[0]):
+        raise UserError(f"{name} is HTML, XML or RTF. Save it as plain text, or add --format=text to learn its markup.")
     if json_files.looks_like_json(filled):
         cause = "this looks like JSON or JSON Lines. Add --format=jsonl"
-    elif len(filled) > 1 and sum("\t" in line.strip() for line in filled) >= 0.8 * len(filled):
+    elif len(filled) > 1 and sum("\t" in line for line in filled) >= 0.8 * len(filled):
         cause = (
             "its lines have columns with a tab between them. Add --format=tsv (and, if there is no header row, "
             "the text's column by its number, such as --text_field=2)"

@@ -1,5 +1,6 @@
 """Writing a table back with other text in its rows, and all else as it was."""
 
+import base64
 import re
 from collections.abc import Callable
 
@@ -37,8 +38,8 @@ class TableWriter:
         self._is_started = False
 
     def add(self, row: Row, text: str | None = None) -> None:
-        """Writes a row with `text` in its text's place, or unchanged for None. A repeated header is left out."""
-        if row.repeats_header:
+        """Writes a row with `text` in its text's place, or unchanged for None. What is no record is left out."""
+        if not row.is_record:
             return
         if self._form == "grid":
             self._start()
@@ -70,9 +71,9 @@ class TableWriter:
             index = list(row.cells).index(str(row.path[0]))
             before = cells[index].lstrip(" ")
             indent = cells[index].removesuffix(before)
-            spelt = self._dialect.spell(text, always_quoted=before.startswith('"'))
+            quoted = self._dialect.quoted(text, always_quoted=before.startswith('"'))
             # To most readers, a quote that follows a space does not open a quoted cell.
-            cells[index] = spelt if spelt.startswith('"') and not before.startswith('"') else indent + spelt
+            cells[index] = quoted if quoted.startswith('"') and not before.startswith('"') else indent + quoted
         return cells
 
     def _write_cells(self, cells: list[str]) -> None:
@@ -92,13 +93,23 @@ class TableWriter:
             value = _replaced(value, row.path, text)
         if self._as_json_lines and isinstance(value, str):
             value = {"text": value}
-        return strict_json.dumps(value, _UNPRINTABLE, default=str)
+        return strict_json.dumps(value, _UNPRINTABLE, default=_as_json_string)
 
 
 def could_run(cell: str) -> bool:
     """Whether a spreadsheet would take the cell for a formula that does something. `+44 20 7946` does nothing."""
     cell = cell.strip()
     return cell.startswith("=") or (cell.startswith(("+", "-", "@")) and bool(_CALL_OR_REFERENCE.search(cell)))
+
+
+def _as_json_string(value: object) -> str:
+    """For Parquet's dates, decimals and bytes. Bytes that are not text are written in Base64."""
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode("utf-8")
+    except UnicodeDecodeError:
+        return base64.b64encode(value).decode("ascii")
 
 
 def _replaced(value: object, path: KeyPath, text: str) -> object:

@@ -29,7 +29,7 @@ _SAMPLE_CHARS = 20_000
 _LINE_BREAK = re.compile(r"[\r\n]")
 
 
-class SpeltText:
+class PretokenizedCorpus:
     """Tokenizes records into `file`, so that memory does not grow with the text.
 
     Attributes:
@@ -63,7 +63,7 @@ class SpeltText:
         return self._digest.hexdigest()
 
     def words(self) -> list[str]:
-        """The spelling of each provisional id. The end of a record is spelt ""."""
+        """The spelling of each provisional id. The end of a record is ""."""
         return [word.decode() for word in self._word_ids]
 
     def forms(self, tokenizer: str, lowercase: bool) -> np.ndarray:
