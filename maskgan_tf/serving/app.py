@@ -14,10 +14,9 @@ from starlette.types import ASGIApp
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import Decoding
-from maskgan_tf.serving import schema
+from maskgan_tf.serving import api, hugging_face, schema, tensorflow_serving
 from maskgan_tf.serving.guards import Guards
-from maskgan_tf.serving.replies import RefusalError, reply
-from maskgan_tf.serving.routes import api, hugging_face, tensorflow_serving
+from maskgan_tf.serving.schema import RefusalError, reply
 from maskgan_tf.serving.service import Service
 from maskgan_tf.serving.settings import ServerSettings
 
@@ -28,6 +27,7 @@ _FAILURES = {
     403: "The request comes from another site, or names another host.",
     413: "The body, or the work that it asks for, is past the limit.",
     422: "The body does not fit this description.",
+    429: "The queue is full, on Hugging Face's route.",
     503: "The queue is full.",
 }
 # Messages are written for the command line, where an option has dashes.
@@ -55,7 +55,7 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
     guarded = Guards(app, settings)
     if not settings.allow_origins:
         return guarded
-    return CORSMiddleware(guarded, settings.allow_origins, ["GET", "POST"], ["Authorization"])
+    return CORSMiddleware(guarded, settings.allow_origins, ["GET", "POST"], allow_headers=["*"])
 
 
 def _add_public_routes(router: APIRouter) -> None:

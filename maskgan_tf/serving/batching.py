@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from maskgan_tf.serving.replies import RefusalError
+from maskgan_tf.serving.schema import RefusalError
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -22,7 +22,7 @@ _QUEUE_MULTIPLE = 4
 
 
 @dataclass(eq=False)
-class _Job:
+class _QueuedRequest:
     function: Callable[[Sequence[Any]], Sequence[Any]]
     key: Hashable | None
     items: Sequence[Any]
@@ -31,7 +31,7 @@ class _Job:
     answers: list[Any] = field(default_factory=list)
 
 
-_Batch = dict[_Job, Sequence[Any]]  # The items that each job has in it.
+_Batch = dict[_QueuedRequest, Sequence[Any]]  # The items that each job has in it.
 
 
 class Batcher:
@@ -40,7 +40,7 @@ class Batcher:
     def __init__(self, max_work: int, max_queue: int) -> None:
         self.max_work = max_work
         self._max_queue = max_queue
-        self._jobs: list[_Job] = []  # In the order of their next turns.
+        self._jobs: list[_QueuedRequest] = []  # In the order of their next turns.
         self._worker = ThreadPoolExecutor(1, "model")
         self._draining: asyncio.Task[None] | None = None
 
@@ -60,7 +60,7 @@ class Batcher:
         self._admit(sum(costs))
         if not items:
             return []
-        job = _Job(function, key, items, costs, asyncio.get_running_loop().create_future())
+        job = _QueuedRequest(function, key, items, costs, asyncio.get_running_loop().create_future())
         self._jobs.append(job)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())

@@ -6,12 +6,13 @@ import logging
 import re
 import secrets
 import traceback
+import zlib
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from maskgan_tf.serving.replies import RefusalError
+from maskgan_tf.serving.schema import RefusalError
 from maskgan_tf.serving.settings import MAX_BODY_BYTES, ServerSettings, is_loopback
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Guards:
         self._app = app
         self._settings = settings
         self._checks_host = is_loopback(settings.host)
+        self._public_names = set(map(_host_name, settings.allow_hosts))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -65,10 +67,12 @@ class Guards:
     def _check_sender(self, headers: Headers) -> None:
         """Any web page can make a browser call this machine: directly, or under a name that it points here."""
         host = headers.get("host", "")
-        if self._checks_host and not is_loopback(re.sub(r":\d+$", "", host)):
-            raise RefusalError(403, "This server answers only requests whose Host is localhost or its own address.")
-        origin = headers.get("origin")
-        is_welcome = origin in (None, f"http://{host}", f"https://{host}", *self._settings.allow_origins)
+        if self._checks_host and not is_loopback(_host_name(host)) and _host_name(host) not in self._public_names:
+            raise RefusalError(403, "This server does not answer to that Host. Name it in --allow_hosts.")
+        # A proxy may rewrite the Host, and the playground's own requests then come from a public name.
+        own_hosts = (host, *map(str.lower, self._settings.allow_hosts))
+        own_origins = [f"{scheme}://{name}" for scheme in ("http", "https") for name in own_hosts]
+        is_welcome = headers.get("origin") in (None, *own_origins, *self._settings.allow_origins)
         if not is_welcome and self._settings.token is None:  # Another site cannot know a token.
             raise RefusalError(403, "Pages of other sites may not call this server. Name yours in --allow_origins.")
 
@@ -100,6 +104,11 @@ class Guards:
             log.error("A request failed with %s:\n%s", type(error).__name__, frames)
 
 
+def _host_name(host: str) -> str:
+    """Without its port, in lower case."""
+    return re.sub(r":\d+$", "", host).lower()
+
+
 async def _read_body(request: Request) -> bytes:
     _check_size(int(request.headers.get("content-length", 0)))
     body = bytearray()
@@ -110,7 +119,17 @@ async def _read_body(request: Request) -> bytes:
                 _check_size(len(body))
     except TimeoutError:
         raise RefusalError(408, f"The request did not arrive whole within {_BODY_SECONDS} seconds.") from None
-    return bytes(body)
+    is_packed = request.headers.get("content-encoding", "").lower() == "gzip"
+    return _unpacked(bytes(body)) if is_packed else bytes(body)
+
+
+def _unpacked(packed: bytes) -> bytes:
+    try:
+        body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, MAX_BODY_BYTES + 1)
+    except zlib.error:
+        raise RefusalError(400, "The body is said to be gzip, and is not.") from None
+    _check_size(len(body))
+    return body
 
 
 def _check_size(size: int) -> None:

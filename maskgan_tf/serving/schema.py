@@ -1,13 +1,20 @@
-"""The requests and replies of the server's own API. They check what comes in, and make the OpenAPI description."""
+"""The requests and replies of the server's own API. They check what comes in, and make the OpenAPI description.
+
+Replies are strict JSON. A failure is `{"error": sentence}`, as with Hugging Face and TensorFlow Serving.
+"""
 
 import dataclasses
+import json
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, create_model
+from starlette.responses import Response
 
 from maskgan_tf import settings
-from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Decoding, Sampling
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Decoding, Sampling
 from maskgan_tf.inference.results import Alternative, Word
 from maskgan_tf.serving.settings import MAX_TEXTS
 
@@ -17,10 +24,28 @@ Name = Annotated[str, Field(max_length=1_000)]
 Names = Annotated[list[Name], Field(max_length=10_000)]
 Texts = Annotated[list[Text], Field(max_length=MAX_TEXTS)]
 Label = Annotated[Name | None, Field(description="The class of the text, if the model was trained with labels.")]
+Notices = Annotated[list[str], Field(description="Sentences about what was ignored or may surprise you.")]
 Problem = Annotated[str, Field(description="Why this text has no answer. Absent if it has one.")]
 
 
-class Request(BaseModel):
+class RefusalError(Exception):
+    """A request that will not be answered, with its HTTP status and a sentence for the client."""
+
+    def __init__(self, status: int, sentence: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(sentence)
+        self.status = status
+        self.headers = headers
+
+    def response(self) -> Response:
+        return Response(json.dumps({"error": str(self)}), self.status, self.headers, "application/json")
+
+
+def reply(content: object) -> Response:
+    """JSON has no infinity, so a number that is not finite becomes null."""
+    return Response(pydantic_core.to_json(content, inf_nan_mode="null"), media_type="application/json")
+
+
+class RequestBody(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
     def given(self, group: type[settings.Settings]) -> dict[str, Any]:
@@ -28,7 +53,7 @@ class Request(BaseModel):
         return {name: getattr(self, name) for name in self.model_fields_set & group.__dataclass_fields__.keys()}
 
 
-def _request_with(group: type[settings.Settings]) -> type[Request]:
+def _request_with(group: type[settings.Settings]) -> type[RequestBody]:
     """A request with a field for each setting, so that the API has whatever options `Infiller` has."""
     fields: dict[str, Any] = {}
     for field in dataclasses.fields(group):
@@ -42,12 +67,12 @@ def _request_with(group: type[settings.Settings]) -> type[Request]:
             kind | None if field.default is None else kind,
             Field(field.default, description=description),
         )
-    return create_model(f"{group.__name__}Options", __base__=Request, **fields)
+    return create_model(f"{group.__name__}Options", __base__=RequestBody, **fields)
 
 
 if TYPE_CHECKING:
-    _DecodingOptions = Request
-    _SamplingOptions = Request
+    _DecodingOptions = RequestBody
+    _SamplingOptions = RequestBody
 else:
     _DecodingOptions = _request_with(Decoding)
     _SamplingOptions = _request_with(Sampling)
@@ -57,7 +82,7 @@ class FillRequest(_DecodingOptions):
     texts: Texts = Field(examples=[["The acting was ___ and the plot <m:1-3>."]])
 
 
-class ScoreRequest(Request):
+class ScoreRequest(RequestBody):
     text: Text = Field(examples=["The acting was ___."])
     fills: list[Text | list[Text]] = Field(
         max_length=MAX_TEXTS,
@@ -79,11 +104,11 @@ class SampleRequest(_SamplingOptions):
 class AugmentRequest(_SamplingOptions):
     texts: Texts = Field(examples=[["The acting was good."]])
     variants: int = Field(1, ge=1, le=MAX_TEXTS, description="The most variants of each text.")
-    share: float = Field(0.15, gt=0, le=1, description="The share of the words that a variant changes.")
+    share: float = Field(CHANGED_SHARE, gt=0, le=1, description="The share of the words that a variant changes.")
     keep: list[Name] = Field([], max_length=100, description="Words or phrases that never change.")
 
 
-class TextsRequest(Request):
+class TextsRequest(RequestBody):
     texts: Texts = Field(examples=[["The acting was good."]])
     label: Label = None
 
@@ -120,19 +145,20 @@ class ModelCard(BaseModel):
     limits: Limits
 
 
-class Fill(BaseModel):
+class FillJson(BaseModel):
     text: str
     blanks: list[str] = Field(description="What stands in each marker's place.")
     score: float | None = Field(description="A log-probability. It ranks the fills of one text.")
-    probability: float = Field(description="The chance that every blank is filled rightly.")
+    probability: float | None = Field(description="The chance that every blank is right; null if there is none.")
     spans: list[tuple[int, int]] = Field(description="Each blank's start and end in `text`, in code points.")
     alternatives: list[list[Alternative]] = Field(description="For each blank, what could stand there, best first.")
 
 
 class FillResult(BaseModel):
     input: str
-    fills: list[Fill]
+    fills: list[FillJson]
     unknown: list[str] = Field(description="The words of the text that the model does not know.")
+    notices: Notices = []
     error: Problem = ""
 
 

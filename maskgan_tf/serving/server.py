@@ -1,15 +1,19 @@
 """The server's life: it claims a port, warms the model, says that it is ready, and finishes its requests to stop."""
 
+import asyncio
+import contextlib
 import errno
 import gc
 import logging
+import resource
 import signal
 import socket
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.serving.settings import ServerSettings
@@ -21,6 +25,55 @@ log = logging.getLogger(__name__)
 
 _KEEP_ALIVE_SECONDS = 75  # Longer than the usual clients and proxies, so that they are the ones to hang up.
 _SHUTDOWN_SECONDS = 300
+HEADER_SECONDS = 10.0
+_WANTED_OPEN_FILES = 8_192
+
+
+class _Connection(H11Protocol):
+    """Adds what uvicorn lacks: a deadline for a request's headers, and a bound on the number of connections."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline_timer: asyncio.TimerHandle | None = None
+        self._wait_for_request(HEADER_SECONDS)
+        open_ones: list[Any] = [each for each in self.connections if not each.transport.is_closing()]
+        if len(open_ones) > max_connections():
+            waiting = [each for each in open_ones if not each.has_request() or each.cycle.more_body]
+            min(waiting, key=lambda each: each.waiting_since).transport.abort()  # At worst, that is this one.
+
+    def data_received(self, data: bytes) -> None:
+        if self.timeout_keep_alive_task is not None:  # These are the first bytes since the last reply.
+            self._wait_for_request(HEADER_SECONDS)
+        super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        self._wait_for_request(_KEEP_ALIVE_SECONDS + HEADER_SECONDS)  # Also ends a client that never reads its reply.
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._cancel_deadline()
+        super().connection_lost(exc)
+
+    def has_request(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def _wait_for_request(self, seconds: float) -> None:
+        self._cancel_deadline()
+        self.waiting_since = self.loop.time()
+        self._deadline_timer = self.loop.call_later(seconds, self._close_if_idle)
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline_timer:
+            self._deadline_timer.cancel()
+
+    def _close_if_idle(self) -> None:
+        if not self.has_request():
+            self.transport.abort()
+
+
+def max_connections() -> int:
+    """A quarter of the files that may be open. The rest leave room for a burst that is accepted before it is closed."""
+    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _WANTED_OPEN_FILES) // 4
 
 
 def claim_port(settings: ServerSettings) -> socket.socket:
@@ -64,8 +117,13 @@ def serve(
 
 
 def http_server(app: ASGIApp) -> uvicorn.Server:
+    allowed, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # The hard limit may be lower.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, _WANTED_OPEN_FILES), hard_limit))
     config = uvicorn.Config(
         app,
+        http=_Connection,
+        backlog=max_connections() // 2,
         lifespan="off",
         ws="none",
         log_config=None,

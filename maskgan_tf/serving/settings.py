@@ -18,6 +18,7 @@ class ServerSettings(Settings):
     host: str = setting("127.0.0.1", "The address to listen on. One that other machines can reach needs --token.")
     token: str | None = setting(None, f"A secret that clients must send. ${TOKEN_VARIABLE} sets it too.")
     allow_origins: tuple[str, ...] = setting((), "Web sites whose pages may call the API, such as https://example.org.")
+    allow_hosts: tuple[str, ...] = setting((), "Public names under which a proxy serves it, such as fill.example.org.")
     max_work: int | None = setting(
         None, "The most work in one request, in tokens that the model reads (auto: by the model's size).", low=1
     )
@@ -32,6 +33,9 @@ class ServerSettings(Settings):
                 f"--host={self.host} would let other machines use the model. "
                 "Add --token=SECRET, or leave out --host to serve this machine alone."
             )
+        for name in self.allow_hosts:
+            if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?", name):
+                raise UserError(f"--allow_hosts takes names such as fill.example.org, with no https://; got {name}.")
         for origin in self.allow_origins:
             if not re.fullmatch(r"https?://[^/\s*]+", origin):
                 raise UserError(f"--allow_origins takes sites such as https://example.org, with no path; got {origin}.")

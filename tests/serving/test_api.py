@@ -11,7 +11,7 @@ import requests
 import schemathesis
 from schemathesis.specs.openapi.checks import positive_data_acceptance
 
-from maskgan_tf.serving.replies import reply
+from maskgan_tf.serving.schema import reply
 
 TEXT = "The acting was ___."
 PREDICT = "/v1/models/maskgan:predict"
@@ -111,7 +111,7 @@ def test_tensorflow_servings_requests(url, infiller, post):
     as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
     rows = post(PREDICT, {"instances": [TEXT, {"text": TEXT}, encoded]}, headers=as_curl_sends)
     assert rows == {"predictions": [filled] * 3}
-    assert post(PREDICT, {"inputs": [TEXT], "signature_name": "serving_default"}) == {"outputs": [filled]}
+    assert post(PREDICT, {"inputs": [TEXT], "signature_name": "serving_default", "other": 1}) == {"outputs": [filled]}
     assert post("/v1/models/maskgan/versions/1:predict", {"inputs": {"text": [encoded]}}) == {"outputs": [filled]}
     for body in ({}, {"instances": [TEXT], "inputs": [TEXT]}, {"inputs": ["<m:0>"]}, {"inputs": [{"b64": "é"}]}):
         assert list(post(PREDICT, body, 400)) == ["error"]

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from maskgan_tf.serving.batching import Batcher
-from maskgan_tf.serving.replies import RefusalError
+from maskgan_tf.serving.schema import RefusalError
 
 
 def outcomes(requests, max_work=1000, max_queue=10, cancel=None):

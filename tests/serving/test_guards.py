@@ -1,9 +1,12 @@
 """Whom the server answers, what it logs, and how it starts and stops."""
 
+import gzip
 import json
 import logging
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 import urllib.error
@@ -14,7 +17,9 @@ import pytest
 import requests
 
 from maskgan_tf.cli import console
+from maskgan_tf.serving import server
 from maskgan_tf.serving.settings import MAX_BODY_BYTES
+from tests import helpers
 from tests.serving.servers import running
 
 BODY = {"texts": ["The acting was ___."]}
@@ -47,6 +52,67 @@ def test_a_token_and_a_welcome_site(service):
         for token, status in (("sesam", 401), ("sésame", 401), ("sesame", 200)):
             response = requests.post(f"{url}/v1/fill", json=BODY, headers=site | {"Authorization": f"Bearer {token}"})
             assert (response.status_code, response.headers["Access-Control-Allow-Origin"]) == (status, site["Origin"])
+
+
+def test_a_proxys_public_name_and_the_headers_of_hugging_faces_client(service):
+    with running(service, allow_hosts="Fill.example.org", allow_origins="https://example.org") as url:
+        for headers, status in (
+            ({"Host": "fill.example.org:443"}, 200),
+            ({"Origin": "https://fill.example.org"}, 200),
+            ({"Host": "other.example.org"}, 403),
+            ({"Origin": "https://other.example.org"}, 403),
+        ):
+            assert requests.post(f"{url}/v1/fill", json=BODY, headers=headers).status_code == status
+        asked = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "user-agent"}
+        assert requests.options(url, headers=asked | {"Origin": "https://example.org"}).status_code == 200
+
+
+def test_a_gzip_body_is_unpacked_up_to_the_limit(post):
+    packed = {"Content-Encoding": "gzip"}
+    assert post("/v1/fill", gzip.compress(json.dumps(BODY).encode()), headers=packed)["results"][0]["fills"]
+    post("/v1/fill", gzip.compress(b" " * 2 * MAX_BODY_BYTES), 413, headers=packed)
+    post("/v1/fill", b"not packed", 400, headers=packed)
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /hea", b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"])
+def test_a_connection_that_sends_no_whole_request_is_closed(url, monkeypatch, sent):
+    monkeypatch.setattr(server, "HEADER_SECONDS", 0.2)
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=30) as client:
+        client.sendall(sent)
+        if sent.endswith(b"\n"):
+            received = b""
+            while not received.endswith(b"}"):
+                received += client.recv(4096)
+            client.sendall(b"GET /hea")
+        assert client.recv(4096) == b""
+
+
+SERVE_UNDER_A_CAP = """
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+from starlette.responses import PlainTextResponse
+from maskgan_tf.serving import server, settings
+listener = server.claim_port(settings.ServerSettings(port=0))
+listener.listen()
+print(listener.getsockname()[1], flush=True)
+server.http_server(PlainTextResponse("ok")).run([listener])
+"""
+
+
+def test_more_idle_connections_than_open_files_neither_stop_the_server_nor_fill_its_log():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", SERVE_UNDER_A_CAP], cwd=helpers.ROOT, **pipes) as process:
+        try:
+            port = int(process.stdout.readline())
+            idle = [socket.create_connection(("127.0.0.1", port), timeout=30) for _ in range(280)]
+            assert requests.get(f"http://127.0.0.1:{port}", timeout=30).text == "ok"
+            for client in idle:
+                client.close()
+        finally:
+            process.kill()
+        assert process.stderr.read() == b""
 
 
 def test_a_large_body_is_refused_however_it_is_sent(url):

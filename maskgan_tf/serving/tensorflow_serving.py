@@ -8,12 +8,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from maskgan_tf.inference.options import MAX_FILLS
 from maskgan_tf.inference.results import Result
-from maskgan_tf.serving.replies import RefusalError, reply
-from maskgan_tf.serving.schema import Request, Text
+from maskgan_tf.serving.schema import RefusalError, RequestBody, Text, reply
 from maskgan_tf.serving.service import Service
 from maskgan_tf.serving.settings import MAX_TEXTS
 
@@ -22,7 +21,7 @@ _MOST_CELLS = 1_000_000
 _NO_SCORE = float(np.finfo(np.float32).min)
 
 
-class Base64(Request):
+class Base64(RequestBody):
     b64: Text
 
 
@@ -31,21 +30,23 @@ Count = Annotated[int, Field(ge=1, le=MAX_FILLS)]
 Column = Annotated[list[String], Field(max_length=MAX_TEXTS)]
 
 
-class Row(Request):
+class Instance(RequestBody):
     text: String
     num_fills: Count = 1
 
 
-class Columns(Request):
+class Columns(RequestBody):
     text: Column
     num_fills: list[Count] | None = None
 
 
-class PredictRequest(Request):
-    """Either `instances` or `inputs`. Only `ranked_fills` reads `num_fills`."""
+class PredictRequest(RequestBody):
+    """Either `instances` or `inputs`. Only `ranked_fills` reads `num_fills`. Other keys are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
 
     signature_name: Literal["", "serving_default", "ranked_fills"] = ""
-    instances: Annotated[list[String | Row], Field(max_length=MAX_TEXTS)] | None = Field(
+    instances: Annotated[list[String | Instance], Field(max_length=MAX_TEXTS)] | None = Field(
         None, examples=[["The acting was ___."]]
     )
     inputs: Column | Columns | None = None
@@ -57,7 +58,7 @@ class RankedFills(BaseModel):
     text: list[str]
     blanks: list[list[str]]
     score: list[float]
-    probability: list[float]
+    probability: list[float | None]
     count: int
     error: str
 
@@ -109,16 +110,16 @@ def add_routes(router: APIRouter, service: Service) -> None:
         router.get(path, response_model=StatusReply)(model_status)
 
 
-def _rows(request: PredictRequest) -> list[Row]:
+def _rows(request: PredictRequest) -> list[Instance]:
     if (request.instances is None) == (request.inputs is None):
         raise RefusalError(400, "Give the texts as either `instances` or `inputs`, and not both.")
     given = request.instances or request.inputs or []
     if not isinstance(given, Columns):
-        return [each if isinstance(each, Row) else Row(text=each) for each in given]
+        return [each if isinstance(each, Instance) else Instance(text=each) for each in given]
     counts = given.num_fills or [1] * len(given.text)
     if len(counts) != len(given.text):
         raise RefusalError(400, "`num_fills` needs a number for each text.")
-    return [Row(text=text, num_fills=count) for text, count in zip(given.text, counts, strict=True)]
+    return [Instance(text=text, num_fills=count) for text, count in zip(given.text, counts, strict=True)]
 
 
 def _decoded(string: String) -> str:

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from maskgan_tf.inference.options import MAX_FILLS
 from maskgan_tf.inference.results import Result
-from maskgan_tf.serving.replies import RefusalError, reply
-from maskgan_tf.serving.schema import Name, Names, Text, Texts
+from maskgan_tf.serving.schema import Name, Names, RefusalError, Text, Texts, reply
 from maskgan_tf.serving.service import Service
 from maskgan_tf.text.markers import DEFAULT_MARKER
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -51,7 +50,12 @@ def add_routes(router: APIRouter, service: Service) -> None:
         """Hugging Face's fill-mask. Several masks give a list for each, and so do several texts."""
         parameters = request.parameters or FillMaskParameters()
         top_k = parameters.top_k or _TOP_K
-        results = await service.fill(_as_list(request.inputs), num_fills=top_k, allow=_as_list(parameters.targets))
+        try:
+            results = await service.fill(_as_list(request.inputs), num_fills=top_k, allow=_as_list(parameters.targets))
+        except RefusalError as refusal:
+            if refusal.status == 503:  # Hugging Face's JavaScript client retries that at once, and without end.
+                refusal.status = 429
+            raise
         answers = [_predictions(result, top_k, token_id) for result in results]
         return reply(answers[0] if len(answers) == 1 else answers)
 
@@ -88,10 +92,8 @@ def _predictions(result: Result, top_k: int, token_id: Callable[[str], int]) -> 
 def _token_ids(vocabulary: Vocabulary) -> Callable[[str], int]:
     """For a pretrained model, a word's id is the published one of its first piece."""
     ids = vocabulary.word_ids()
-    published = vocabulary.published
 
     def token_id(word: str) -> int:
-        own = ids.get(word, ids.get(word.lower(), vocabulary.unknown))
-        return published.word_pieces[own][0] if published else own
+        return vocabulary.public_id(ids.get(word, ids.get(word.lower(), vocabulary.unknown)))
 
     return token_id

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from maskgan_tf.inference.options import Decoding, Sampling
 from maskgan_tf.inference.results import Result
 from maskgan_tf.serving import schema
-from maskgan_tf.serving.replies import reply
+from maskgan_tf.serving.schema import reply
 from maskgan_tf.serving.service import Service
 
 
