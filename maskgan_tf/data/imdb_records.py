@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.data.cutting import cut_records, record_keys, stored_rows
 from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.data.splitting import record_keys, split_records, stored_rows
 from maskgan_tf.data.text_files import read_lines
 from maskgan_tf.errors import UserError
 from maskgan_tf.text.vocabulary import END, Vocabulary
@@ -56,7 +56,7 @@ def load(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Spl
     vocabulary = vocabulary or (own if prefix_label else dataclasses.replace(own, labels={}))
     reviews = _read(folder / "train_lm.tfrecords", vocabulary, prefix_label)
     if held_out is None:
-        train, valid = cut_records(record_keys(reviews.records()), config)
+        train, valid = split_records(record_keys(reviews.records()), config)
         splits = {"train": reviews.select(train), "valid": reviews.select(valid)}
     else:
         splits = {"train": reviews.select(~stored_rows(reviews, held_out, config)), "valid": held_out}

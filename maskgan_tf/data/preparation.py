@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from maskgan_tf.data import cache, cutting, imdb_records
+from maskgan_tf.data import cache, imdb_records, splitting
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.pretokenized import PretokenizedCorpus, id_type
 from maskgan_tf.data.settings import DataConfig
@@ -66,7 +66,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
         source.identity,
         settings,
         vocabulary.to_json() if vocabulary else None,
-        cutting.record_keys(held_out.records()).tolist() if held_out else None,
+        splitting.record_keys(held_out.records()).tolist() if held_out else None,
     ]
 
     def write(folder: Path) -> None:
@@ -133,7 +133,7 @@ class _Preparation:
         records = len(rows["train"])
         layout = self._layout(records)
         forms = text.forms(self._tokenizer, self._lowercase)
-        keys = cutting.record_keys(forms[record] for record in text.provisional().records())  # Equal for copies.
+        keys = splitting.record_keys(forms[record] for record in text.provisional().records())  # Equal for copies.
         duplicates = records - len(np.unique(keys[rows["train"]]))
         if layout == "records" and self._held_out is None and "valid" not in rows:
             rows = self._with_validation(rows, keys)
@@ -154,7 +154,7 @@ class _Preparation:
             "text_digest": text_digest,
             "min_count": self._min_count,
         }
-        first_copies = cutting.first_copies(keys[rows["train"]]) if layout == "records" else np.arange(1)
+        first_copies = splitting.first_copies(keys[rows["train"]]) if layout == "records" else np.arange(1)
         _store(folder, vocabulary, splits, first_copies, about)
 
     def _read_source(self, text: PretokenizedCorpus) -> tuple[dict[str, np.ndarray], str]:
@@ -192,7 +192,7 @@ class _Preparation:
     def _with_validation(self, rows: dict[str, np.ndarray], keys: np.ndarray) -> dict[str, np.ndarray]:
         if len(rows["train"]) < 2:
             raise UserError(f"{self._source.name} is one record, so none can be held out. Use --layout=stream.")
-        train, valid = cutting.cut_records(keys[rows["train"]], self._config)
+        train, valid = splitting.split_records(keys[rows["train"]], self._config)
         return rows | {"train": rows["train"][train], "valid": rows["train"][valid]}
 
     def _warn_of_overlap(self, rows: dict[str, np.ndarray], keys: np.ndarray) -> None:
@@ -205,7 +205,7 @@ class _Preparation:
                 )
 
     def _without_stored(self, rows: np.ndarray, keys: np.ndarray, encoded: Split, held_out: Split) -> np.ndarray:
-        is_stored = cutting.stored_rows(encoded.select(rows), held_out, self._config)
+        is_stored = splitting.stored_rows(encoded.select(rows), held_out, self._config)
         remaining = rows[~np.isin(keys[rows], keys[rows[is_stored]])]
         if len(remaining):
             return remaining
@@ -214,9 +214,9 @@ class _Preparation:
 
     def _cut_stream(self, stream: Split, vocabulary: Vocabulary) -> dict[str, Split]:
         if self._held_out is None:
-            tail = cutting.stream_tail(stream.num_tokens, self._config)
+            tail = splitting.stream_tail(stream.num_tokens, self._config)
         else:
-            tail = cutting.stored_tail(stream, self._held_out, vocabulary.end)
+            tail = splitting.stored_tail(stream, self._held_out, vocabulary.end)
         if tail >= stream.num_tokens:
             raise UserError(f"{self._source.name} is no longer than the run's validation text: it is another corpus.")
         train = stream.head(stream.num_tokens - tail)
@@ -233,7 +233,7 @@ class _Preparation:
             raise UserError(f"{self._source.name}: --label_field needs separate records. Add --layout=records.")
         train = text.provisional().select(rows["train"])
         if "valid" not in rows and layout == "stream":
-            train = train.head(train.num_tokens - cutting.stream_tail(train.num_tokens, config))
+            train = train.head(train.num_tokens - splitting.stream_tail(train.num_tokens, config))
         words = text.words()
         written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
         rare = self._rare(words, forms, train, keys[rows["train"]], layout)
@@ -265,7 +265,7 @@ class _Preparation:
             return set()
         # A file may be a stream only for having few records, and its repeated lines are still copies.
         if self._config.layout != "stream":
-            train = train.select(cutting.first_copies(keys[: len(train)]))
+            train = train.select(splitting.first_copies(keys[: len(train)]))
         if layout == "stream":
             uses = np.bincount(forms, train.counts(len(forms)))
         else:

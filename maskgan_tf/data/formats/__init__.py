@@ -33,8 +33,7 @@ class Entry(NamedTuple):
 
     Attributes:
         line: where it starts, from 1.
-        value: its cells by column; or its text, where there are no columns; or None for what is no record,
-            such as a repeated header.
+        value: its cells by column, or its text if there are no columns. None if it is no record, as a repeated header.
         written: in a table of rows and columns, its cells as they are written, quotes and all.
     """
 

@@ -116,9 +116,9 @@ def choose_text_column(place: str, rows: Sequence[Cells], label_column: str | No
     # Each record may be a conversation, whose messages outweigh its title.
     in_lists = [name for name in everything if name not in values and is_text_name(name)]
     if in_lists and not any(map(is_text_name, values)):
-        own_size = max(map(_characters, values.values()), default=0)
-        if _characters(everything[in_lists[0]]) > own_size:
-            return in_lists[0]
+        largest = max([*values, *in_lists], key=lambda name: _characters(everything.get(name, [])))
+        if largest in in_lists:
+            return largest
     with_letters = [name for name in values if _is_mostly(_LETTER, values[name]) and not _IDENTIFIER_NAME.search(name)]
     with_phrases = [name for name in with_letters if _is_mostly(_PHRASE, values[name])]
     likely = with_phrases or with_letters or list(values)

@@ -24,7 +24,7 @@ def first_copies(keys: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def cut_records(keys: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
+def split_records(keys: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
     """The training rows in order, and the validation rows shuffled, of records with these keys.
 
     If all the records are copies of one, there is nothing else to validate on, and it is on both sides.
