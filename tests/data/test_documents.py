@@ -131,11 +131,12 @@ def test_the_records_of_a_json_document(tmp_path, document, field, label):
     [
         ("a.json", json.dumps({"train": MESSAGES, "test": MESSAGES}), "which list.*'train.content'"),
         ("a.jsonl", '{"text": "a", "n": ' + "[" * 600 + "]" * 600 + "}", "line 1: nested more deeply"),
+        ("a.json", '[{"title": "A b", "turns": [{"said": "hello you"}]}]', "which column.*'turns.said'"),
         ("a.html", "Hello", "HTML, XML or RTF"),
         ("a.txt", "{\\rtf1 Hello}", "HTML, XML or RTF"),
         ("a.txt", "\n<?xml version='1.0'?>", "HTML, XML or RTF"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_is_not_records_is_refused_unless_it_is_called_text(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)

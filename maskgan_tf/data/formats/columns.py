@@ -110,15 +110,20 @@ def choose_text_column(place: str, rows: Sequence[Cells], label_column: str | No
     `numbered` says that the columns could be given by number, for a refusal to mention.
     """
     everything = {name: column for name, column in by_column(rows).items() if name != label_column}
-    if not everything and label_column:
-        raise UserError(f"{place} has no column for the text: its only one, {label_column!r}, is the label.")
+    if not everything:
+        cause = f": its only one, {label_column!r}, is the label" if label_column else ""
+        raise UserError(f"{place} has no column for the text{cause}.")
+    hint = " If the table has no header row, give the column's number, such as --text_field=2." if numbered else ""
+    question = UserError(f"{place}: which column is the text? Give --text_field, one of: {listed(everything)}.{hint}")
     values = {name: column for name, column in by_column(rows, in_lists=False).items() if name != label_column}
-    # Each record may be a conversation, whose messages outweigh its title.
-    in_lists = [name for name in everything if name not in values and is_text_name(name)]
-    if in_lists and not any(map(is_text_name, values)):
-        largest = max([*values, *in_lists], key=lambda name: _characters(everything.get(name, [])))
-        if largest in in_lists:
-            return largest
+    sizes = {name: _characters(column) for name, column in everything.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    if largest not in values and not any(map(is_text_name, values)):
+        # Most of the text is inside lists, as it is where each record is a conversation with a title.
+        usual = [name for name in sizes if is_text_name(name) and sizes[name] >= sizes[largest] / 2]
+        if not usual:
+            raise question
+        return min(usual, key=len)
     with_letters = [name for name in values if _is_mostly(_LETTER, values[name]) and not _IDENTIFIER_NAME.search(name)]
     with_phrases = [name for name in with_letters if _is_mostly(_PHRASE, values[name])]
     likely = with_phrases or with_letters or list(values)
@@ -132,8 +137,7 @@ def choose_text_column(place: str, rows: Sequence[Cells], label_column: str | No
     ):
         if len(candidates) == 1:
             return candidates[0]
-    hint = " If the table has no header row, give the column's number, such as --text_field=2." if numbered else ""
-    raise UserError(f"{place}: which column is the text? Give --text_field, one of: {listed(everything)}.{hint}")
+    raise question
 
 
 def by_column(rows: Sequence[Cells], in_lists: bool = True) -> dict[str, list[object]]:

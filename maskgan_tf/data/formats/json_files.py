@@ -139,11 +139,12 @@ def _rows_of_data_frame(document: dict[str, Any], file: TableFile) -> Iterable[o
         names = list(map(str, document["columns"]))
         return (dict(zip(names, _children(row), strict=False)) for row in document["data"])
     parts = list(document.values())
-    if _are_all(dict, parts) and all(part.keys() == parts[0].keys() for part in parts):
+    if _are_all(dict, parts):
         has_text_column = any(columns.is_text_name(name, file.text_field) for name in document)
-        if has_text_column or all(index.isdigit() for index in parts[0]):
+        has_one_index = all(part.keys() == parts[0].keys() for part in parts)
+        if has_one_index and (has_text_column or all(index.isdigit() for index in parts[0])):
             return ({name: column[index] for name, column in document.items()} for index in parts[0])
-        if any(isinstance(value, str) for value in parts[0].values()) and len(parts) > 1:
+        if len(parts) > 1 and any(isinstance(parts[1].get(name), str) for name in parts[0]):
             return parts
     if len(parts) > 1 and _are_all(list, parts) and len(set(map(len, parts))) == 1:
         has_records = any(isinstance(cell, dict) for column in parts for cell in column[:1])
