@@ -6,11 +6,12 @@ import keras
 import tensorflow as tf
 
 from maskgan_tf.models.compute import dimensions
-from maskgan_tf.models.families import FAMILIES, FamilySettings
+from maskgan_tf.models.families import FAMILIES
 from maskgan_tf.models.family import Family
 from maskgan_tf.models.interface import Critic, Discriminator, Generator, Verdict
 from maskgan_tf.models.noise import NO_DROPOUT
 from maskgan_tf.models.positions import Positions
+from maskgan_tf.models.settings import FamilySettings
 from maskgan_tf.settings import setting
 
 
@@ -71,6 +72,8 @@ class TinyDiscriminator(Discriminator):
 
 
 class TinyFamily(Family):
+    settings_class = TinySettings
+
     def make_generator(self):
         return TinyGenerator(self.compute, len(self.vocabulary), self.settings.tiny_width)
 
@@ -79,4 +82,4 @@ class TinyFamily(Family):
         return discriminator, Critic(self.compute, self.settings.tiny_width)
 
 
-FAMILIES["tests.tiny_family:TinySettings"] = "tests.tiny_family:TinyFamily"
+FAMILIES[TinySettings] = "tests.tiny_family:TinyFamily"

@@ -3,8 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from maskgan_tf.compat import flags, imdb_records, tf1_checkpoint
+from maskgan_tf.compat import flags, tf1_checkpoint
 from maskgan_tf.config import Config
+from maskgan_tf.data import imdb_records
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import MAX_VOCABULARY, DataConfig
@@ -39,7 +40,7 @@ def convert(
         )
     splits = {}
     if data and (not is_imdb or imdb_records.holds_records(data)):
-        corpus = imdb_records.load(config.data, vocabulary, True) if is_imdb else load_corpus(config.data, vocabulary)
+        corpus = load_corpus(config.data, vocabulary)
         splits = {name: split for name, split in corpus.splits.items() if name != "train"}
     facts = {"stage": IMPORTED, "step": step, "origin": None, "digest": digest(weights)}
     snapshot = Snapshot(weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)})

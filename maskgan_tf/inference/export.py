@@ -12,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from maskgan_tf import files
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.graph import FillGraph, load_networks
+from maskgan_tf.inference.graph import FillGraph
 from maskgan_tf.inference.signatures import Signatures
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.markers import marker_pattern
@@ -33,8 +33,9 @@ def export(
     files.check_replaceable(output, _is_export, "--output")
     if output.exists() and not output.is_dir():
         raise UserError(f"{output} is a file. Give --output a folder, or a name that ends in .maskgan.")
-    family = load_networks(model)
-    graph = FillGraph(model, family.generator)
+    model = model.for_export()
+    generator = model.load_generator()
+    graph = FillGraph(model, generator)
     signatures = Signatures(graph, marker_pattern(blank), model.vocabulary.label_id(label)).by_name()
     if unknown := set(only) - signatures.keys():
         raise UserError(f"There is no signature {unknown.pop()!r}. Choose --signatures from: {', '.join(signatures)}.")
@@ -42,7 +43,7 @@ def export(
     module = tf.Module()
     module.tokenizer = graph.tokenizer
     module.matcher = graph.matcher
-    module.weights = [weight.value for weight in family.named_weights().values()]
+    module.weights = [weight.value for weight in generator.weights]
     _save(module, {name: signatures[name] for name in only or signatures}, output)
 
 

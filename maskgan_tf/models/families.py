@@ -1,48 +1,36 @@
-"""The list of model families. A run's settings choose one, so this module loads no TensorFlow."""
+"""The list of model families. A family's code, and so TensorFlow, is imported only when it is needed."""
 
 import dataclasses
 import pkgutil
 from collections.abc import Collection
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.settings import Settings
+from maskgan_tf.models.settings import FamilySettings, LstmSettings, MaskedLmSettings, OriginalSettings
 
 if TYPE_CHECKING:
     from maskgan_tf.models.family import Family
 
-# "module:class" of each family's settings, and of the family. The first is the default.
-FAMILIES = {
-    "maskgan_tf.models.lstm.settings:LstmSettings": "maskgan_tf.models.lstm.family:LstmFamily",
-    "maskgan_tf.models.masked_lm.settings:MaskedLmSettings": "maskgan_tf.models.masked_lm.family:MaskedLmFamily",
-    "maskgan_tf.compat.settings:OriginalSettings": "maskgan_tf.compat.networks:OriginalFamily",
+# Each family's settings, and its class as "module:class". The first is the default.
+FAMILIES: dict[type[FamilySettings], str] = {
+    LstmSettings: "maskgan_tf.models.lstm.family:LstmFamily",
+    MaskedLmSettings: "maskgan_tf.models.masked_lm.family:MaskedLmFamily",
+    OriginalSettings: "maskgan_tf.models.lstm.original:OriginalFamily",
 }
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class FamilySettings(Settings):
-    """The settings of one family. Giving a setting that only this family has selects it."""
-
-    is_pretrained: ClassVar[bool] = False  # Whether the family starts from a published model.
-
-    def starts_from(self) -> str | None:
-        """The model that a new run of this family begins with, named as for `--init_from`."""
-        return None
-
-    def shape(self, with_discriminator: bool) -> dict[str, object]:
-        """The settings that trained weights depend on."""
-        networks = ("generator", "discriminator") if with_discriminator else ("generator",)
-        fields = dataclasses.fields(self)
-        return {each.name: getattr(self, each.name) for each in fields if each.metadata["shapes"] in networks}
-
-
 def settings_classes() -> list[type[FamilySettings]]:
-    return [pkgutil.resolve_name(name) for name in FAMILIES]
+    return list(FAMILIES)
 
 
 def family_of(settings: FamilySettings) -> "type[Family]":
-    index = settings_classes().index(type(settings))
-    return pkgutil.resolve_name(list(FAMILIES.values())[index])
+    return pkgutil.resolve_name(FAMILIES[type(settings)])
+
+
+def register_with_keras() -> None:
+    """Imports every family, so that `keras.saving.load_model` finds its classes in a new process."""
+    for name in FAMILIES.values():
+        pkgutil.resolve_name(name)
 
 
 def switched(settings: FamilySettings, names: Collection[str]) -> FamilySettings:

@@ -1,10 +1,11 @@
 """`Family`: a generator with its discriminator and critic, and all that training must know of their kind."""
 
 import dataclasses
+import functools
 import random
 import zlib
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -15,11 +16,12 @@ from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.errors import UserError
 from maskgan_tf.models import layers
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.families import FamilySettings, family_of, settings_classes
 from maskgan_tf.models.interface import Critic, Discriminator, Generator, Network
 from maskgan_tf.models.layers import Variables, Weights
+from maskgan_tf.models.settings import FamilySettings
 from maskgan_tf.text.vocabulary import Vocabulary
 
+ROLES = ("generator", "discriminator", "critic")
 FOR_TRAINING = Compute()
 FOR_INFERENCE = Compute(trains=False)
 
@@ -32,8 +34,9 @@ class WarmStart(NamedTuple):
 
 
 class Family(Network):
-    """A family writes `make_generator` and `make_judges`. The other methods work as they are."""
+    """A family names its `settings_class`, and writes `make_generator` and `make_judges`. The rest works as it is."""
 
+    settings_class: ClassVar[type[FamilySettings]]
     generator: Generator
     discriminator: Discriminator
     critic: Critic
@@ -51,12 +54,31 @@ class Family(Network):
         self.settings = settings
         self.vocabulary = vocabulary
         self.adversarial = adversarial
+        self.describe = functools.partial(_config, type(self), settings, vocabulary, compute, adversarial)
         callers_state = random.getstate()
         random.seed(seed)  # Keras seeds its initializers from this module.
         try:
             self.build()
         finally:
             random.setstate(callers_state)
+        for role in ROLES if adversarial else ["generator"]:
+            getattr(self, role).describe = functools.partial(self.describe, role=role)
+
+    @classmethod
+    def load(
+        cls, settings: FamilySettings, vocabulary: Vocabulary, weights: Weights, adversarial: bool = False
+    ) -> Self:
+        """A trained model, ready for inference. Every weight must be there, but for the critic's."""
+        with layers.no_larger_than(weights):
+            family = cls(settings, vocabulary, FOR_INFERENCE, adversarial)
+        optional = family.trained_by("critic") if adversarial else {}
+        lacking = family.named_weights().keys() - set(family.take_over(weights)) - optional.keys()
+        if lacking:
+            raise UserError(
+                f"The model's weights do not fit its settings and vocabulary ({min(lacking)}). Restore it from a copy."
+            )
+        family.generator.freeze()
+        return family
 
     def make_generator(self) -> Generator:
         raise NotImplementedError
@@ -98,32 +120,28 @@ class Family(Network):
         """The generator's logits [N, V] at the blanks."""
         return self.generator.read_window(batch)[0]
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "settings": dataclasses.asdict(self.settings),
-            "vocabulary": self.vocabulary.to_json(),
-            "compute": dataclasses.asdict(self.compute),
-            "adversarial": self.adversarial,
-        }
-
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        group = next(group for group in settings_classes() if family_of(group()) is cls)
+        settings = cls.settings_class(**config["settings"])
         vocabulary = Vocabulary.from_json(config["vocabulary"])
-        return cls(group(**config["settings"]), vocabulary, Compute(**config["compute"]), config["adversarial"])
+        return cls(settings, vocabulary, Compute(**config["compute"]), config["adversarial"])
 
     def named_weights(self) -> Variables:
         """Every weight, once, by the name that it is stored under."""
         return {name: part for name, part in layers.contents(self).items() if isinstance(part, keras.Variable)}
+
+    def names_of(self, weights: Iterable[keras.Variable]) -> list[str]:
+        """The stored names of some of its weights, in the same order."""
+        names = {id(weight): name for name, weight in self.named_weights().items()}
+        return [names[id(weight)] for weight in weights]
 
     def trained_by(self, optimizer: str, with_embedding: bool = False) -> Variables:
         """The weights that the optimizer of the `generator`, the `discriminator` or the `critic` updates.
 
         A shared weight belongs to the first of those that holds it. `with_embedding` lets a later one train it too.
         """
-        order = ["generator", "discriminator", "critic"]
         own = {id(weight) for weight in getattr(self, optimizer).trainable_weights}
-        for earlier in [] if with_embedding else order[: order.index(optimizer)]:
+        for earlier in [] if with_embedding else ROLES[: ROLES.index(optimizer)]:
             own -= {id(weight) for weight in getattr(self, earlier).weights}
         return {name: weight for name, weight in self.named_weights().items() if id(weight) in own}
 
@@ -133,7 +151,8 @@ class Family(Network):
 
     def rate_factors(self) -> dict[str, float]:
         """The weights that learn at a multiple of their optimizer's rate."""
-        return {}
+        factors = {name: getattr(weight, "rate_factor", 1) for name, weight in self.named_weights().items()}
+        return {name: factor for name, factor in factors.items() if factor != 1}
 
     def initialize(self, seed: int, corpus: Corpus | None = None) -> None:
         """Gives the hand-written layers their random first values. A family may also learn from the `corpus`."""
@@ -159,16 +178,28 @@ class Family(Network):
         return taken
 
 
+def _config(
+    family: type[Family],
+    settings: FamilySettings,
+    vocabulary: Vocabulary,
+    compute: Compute,
+    adversarial: bool,
+    role: str | None = None,
+) -> dict[str, Any]:
+    """The Keras config of a family or, with a `role`, of one of its networks."""
+    return {
+        "family": keras.saving.get_registered_name(family),
+        "settings": dataclasses.asdict(settings),
+        "vocabulary": vocabulary.to_json(),
+        "compute": dataclasses.asdict(compute),
+        "adversarial": adversarial and role != "generator",
+        "role": role,
+    }
+
+
 def load_family(
     settings: FamilySettings, vocabulary: Vocabulary, weights: Weights, adversarial: bool = False
 ) -> Family:
-    """A trained model, ready for inference. Every weight must be there, but for the critic's."""
-    family = family_of(settings)(settings, vocabulary, FOR_INFERENCE, adversarial)
-    optional = family.trained_by("critic") if adversarial else {}
-    lacking = family.named_weights().keys() - set(family.take_over(weights)) - optional.keys()
-    if lacking:
-        raise UserError(
-            f"The model's weights do not fit its settings and vocabulary ({min(lacking)}). Restore it from a copy."
-        )
-    family.generator.freeze()
-    return family
+    from maskgan_tf.models.families import family_of
+
+    return family_of(settings).load(settings, vocabulary, weights, adversarial)

@@ -1,5 +1,8 @@
 """Decoding under the discriminator's guidance: its logit of each word is added to the generator's."""
 
+from typing import Any, Self
+
+import keras
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
@@ -23,6 +26,13 @@ class Guided(Generator):
         self.guide = guide
         self.strength = strength
         self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return self.generator.get_config() | {"adversarial": True, "strength": self.strength}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(keras.saving.get_registered_object(config["family"]).from_config(config), config["strength"])
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Context:
         return self.generator.encode(batch), self.guide.encode(batch)

@@ -5,7 +5,8 @@ A `Context` or a `State` is a nest of tensors that only its own generator looks 
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import keras
 import tensorflow as tf
@@ -27,11 +28,33 @@ def spec_of(state: State) -> State:
 
 
 class Network(keras.Model):
-    """A Keras model that takes token ids and nests of tensors as they are."""
+    """A Keras model that takes token ids and nests of tensors as they are, and that Keras can save and load.
+
+    The networks of a family share layers, so only the family knows how to build one. A network's config is therefore
+    its family's config and its own role there.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        keras.saving.register_keras_serializable("maskgan_tf")(cls)
 
     def __init__(self, compute: Compute) -> None:
         super().__init__(dtype="float32", autocast=False)
         self.compute = compute
+        self.describe: Callable[[], dict[str, Any]] | None = None  # Its family sets this.
+
+    def get_config(self) -> dict[str, Any]:
+        if self.describe is None:
+            raise NotImplementedError(f"Only a {type(self).__name__} that a family has built can be saved.")
+        return self.describe()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        family = keras.saving.get_registered_object(config["family"]).from_config(config)
+        return getattr(family, config["role"])
+
+    def get_build_config(self) -> None:
+        """None, because `from_config` makes all the weights."""
 
 
 class Decoder:
@@ -129,6 +152,13 @@ class CausalOnly(Generator):
         super().__init__(generator.compute, generator.vocab_size)
         self.generator = generator
         self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return {"generator": keras.saving.serialize_keras_object(self.generator)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(keras.saving.deserialize_keras_object(config["generator"]))
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Context:
         return self.generator.encode(batch.blind(), dropout)

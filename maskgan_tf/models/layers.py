@@ -1,24 +1,38 @@
 """A base for hand-written Keras layers, and the names under which weights are stored."""
 
+import contextlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from maskgan_tf.errors import UserError
 from maskgan_tf.models.compute import Compute
 
 Initializer = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 Variables = dict[str, keras.Variable]
 Weights = Mapping[str, np.ndarray]
 
-# Keras's own lists of all that a layer holds. They name only what no other attribute does.
-_KERAS_LISTS = ("_layers", "_trainable_variables", "_non_trainable_variables")
+_SPARE_NUMBERS = 100_000  # Room for the critic, which a stored model may lack.
+_numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
 
 
 def values_of(variables: Mapping[str, keras.Variable | tf.Variable]) -> dict[str, np.ndarray]:
     """Read-only arrays of the present values. On a CPU they take no memory until their variables next change."""
     return {name: np.asarray(tf.convert_to_tensor(variable)) for name, variable in variables.items()}
+
+
+@contextlib.contextmanager
+def no_larger_than(weights: Weights) -> Iterator[None]:
+    """Refuses to build more than the stored weights can fill, so that a file's settings cannot use up the memory."""
+    previous = _numbers_left.set(sum(array.size for array in weights.values()) + _SPARE_NUMBERS)
+    try:
+        yield
+    finally:
+        _numbers_left.reset(previous)
 
 
 class Part(keras.layers.Layer):
@@ -29,10 +43,21 @@ class Part(keras.layers.Layer):
         self.compute = compute
         self.built = True
 
-    def weight(self, shape: Sequence[int], initial: Initializer | None = None) -> keras.Variable:
-        """Adds a weight, whose first value `Family.initialize` draws from `initial`."""
+    def weight(
+        self, shape: Sequence[int], initial: Initializer | None = None, rate_factor: float = 1
+    ) -> keras.Variable:
+        """Adds a weight.
+
+        Args:
+            initial: what `Family.initialize` draws its first value from.
+            rate_factor: multiplies its learning rate. A new weight among pretrained ones has further to go.
+        """
+        _numbers_left.set(_numbers_left.get() - math.prod(shape))
+        if _numbers_left.get() < 0:
+            raise UserError("The model's weights do not fit its settings, which ask for more. Restore it from a copy.")
         variable = self.add_weight(shape=tuple(shape), initializer="zeros")
         variable.initial = initial
+        variable.rate_factor = rate_factor
         return variable
 
 
@@ -64,27 +89,29 @@ def constant(value: float | np.ndarray) -> Initializer:
 def contents(root: keras.Layer) -> dict[str, keras.Layer | keras.Variable]:
     """Every layer and weight under `root`, by its path of attributes, such as `generator.embedding.table`.
 
-    Keras's own names depend on how many layers a process has made. What is shared goes by its first path.
+    Keras's own names depend on how many layers a process has made. What is shared goes by its first path. A weight that
+    no public attribute holds, as in most stock layers, goes by its place among its layer's weights.
     """
-    seen = {id(root)}
+    found: dict[int, tuple[str, keras.Layer | keras.Variable]] = {}
 
-    def children(value: object) -> list[tuple[str, object]]:
-        if isinstance(value, keras.Layer):
-            attributes = sorted(vars(value).items(), key=lambda item: item[0] in _KERAS_LISTS)
-            return [(name.lstrip("_"), item) for name, item in attributes if not name.startswith("_self_")]
-        if isinstance(value, Mapping):
-            return [(str(key), item) for key, item in value.items()]
-        if isinstance(value, list | tuple):
-            return [(str(index), item) for index, item in enumerate(value)]
-        return []
+    def visit(path: str, value: object) -> None:
+        if isinstance(value, keras.Layer | keras.Variable):
+            if id(value) in found:
+                return
+            found[id(value)] = path, value
+        for name, child in _children(value):
+            visit(f"{path}.{name}" if path else name, child)
 
-    def walk(prefix: str, parent: object) -> Iterator[tuple[str, keras.Layer | keras.Variable]]:
-        for name, child in children(parent):
-            if isinstance(child, keras.Layer | keras.Variable):
-                if id(child) in seen:
-                    continue
-                seen.add(id(child))
-                yield prefix + name, child
-            yield from walk(f"{prefix}{name}.", child)
+    visit("", root)
+    return {path: part for path, part in found.values() if part is not root}
 
-    return dict(walk("", root))
+
+def _children(value: object) -> list[tuple[str, object]]:
+    if isinstance(value, keras.Layer):
+        public = [(name, item) for name, item in vars(value).items() if not name.startswith("_")]
+        return public + [(f"{weight.name}_{index}", weight) for index, weight in enumerate(value.weights)]
+    if isinstance(value, Mapping):
+        return [(str(key), item) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [(str(index), item) for index, item in enumerate(value)]
+    return []

@@ -1,5 +1,7 @@
 """`Model`: a trained model apart from the run that made it."""
 
+import dataclasses
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,16 +11,18 @@ import numpy as np
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
-from maskgan_tf.models.families import FamilySettings
-from maskgan_tf.models.masked_lm.settings import HUB_PREFIX
+from maskgan_tf.models.families import family_of
+from maskgan_tf.models.masked_lm import counting
+from maskgan_tf.models.settings import FamilySettings
 from maskgan_tf.settings import settled
-from maskgan_tf.store.run import Run
 from maskgan_tf.store.snapshots import has_discriminator
-from maskgan_tf.text.vocabulary import Vocabulary
+from maskgan_tf.text.vocabulary import MIN_RECORDS_A_PHRASE, Vocabulary
 
 if TYPE_CHECKING:  # Opening a model does not load TensorFlow.
     from maskgan_tf.models.family import Family
     from maskgan_tf.models.interface import Generator
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,9 @@ class Model:
 
     def load_family(self, with_discriminator: bool = False) -> "Family":
         """Builds the networks, for inference. To fill or score text, use `load_generator`."""
-        from maskgan_tf.models.family import load_family
-
         if with_discriminator and not self.has_discriminator:
             raise UserError(f"The {self.stage} model has no discriminator. Only the dis and gan stages have one.")
-        return load_family(self.settings, self.vocabulary, self.weights, with_discriminator)
+        return family_of(self.settings).load(self.settings, self.vocabulary, self.weights, with_discriminator)
 
     def load_generator(self, guidance: float = 0.0) -> "Generator":
         """Builds the generator, for inference. `guidance` adds that many times the discriminator's logits."""
@@ -76,6 +78,24 @@ class Model:
         generator = Guided(family, guidance) if guidance else family.generator
         return CausalOnly(generator) if self.causal_only else generator
 
+    def for_export(self) -> "Model":
+        """The model without the rare phrases of its training text, which only earlier versions stored."""
+        counts = counting.pruned(self.weights)
+        vocabulary = self.vocabulary.without_rare_phrases()
+        if not counts and vocabulary is self.vocabulary:
+            return self
+        log.warning(
+            "%s was trained by an earlier version, which stored phrases of the training text. The export is pruned of "
+            "those that fewer than %d records may hold, so its scores differ from those of the original. Train again "
+            "to get a model that equals its export.",
+            self.name,
+            MIN_RECORDS_A_PHRASE,
+        )
+        card = dict(self.card)
+        if isinstance(quality := card.get("quality"), Mapping):  # Its accuracies were measured before pruning.
+            card["quality"] = {"calibration": quality.get("calibration")}
+        return dataclasses.replace(self, weights={**self.weights, **counts}, vocabulary=vocabulary, card=card)
+
     def generator_weights(self) -> dict[str, np.ndarray]:
         """Those that plain filling uses."""
         return {
@@ -84,47 +104,6 @@ class Model:
 
 
 def open_model(name: str | Path, stage: str | None = None) -> Model:
-    """Whatever `--model` names. In a run folder that is the stage trained last, or `stage`."""
-    if str(name).startswith(HUB_PREFIX):
-        return _from_hub(str(name), stage)
-    path = Path(name).expanduser()
-    if path.is_file():
-        return _from_file(path, stage)
-    if not path.exists():
-        raise UserError(f"There is no run folder or model file at {path}. Name one that train or export wrote.")
-    return _from_run(Run(path), stage)
+    from maskgan_tf.store import loading
 
-
-def _from_run(run: Run, stage: str | None) -> Model:
-    snapshot = run.model(stage)
-    facts = snapshot.facts
-    return Model(
-        run.path.resolve().name,
-        snapshot.config,
-        run.vocabulary(),
-        snapshot.arrays,
-        facts["stage"],
-        bool(facts.get("blind")),
-        run.card(facts),
-    )
-
-
-def _from_hub(name: str, stage: str | None) -> Model:
-    from maskgan_tf.models.masked_lm import hub
-
-    if stage is not None:
-        raise UserError(f"{name} is a model as it comes, with no stages. Leave out --stage.")
-    source = name.removeprefix(HUB_PREFIX)
-    settings, vocabulary, weights = hub.load(source)
-    card = {} if Path(source).expanduser().exists() else {"pretrained": source}  # A hub's name, never a path.
-    config = Config(model=settings).replace(sequence_length=hub.WINDOW)
-    return Model(name, config, vocabulary, weights, "pretrained", card=card)
-
-
-def _from_file(path: Path, stage: str | None) -> Model:
-    from maskgan_tf.store.model_file import read_model_file
-
-    model = read_model_file(path)
-    if stage not in (None, model.stage):
-        raise UserError(f"{path} holds only a model of the {model.stage} stage. Leave out --stage.")
-    return model
+    return loading.open_model(name, stage)

@@ -6,6 +6,8 @@ text, no logs and no paths.
 
 import dataclasses
 import json
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,7 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
     files.check_replaceable(path, _is_model_file, "--output")
+    model = model.for_export()
     kept = model.weights if with_discriminator else model.generator_weights()
     weights = {name: np.asarray(array, order="C") for name, array in kept.items()}
     if sum(array.nbytes for array in weights.values()) > MAX_BYTES:
@@ -55,13 +58,26 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
         "blind": model.causal_only,
         "card": dict(model.card),
     }
-    # The weights repeat the settings. An edit then shows as damage, before a network of the wrong size is built.
-    tensors = safetensors.numpy.save(weights, metadata={"settings": json.dumps(settings)})
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(_ABOUT), json.dumps(about, indent=2), zipfile.ZIP_DEFLATED)
         archive.writestr(_member(_VOCABULARY), model.vocabulary.to_json(), zipfile.ZIP_DEFLATED)
-        archive.writestr(_member(_WEIGHTS), tensors, zipfile.ZIP_STORED)
+        _write_weights(archive, weights, settings)
     return path
+
+
+def _write_weights(archive: zipfile.ZipFile, weights: dict[str, np.ndarray], settings: dict[str, Any]) -> None:
+    """Goes through a temporary file, so that the weights are never in memory twice."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, _WEIGHTS)
+        try:
+            # The weights repeat the settings, so that an edit to those shows as damage.
+            safetensors.numpy.save_file(weights, scratch, metadata={"settings": json.dumps(settings)})
+        except safetensors.SafetensorError as error:
+            raise UserError(f"The weights could not be written to the temporary folder {folder} ({error}).") from None
+        member = _member(_WEIGHTS)
+        member.file_size = scratch.stat().st_size  # It tells the archive whether it needs 64-bit sizes.
+        with scratch.open("rb") as source, archive.open(member, "w") as target:
+            shutil.copyfileobj(source, target)
 
 
 def read_model_file(path: Path) -> Model:
@@ -113,7 +129,7 @@ def _metadata(tensors: bytes) -> dict[str, str]:
 
 def _shared_settings(model: Model, with_discriminator: bool) -> dict[str, Any]:
     """The settings that using the model needs. Free text may be a path, so it goes in only as part of the shape."""
-    family = model.config.model
+    family = model.settings
     shape = family.shape(with_discriminator)
     start = family.starts_from() or ""
     settings = {name: getattr(model.config.training, name) for name in _READING_SETTINGS}

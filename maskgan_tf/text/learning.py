@@ -11,7 +11,7 @@ import numpy as np
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import conventions, folding, pretrained
 from maskgan_tf.text.tokenizer import KINDS, pattern_for, tokenizer_for
-from maskgan_tf.text.vocabulary import CONTINUATION, END, RESERVED, UNKNOWN, Vocabulary
+from maskgan_tf.text.vocabulary import CONTINUATION, END, MIN_RECORDS_A_PHRASE, RESERVED, UNKNOWN, Vocabulary, is_phrase
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ def learn_vocabulary(
     Args:
         written: how often each spelling occurs in the training text; "" counts the ends of records.
         sample: some of the training texts, to learn spacing and capitals from.
-        rare: the spellings of words that too few records hold. The vocabulary must not reveal them.
+        rare: the spellings of words that fewer records hold than `least_records` asks. The vocabulary must not
+            reveal them.
     """
     kind = KINDS[tokenizer]
     vocabulary = Vocabulary(
@@ -47,6 +48,7 @@ def learn_vocabulary(
         lowercase=kind.lowercase if lowercase is None else lowercase,
         folding=_folding_for(written),
         composes=True,
+        phrases_counted=True,
     )
     written_words = _without_secrets(written, rare, vocabulary)
     counts = _count_forms(written_words, vocabulary)
@@ -83,8 +85,14 @@ def extended(
     visible = [word for word in new_words if any(character.isprintable() for character in word)]
     vocabulary = pretrained.with_words(vocabulary, visible[:size])
     vocabulary = _with_tokens(vocabulary, vocabulary.tokens, labels)
-    vocabulary = dataclasses.replace(vocabulary, layout=layout, grows=False)
+    vocabulary = dataclasses.replace(vocabulary, layout=layout, grows=False, phrases_counted=True)
     return conventions.with_conventions(vocabulary, written_words, sample)
+
+
+def least_records(spellings: Sequence[str], min_count: int) -> np.ndarray:
+    """int [W]: how many different records must hold each spelling for it to be listed."""
+    for_phrases = max(min_count, MIN_RECORDS_A_PHRASE)
+    return np.array([for_phrases if is_phrase(spelling) else min_count for spelling in spellings], np.int64)
 
 
 def word_forms(spellings: Sequence[str], *, tokenizer: str, lowercase: bool | None) -> list[str]:

@@ -1,13 +1,13 @@
 """The vocabulary of a pretrained model, from the tokenizer files in its Hugging Face folder.
 
-`lookups/published.py` explains how whole words are read through the model's pieces.
+`lookups.words.PublishedLookup` explains how whole words are read through the model's pieces.
 """
 
 import dataclasses
 import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -16,18 +16,15 @@ import tensorflow as tf
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import conventions, folding
 from maskgan_tf.text.lookups import roberta
-from maskgan_tf.text.lookups.published import PublishedLookup, published_of, word_pieces
+from maskgan_tf.text.lookups.words import PublishedLookup, published_of, word_pieces
 from maskgan_tf.text.spelling import UNSPACED_CJK
 from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import KINDS
 from maskgan_tf.text.vocabulary import CONTINUATION, END, MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
 
-__all__ = ["TOKENIZER_FILES", "vocabulary_from", "with_words", "word_pieces"]
+__all__ = ["fetch_tokenizer", "vocabulary_from", "with_words", "word_pieces"]
 
 log = logging.getLogger(__name__)
-
-# A model has some of these. With tokenizer.json, the last three are not read.
-TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json", "merges.txt")
 
 # For each role of `Published`: its key in tokenizer_config.json, and its usual spelling by kind.
 _ROLES = {
@@ -38,6 +35,7 @@ _ROLES = {
     "padding": ("pad_token", {"bert": "[PAD]", "roberta": "<pad>"}),
 }
 _PLAIN_CLASSES = re.compile("(Bert|DistilBert|Electra|Roberta)Tokenizer(Fast)?")
+_CLASSES_OF_TOKENIZER_JSON = ("PreTrainedTokenizerFast", "TokenizersBackend")  # They do just what that file says.
 
 Json = Mapping[str, Any]
 
@@ -50,16 +48,26 @@ class _Files(NamedTuple):
     merges: Sequence[str] = ()
     lowercase: bool = False
     strips_accents: bool | None = None  # None: as `lowercase`
+    adds_prefix_space: bool = False
 
 
 class _UnsupportedError(Exception):
     """Says what the tokenizer has that we cannot follow."""
 
 
+def fetch_tokenizer(fetch: Callable[[str], Path | None]) -> None:
+    """Asks for the files that `vocabulary_from` reads. `fetch` gives None for one that the model lacks."""
+    fetch("tokenizer_config.json")
+    if not fetch("tokenizer.json"):
+        for name in ("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"):
+            fetch(name)
+
+
 def vocabulary_from(folder: Path) -> Vocabulary:
     """The model's whole words and marks, spelt as most text spells them. `learning.extended` adds a corpus's."""
     try:
-        config = _read_json(folder / "tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
+        config = _read_json(folder / "tokenizer_config.json")
+        _check_class(folder, config)
         files = _read_files(folder, config)
         published = _published(files, config)
     except _UnsupportedError as error:
@@ -100,14 +108,15 @@ def _appended(vocabulary: Vocabulary, words: list[str], pieces: list[list[int]])
     published = published_of(vocabulary)
     return dataclasses.replace(
         vocabulary,
-        tokens=vocabulary.tokens[: vocabulary.outputs] + words + [""] * len(published.pieces),
+        tokens=vocabulary.tokens[: vocabulary.output_size] + words + [""] * len(published.pieces),
         labels={},
         published=dataclasses.replace(published, word_pieces=published.word_pieces + pieces),
     )
 
 
 def _read_json(path: Path) -> Json:
-    return json.loads(path.read_text("utf-8-sig"))
+    """Empty if there is no such file."""
+    return json.loads(path.read_text("utf-8-sig")) if path.exists() else {}
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -115,12 +124,37 @@ def _read_lines(path: Path) -> list[str]:
     return path.read_text("utf-8-sig").rstrip("\n").split("\n")
 
 
+def _check_class(folder: Path, config: Json) -> None:
+    """Another class may cut text by code of its own, whatever the files say."""
+    name = config.get("tokenizer_class") or _read_json(folder / "config.json").get("tokenizer_class")
+    follows_its_file = name in _CLASSES_OF_TOKENIZER_JSON and (folder / "tokenizer.json").exists()
+    if name and not (_PLAIN_CLASSES.fullmatch(name) or follows_its_file):
+        raise _UnsupportedError(f"is a {name}")
+
+
 def _read_files(folder: Path, config: Json) -> _Files:
+    """As in Hugging Face's library, the `config` from tokenizer_config.json has the last word."""
     if (folder / "tokenizer.json").exists():
         files = _from_tokenizer_json(_read_json(folder / "tokenizer.json"))
-    elif not _PLAIN_CLASSES.fullmatch(config.get("tokenizer_class") or "BertTokenizer"):
-        raise _UnsupportedError(f"is a {config['tokenizer_class']}")
-    elif (folder / "vocab.txt").exists():
+    else:
+        files = _from_plain_files(folder)
+    if files.kind == "roberta":
+        if config.get("add_prefix_space", files.adds_prefix_space):
+            raise _UnsupportedError("puts a space before every text (add_prefix_space), which cannot be followed here")
+        return files
+    if not config.get("tokenize_chinese_chars", True) or not config.get("do_basic_tokenize", True):
+        raise _UnsupportedError("does not cut text into words as BERT does")
+    lowercase = config.get("do_lower_case", files.lowercase)
+    if lowercase and any(piece.istitle() and piece.isascii() and piece.isalpha() for piece in files.ids):
+        log.warning(
+            "The model's vocabulary has capitals, but its tokenizer puts text in lower case, and so that is done here. "
+            'If the model was trained with capitals, set "do_lower_case": false in its tokenizer_config.json.'
+        )
+    return files._replace(lowercase=lowercase, strips_accents=config.get("strip_accents", files.strips_accents))
+
+
+def _from_plain_files(folder: Path) -> _Files:
+    if (folder / "vocab.txt").exists():
         pieces = _read_lines(folder / "vocab.txt")
         files = _Files("bert", {piece: index for index, piece in enumerate(pieces)}, lowercase=True)
     elif (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
@@ -128,15 +162,13 @@ def _read_files(folder: Path, config: Json) -> _Files:
         files = _Files("roberta", _read_json(folder / "vocab.json"), merges)
     else:
         raise _UnsupportedError("is missing: there is no tokenizer.json, vocab.txt, or vocab.json with merges.txt")
-    if files.kind != "bert":
-        return files
-    if not config.get("tokenize_chinese_chars", True) or not config.get("do_basic_tokenize", True):
-        raise _UnsupportedError("does not cut text into words as BERT does")
-    # As in Hugging Face's library, tokenizer_config.json has the last word.
-    return files._replace(
-        lowercase=config.get("do_lower_case", files.lowercase),
-        strips_accents=config.get("strip_accents", files.strips_accents),
-    )
+    _warn_of_added_tokens(_read_json(folder / "added_tokens.json").keys() - files.ids.keys())
+    return files
+
+
+def _warn_of_added_tokens(tokens: Collection[str]) -> None:
+    if tokens:
+        log.warning("The tokenizer's %d added tokens are not used: they are read as ordinary text.", len(tokens))
 
 
 def _from_tokenizer_json(described: Json) -> _Files:
@@ -152,13 +184,13 @@ def _from_tokenizer_json(described: Json) -> _Files:
         raise _UnsupportedError(f"is of another kind ({', '.join(filter(None, [model.get('type'), *steps]))})")
 
     added = described.get("added_tokens") or []
-    if extra := [token for token in added if not token.get("special") and token["content"] not in model["vocab"]]:
-        log.warning("The tokenizer's %d added tokens are not used: they are read as ordinary text.", len(extra))
+    _warn_of_added_tokens({token["content"] for token in added if not token.get("special")} - model["vocab"].keys())
     ids = model["vocab"] | {token["content"]: token["id"] for token in added if token.get("special")}
     if is_bert:
         lowercase = normalizer.get("lowercase", True)
         return _Files("bert", ids, lowercase=lowercase, strips_accents=normalizer.get("strip_accents"))
-    return _Files("roberta", ids, [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]])
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]]
+    return _Files("roberta", ids, merges, adds_prefix_space=splitter.get("add_prefix_space", False))
 
 
 def _published(files: _Files, config: Json) -> Published:
@@ -204,8 +236,10 @@ def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
     words: dict[str, int] = {}
     forms = folding.folded(list(ids), vocabulary.folding) if vocabulary.lowercase else list(ids)
     for piece, form, usable in zip(ids, forms, (is_token & ~is_odd).numpy(), strict=True):
-        if usable:
-            words.setdefault(folding.composed(form), ids[piece])
+        word = folding.composed(form)
+        # Of `A` and `a`, a model that reads lower case means the second, wherever it stands in the list.
+        if usable and (word not in words or piece == word):
+            words[word] = ids[piece]
     return words
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,16 @@ CONTINUATION = "##"
 MAX_WORD_PIECES = 8  # A word id of a pretrained model stands for at most this many published pieces.
 # Spellings that a reader would take for markers. In a corpus they count as unknown words.
 RESERVED = (UNKNOWN, END, "<m>", "___")
+# No stored table may hold two or more words in sequence unless this many different records do.
+MIN_RECORDS_A_PHRASE = 10
+# Words with a space between them, or a run of a script without spaces that is longer than its words are: Chinese
+# characters and hiragana, or Thai, Lao, Burmese and Khmer.
+_PHRASE = re.compile(r"(?s)\w.*\s.*\w|[\u3040-\u309f\u3400-\u9fff]{5}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{15}")
+
+
+def is_phrase(token: str) -> bool:
+    """Whether one token holds several words, as under a pattern that takes in spaces, or in text that has none."""
+    return _PHRASE.search(token) is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +83,8 @@ class Vocabulary:
 
         published: a pretrained model's tokenizer.
         grows: the words of the corpus are still to be added, with `learning.extended`.
+        phrases_counted: every token that `is_phrase` is known to be in `MIN_RECORDS_A_PHRASE` records. Earlier versions
+            did not count them.
     """
 
     tokens: list[str]
@@ -98,6 +111,7 @@ class Vocabulary:
 
     published: Published | None = None
     grows: bool = False
+    phrases_counted: bool = False
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -170,7 +184,7 @@ class Vocabulary:
         """bool [V]: the ids that spell the word before them for a pretrained model. Never hidden, never a fill."""
         is_piece = np.zeros(len(self), bool)
         if self.published:
-            is_piece[self.outputs : self.outputs + len(self.published.pieces)] = True
+            is_piece[self.output_size : self.output_size + len(self.published.pieces)] = True
         return is_piece
 
     def special_ids(self) -> list[int]:
@@ -185,7 +199,7 @@ class Vocabulary:
     def word_ids(self) -> dict[str, int]:
         """The id of every token that text can spell."""
         labels = set(self.labels.values())
-        return {token: index for index, token in enumerate(self.tokens[: self.outputs]) if index not in labels}
+        return {token: index for index, token in enumerate(self.tokens[: self.output_size]) if index not in labels}
 
     def label_id(self, label: str | None) -> int:
         """The id of a class named in any letter case; the end marker stands for no class."""
@@ -199,6 +213,27 @@ class Vocabulary:
             if name.casefold() == label.casefold():
                 return index
         raise UserError(f"This model has no label {label!r}. It has: {', '.join(self.labels)}.")
+
+    def without_rare_phrases(self) -> "Vocabulary":
+        """Itself, or a copy in which the phrases that may be rare are blank. Every other token keeps its id."""
+        if self.phrases_counted:
+            return self
+        known = self.known_without_corpus()
+        phrases = {token: index for token, index in self.word_ids().items() if is_phrase(token) and not known[index]}
+        if not phrases:
+            return self
+        published = self.published
+        if published:
+            word_pieces = list(published.word_pieces)
+            for index in phrases.values():
+                word_pieces[index] = [published.unknown] * 2  # It stays a word of several pieces, with its own weights.
+            published = dataclasses.replace(published, word_pieces=word_pieces)
+        tables: dict[str, Any] = {}
+        for name in ("joins", "capitals", "spellings", "opening_spellings"):
+            entries = getattr(self, name).items()
+            tables[name] = {key: value for key, value in entries if not any(phrase in key for phrase in phrases)}
+        tokens = ["" if token in phrases else token for token in self.tokens]
+        return dataclasses.replace(self, tokens=tokens, published=published, phrases_counted=True, **tables)
 
     def to_json(self) -> str:
         fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}

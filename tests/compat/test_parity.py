@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from maskgan_tf import Infiller
 from maskgan_tf.compat import importing, tf1_checkpoint
-from maskgan_tf.compat.networks import OriginalFamily
 from maskgan_tf.decoding import rollout
 from maskgan_tf.decoding.rollout import Rollout
+from maskgan_tf.models.lstm.original import OriginalFamily
 from maskgan_tf.objectives import losses
 from maskgan_tf.objectives.adversarial import Adversarial
 from maskgan_tf.objectives.likelihood import likelihood_loss

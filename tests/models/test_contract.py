@@ -5,6 +5,7 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,9 +14,11 @@ import tests.tiny_family  # noqa: F401 - lists the family
 from maskgan_tf import Infiller
 from maskgan_tf.decoding import rollout
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.masked_lm.settings import Sizes
+from maskgan_tf.models.guidance import Guided
+from maskgan_tf.models.interface import CausalOnly
 from maskgan_tf.models.noise import Dropout
 from maskgan_tf.models.positions import Positions, for_each_fill
+from maskgan_tf.models.settings import Sizes
 from maskgan_tf.objectives.adversarial import Adversarial
 from maskgan_tf.objectives.likelihood import likelihood_loss
 from maskgan_tf.text.pretrained import vocabulary_from, with_words
@@ -144,10 +147,50 @@ def test_each_weight_has_one_name_and_one_owner(family):
     assert family.trained_by("critic").keys() == {"critic.head.kernel", "critic.head.bias"}
 
 
-def test_it_is_rebuilt_from_its_keras_config(family):
-    twin = type(family).from_config(family.get_config())
-    assert twin.take_over(family.arrays()) == list(family.named_weights())
-    np.testing.assert_array_equal(twin(random_batch()), family(random_batch()))
+def outputs(network, role, family):
+    batch = random_batch()
+    fills = batch.targets[:, None], batch.missing[:, None]
+    if role == "family":
+        return network(batch)
+    if role == "generator":
+        return network.read_window(batch)[0]
+    if role == "discriminator":
+        return network(batch, *fills).logits
+    verdict = family.discriminator(batch, *fills)
+    return network(verdict, tf.ones_like(verdict.logits))
+
+
+def saved_and_loaded(network, folder):
+    network.save(folder / "network.keras")
+    twin = keras.saving.load_model(folder / "network.keras")
+    assert type(twin) is type(network)
+    return twin
+
+
+@pytest.mark.parametrize("role", ["family", "generator", "discriminator", "critic"])
+def test_keras_saves_and_loads_each_network(family, role, tmp_path):
+    network = family if role == "family" else getattr(family, role)
+    twin = saved_and_loaded(network, tmp_path)
+    assert twin.get_config() == network.get_config()
+    np.testing.assert_array_equal(outputs(twin, role, family), outputs(network, role, family))
+    if role == "family":
+        helpers.assert_same_arrays(twin.arrays(), family.arrays())
+
+
+def test_a_wrapped_generator_is_saved_too_and_has_the_same_word_vectors(tmp_path):
+    family = build("aligned")[0]
+    for wrapped in (CausalOnly(family.generator), Guided(family, 1.5)):
+        twin = saved_and_loaded(wrapped, tmp_path)
+        np.testing.assert_array_equal(outputs(twin, "generator", family), outputs(wrapped, "generator", family))
+        np.testing.assert_array_equal(wrapped.word_vectors(), family.generator.word_vectors())
+
+
+@pytest.mark.parametrize("name", ["aligned", "paper"])
+def test_a_plain_language_model_ignores_the_text_after_a_blank(name):
+    generator = CausalOnly(build(name)[0].generator)
+    batches = [batch_of([[0, 2, 3, word, 2]], [[1, 0, 0, 0]]) for word in (4, 5)]
+    np.testing.assert_array_equal(*(generator.read_window(batch)[0] for batch in batches))
+    np.testing.assert_array_equal(*(helpers.log_probs(generator, batch) for batch in batches))
 
 
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("paper", "original")])

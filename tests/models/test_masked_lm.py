@@ -3,7 +3,6 @@
 import collections
 import json
 import shutil
-import socket
 
 import numpy as np
 import pytest
@@ -11,17 +10,16 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf import Infiller, UserError
+from maskgan_tf import Infiller
 from maskgan_tf.data.batching import Batch, cut
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.families import family_of
-from maskgan_tf.models.family import load_family
 from maskgan_tf.models.masked_lm import counting
-from maskgan_tf.models.masked_lm.layout import lay_out
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
+from maskgan_tf.models.masked_lm.transformer import lay_out
 from maskgan_tf.objectives.likelihood import likelihood_loss
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
 from tests import helpers, tiny_bert
@@ -31,8 +29,7 @@ DISTILBERT = "hf://distilbert/distilbert-base-uncased"
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    model = open_model(f"hf://{tiny_bert.write(tmp_path_factory.mktemp('bert'))}")
-    return load_family(model.config.model, model.vocabulary, model.weights)
+    return open_model(f"hf://{tiny_bert.write(tmp_path_factory.mktemp('bert'))}").load_family()
 
 
 def windows_of(text, vocabulary):
@@ -64,10 +61,12 @@ def test_a_hidden_word_is_one_mask_and_given_words_are_their_pieces(tiny, text, 
 @given(st.integers(0, 99), st.sampled_from(["mixed", "sparse", "random", "contiguous", "all"]))
 def test_masks_hide_whole_words(tiny, seed, strategy):
     vocabulary = tiny.vocabulary
-    tokens = np.array([2, 1, vocabulary.outputs + 5, vocabulary.outputs + 6, 3, 1, vocabulary.outputs + 7, 0])
+    tokens = np.array(
+        [2, 1, vocabulary.output_size + 5, vocabulary.output_size + 6, 3, 1, vocabulary.output_size + 7, 0]
+    )
     windows = cut(Split.of([tokens], np.zeros(1, int)), np.zeros(1, int), np.zeros(1, int), 10, vocabulary)
     batch = windows.masked(strategy, 0.5, np.random.default_rng(seed))
-    is_piece = vocabulary.spelling_pieces[batch.targets]
+    is_piece = vocabulary.is_spelling(batch.targets)
     assert batch.targets[(batch.given | batch.missing) & ~is_piece].tolist() == [2, 1, 3, 1, 0]
     assert not (is_piece & (batch.missing | np.roll(batch.missing, 1))).any()
     first, second = batch.given[batch.targets == 1]
@@ -80,7 +79,9 @@ def counts_of(records, **settings):
     return counting.count(Corpus(vocabulary, {"train": split, "valid": split}, **settings))
 
 
-@given(st.lists(st.lists(st.integers(2, 4), min_size=1, max_size=7), min_size=1, max_size=8), st.integers(1, 3))
+@given(
+    st.lists(st.lists(st.integers(2, 3), min_size=1, max_size=7), min_size=12, max_size=30), st.sampled_from([1, 12])
+)
 def test_counts_equal_enumeration_and_obey_min_count(records, min_count):
     holders = collections.defaultdict(set)
     for number, record in enumerate(records):
@@ -90,7 +91,7 @@ def test_counts_equal_enumeration_and_obey_min_count(records, min_count):
                 if at + pattern[0] >= 0 and at + pattern[-1] < len(text):
                     key = (index << 57) + sum(text[at + offset] << 19 * n for n, offset in enumerate(pattern))
                     holders[key, text[at]].add(number)
-    least, counts = max(min_count, 2), counts_of(records, min_count=min_count)
+    least, counts = max(min_count, 10), counts_of(records, min_count=min_count)
     got = {(key, word): count for key, word, count in zip(*counts[:3], strict=True) if count}
     assert got == {entry: len(its) for entry, its in holders.items() if len(its) >= least}
     for key in counts.keys:
@@ -99,7 +100,7 @@ def test_counts_equal_enumeration_and_obey_min_count(records, min_count):
 
 
 def test_training_text_is_scored_as_if_it_had_not_been_counted():
-    records = [[2, 3, 4], [2, 3, 4, 5], [2, 3, 5], [5, 3, 4], [2, 4, 4], [2, 3, 4, 2]]
+    records = [[2, 3, 4], [2, 3, 4, 5], [2, 3, 5], [5, 3, 4], [2, 4, 4], [2, 3, 4, 2]] * 10
     neighbours = tf.constant([[-1, 0, 2, 4, 0, -1, -1]])
 
     def logits(counted, left_out):
@@ -109,7 +110,7 @@ def test_training_text_is_scored_as_if_it_had_not_been_counted():
         layer.overall.assign([0.0, 0.0, 0.0])  # The text's other words stay in the counts of single words.
         layer.from_word.assign(0 * layer.from_word)
         layer.learn(counts_of(counted))
-        return layer.apply(tf.zeros([1, 6]), neighbours, left_out).numpy()
+        return layer(tf.zeros([1, 6]), neighbours, left_out=left_out).numpy()
 
     np.testing.assert_allclose(logits(records, tf.constant([3])), logits(records[1:], None), atol=1e-5)
     assert np.abs(logits(records, None) - logits(records[1:], None)).max() > 0.1
@@ -122,50 +123,6 @@ def test_neighbours_are_words_and_never_hidden_ones(tiny):
     found = Around.of(batch, tiny.vocabulary, Compute()).words(batch.targets[:, None], tf.constant([0]), at)
     spelt = [tiny.vocabulary.tokens[n] if n >= 0 else None for n in found[0]]
     assert spelt == ["<eos>", "the", "<unk>", None, "<unk>", ".", "<eos>"]
-
-
-def without(key):
-    return lambda tensors: {name: value for name, value in tensors.items() if key not in name}
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"model_type": "gpt2"}, "gpt2. Supported are: bert"),
-        ({"hidden_act": "relu"}, "hidden_act = relu"),
-        ({"intermediate_size": 5}, "does not have the shape"),
-        ({"hidden_size": None}, "config.json .* damaged"),
-        ({"change": without("cls.predictions")}, "head that predicts words"),
-        ({"change": lambda tensors: tensors | {"bert.adapter": np.zeros(1)}}, "such as adapter"),
-    ],
-)
-def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, options, message):
-    with pytest.raises(UserError, match=message):
-        open_model(f"hf://{tiny_bert.write(tmp_path, **options)}")
-
-
-def test_a_pickle_a_torn_file_and_a_missing_folder_are_refused(tmp_path):
-    weights = tiny_bert.write(tmp_path) / "model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:999])
-    with pytest.raises(UserError, match="cannot be read"):
-        open_model(f"hf://{tmp_path}")
-    weights.rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(UserError, match="can run code"):
-        open_model(f"hf://{tmp_path}")
-    with pytest.raises(UserError, match="no folder"):
-        open_model(f"hf://{tmp_path}/absent")
-
-
-def test_no_network_is_a_clear_error(tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HOME": str(tmp_path)}
-        process = helpers.start(
-            "train", "--data_set=demo", f"--pretrained={DISTILBERT}", cwd=tmp_path, env=hub | {"no_proxy": "127.0.0.1"}
-        )
-        errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 2
-    assert errors.startswith("error: Could not download distilbert")
 
 
 def test_every_stage_trains_and_the_run_then_needs_no_folder(tmp_path, cli):
@@ -206,7 +163,7 @@ def test_distilbert_gives_the_published_logits_and_whole_words():
 
 def test_the_hand_written_gradients_equal_finite_differences(tmp_path):
     model = open_model(f"hf://{tiny_bert.write(tmp_path)}")
-    family = family_of(model.config.model)(model.config.model, model.vocabulary)
+    family = family_of(model.settings)(model.settings, model.vocabulary)
     family.take_over(model.weights)
     batch = helpers.batch_of([[0, 2, 3, 4, 5, 0]], [[0, 1, 0, 1, 0]])
     weights = family.trained_by("generator")

@@ -1,6 +1,8 @@
 import dataclasses
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -9,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import UserError
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
-from tests import helpers
+from tests import helpers, tiny_bert
 
 RELEASED = Path(__file__).parent.parent / "released"
 
@@ -101,6 +103,33 @@ def test_only_a_model_file_is_replaced(model, content, tmp_path):
 def test_a_newer_or_absurd_file_is_refused(content, tmp_path, changes, message):
     with pytest.raises(UserError, match=message):
         open_model(repacked(content, tmp_path / "a.maskgan", **changes))
+
+
+# The cap on memory is set once TensorFlow is loaded, on top of what that has mapped.
+CAPPED = """
+import resource, sys, tensorflow as tf
+from maskgan_tf.cli.main import main
+tf.zeros([1]) + 1
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + (1 << 30),) * 2)
+print([main(["infill", f"--model={path}", "a ___"]) for path in sys.argv[1:]])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the memory in a way that only Linux has")
+def test_a_file_that_claims_absurd_shapes_is_refused_in_little_memory(model, tmp_path):
+    bert = open_model(f"hf://{tiny_bert.write(tmp_path / 'bert')}")
+    claims = [(model, {"rnn_size": 4096, "num_layers": 8})]
+    for sizes in ({"inner_width": 10**10}, {"pieces": 10**9}, {"layers": 10**7}, {"heads": 0}, {"width": -8}):
+        claims.append((bert, {"pretrained_sizes": json.dumps(dataclasses.asdict(bert.settings.sizes) | sizes)}))
+    paths = [
+        write_model_file(dataclasses.replace(honest, config=honest.config.replace(**claim)), tmp_path / f"{n}.maskgan")
+        for n, (honest, claim) in enumerate(claims)
+    ]
+    command = [sys.executable, "-c", CAPPED, *paths]
+    done = subprocess.run(command, cwd=helpers.ROOT, capture_output=True, text=True, timeout=120, check=True)
+    assert json.loads(done.stdout) == [2] * len(claims)
+    assert done.stderr.count("Restore it from a copy") == len(claims)
 
 
 def test_a_huge_file_or_one_of_another_kind_is_refused(tmp_path):

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
@@ -55,9 +56,9 @@ def expanded(tokenizer, text):
     ids = ids_of(tokenizer, text)
     pieces = []
     for token, following in zip(ids, [*ids[1:], 0], strict=False):
-        if vocabulary.spelling_pieces[token]:
-            pieces.append(token - vocabulary.outputs)
-        elif not vocabulary.spelling_pieces[following]:
+        if vocabulary.is_spelling(token):
+            pieces.append(token - vocabulary.output_size)
+        elif not vocabulary.is_spelling(following):
             pieces.extend(piece for piece in defaults[token] if piece >= 0)
     return " ".join(vocabulary.published.pieces[piece] for piece in pieces)
 
@@ -98,9 +99,11 @@ def test_byte_pieces_spell_the_text_however_it_is_cut(tokenizers):
 def test_only_whole_words_can_be_written(tokenizers):
     vocabulary = tokenizers["cased"].vocabulary
     words = ["<eos>", "<unk>", *(piece for piece in BERT_PIECES if not piece.startswith(("[", "##")))]
-    assert vocabulary.tokens[: vocabulary.outputs] == words
-    assert vocabulary.spelling_pieces.tolist() == [False] * len(words) + [True] * len(BERT_PIECES)
-    assert not tokenizers["cased"].is_fill.numpy()[vocabulary.outputs :].any()
+    assert vocabulary.tokens[: vocabulary.output_size] == words
+    assert vocabulary.is_spelling(np.arange(len(vocabulary))).tolist() == [False] * len(words) + [True] * len(
+        BERT_PIECES
+    )
+    assert not tokenizers["cased"].is_fill.numpy()[vocabulary.output_size :].any()
     assert word_pieces(vocabulary)[:3, :2].tolist() == [[4, -1], [2, -1], [6, -1]]
     assert (vocabulary.published.start, vocabulary.published.mask) == (3, 5)
     assert Vocabulary.from_json(vocabulary.to_json()) == vocabulary
@@ -140,16 +143,19 @@ def test_a_corpus_adds_its_words_and_no_rare_one(tokenizers, name):
     written = spellings_in(lines, before.pattern)
     rare = {spelling for spelling in written if spelling.strip() in ("cata", "cafe")}
     after = learning.extended(before, written, lines, size=9, layout="stream", labels=["x"], rare=rare)
-    assert after.tokens[: before.outputs] == before.tokens[: before.outputs]
-    assert after.tokens[before.outputs] == "cats"
+    assert after.tokens[: before.output_size] == before.tokens[: before.output_size]
+    assert after.tokens[before.output_size] == "cats"
     assert "cata" not in after.to_json()
     assert not any("cafe" in context for context in after.joins | after.capitals)
-    assert (after.grows, after.layout, after.labels) == (False, "stream", {"x": len(after) - 1})
+    assert (after.is_final, after.layout, after.labels) == (True, "stream", {"x": len(after) - 1})
     tokenizer = tokenizer_for(after)
     assert respelt(tokenizer, lines[0]) == lines[0]
     assert expanded(tokenizer, lines[0]) == expanded(tokenizers[name], lines[0])
     assert len(ids_of(tokenizer, " cats")) == 1
-    assert learning.extended(before, written, lines, size=1, layout="stream", labels=[]).outputs == before.outputs + 1
+    assert (
+        learning.extended(before, written, lines, size=1, layout="stream", labels=[]).output_size
+        == before.output_size + 1
+    )
 
 
 def test_tokenizer_json_says_the_same_as_the_plain_files(tokenizers, tmp_path):
@@ -178,12 +184,28 @@ def test_tokenizer_json_says_the_same_as_the_plain_files(tokenizers, tmp_path):
         ({"tokenizer.json": []}, "damaged"),
         ({"vocab.txt": "[CLS]\n[SEP]\n[UNK]"}, "has no .MASK"),
         (FILES["uncased"] | {"tokenizer_config.json": {"tokenizer_class": "BertJapaneseTokenizer"}}, "Japanese"),
+        (FILES["uncased"] | {"config.json": {"tokenizer_class": "BertJapaneseTokenizer"}}, "Japanese"),
+        ({"tokenizer.json": {}, "config.json": {"tokenizer_class": "RoFormerTokenizer"}}, "RoFormer"),
+        (FILES["roberta"] | {"tokenizer_config.json": {"add_prefix_space": True}}, "add_prefix_space"),
         (FILES["roberta"] | {"merges.txt": "x y"}, "damaged"),
     ],
 )
 def test_other_tokenizers_are_refused_with_the_cause(tmp_path, files, cause):
     with pytest.raises(UserError, match=cause):
         vocabulary_from(folder_of(tmp_path, files))
+
+
+def test_a_cased_vocabulary_that_is_lower_cased_gives_a_word_its_own_piece(tmp_path, caplog):
+    pieces = [*BERT_PIECES[:6], "A", "The", "Paris", "a", "the"]
+    vocabulary = vocabulary_from(folder_of(tmp_path, {"vocab.txt": "\n".join(pieces)}))
+    default = {word: pieces[vocabulary.public_id(index)] for word, index in vocabulary.word_ids().items()}
+    assert [default[word] for word in ("a", "the", "paris")] == ["a", "the", "Paris"]
+    assert "do_lower_case" in caplog.text
+
+
+def test_added_tokens_are_not_dropped_in_silence(tmp_path, caplog):
+    vocabulary_from(folder_of(tmp_path, FILES["cased"] | {"added_tokens.json": {"covid": 99}}))
+    assert "1 added tokens" in caplog.text
 
 
 def test_a_saved_tokenizer_loads_with_tensorflow_alone(tokenizers, tmp_path):

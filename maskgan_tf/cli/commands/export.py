@@ -11,7 +11,8 @@ from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import Decoding
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model_file import SUFFIX, write_model_file
 
 _FOR_A_SAVED_MODEL = ("version", "signatures", "blank", "label")
 
@@ -30,8 +31,6 @@ def define(flags: Flags) -> None:
 
 
 def run(flags: Flags) -> None:
-    from maskgan_tf.store.model_file import SUFFIX
-
     output = Path(flags.required("output")).expanduser()
     if output.suffix.lower() == SUFFIX:
         _write_file(flags, output)
@@ -46,8 +45,6 @@ def run(flags: Flags) -> None:
 
 
 def _write_file(flags: Flags, output: Path) -> None:
-    from maskgan_tf.store.model_file import write_model_file
-
     if misplaced := list(flags.given(_FOR_A_SAVED_MODEL)):
         raise UserError(f"--{misplaced[0]} is for a SavedModel. Leave it out, or give --output a folder.")
     name = flags.required("model")

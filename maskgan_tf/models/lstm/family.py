@@ -1,21 +1,18 @@
 """The LSTM family: what its networks share, how they start, and the sizes that suit a corpus."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus
-from maskgan_tf.models.families import FamilySettings
 from maskgan_tf.models.family import Family, WarmStart
 from maskgan_tf.models.interface import Critic, Discriminator
 from maskgan_tf.models.layers import Weights
-from maskgan_tf.models.lstm.discriminator import LstmDiscriminator
-from maskgan_tf.models.lstm.embedding import Embedding
 from maskgan_tf.models.lstm.generator import LstmGenerator
-from maskgan_tf.models.lstm.seq2seq import Seq2Seq
-from maskgan_tf.models.lstm.settings import LstmSettings
-from maskgan_tf.models.lstm.trunks import DISCRIMINATORS, Trunk
+from maskgan_tf.models.lstm.seq2seq import Embedding, Seq2Seq
+from maskgan_tf.models.lstm.trunks import DISCRIMINATORS, LstmDiscriminator, Trunk
+from maskgan_tf.models.settings import FamilySettings, LstmSettings
 from maskgan_tf.settings import settled
 
 
@@ -36,6 +33,7 @@ _ENCODER = "generator.trunk.encoder."
 
 
 class LstmFamily(Family):
+    settings_class: ClassVar[type[FamilySettings]] = LstmSettings
     settings: LstmSettings
     generator: LstmGenerator
 
@@ -97,7 +95,9 @@ class LstmFamily(Family):
         weights.setdefault(f"{_ENCODER}embedding.table", weights["generator.embedding.table"])
         taken = self.take_over(weights)
         if blind and self.settings.architecture == "aligned":
-            taken = [name for name in taken if not name.startswith(_ENCODER)]
+            untrained = set(self.names_of(self.generator.trunk.encoder.weights))
+            untrained -= set(self.names_of(self.generator.embedding.weights))
+            taken = [name for name in taken if name not in untrained]
         if not self.adversarial:
             return WarmStart(taken, [])
         like_generator = _renamed(self.arrays(), "generator.", "discriminator.")

@@ -2,14 +2,19 @@
 
 A *pattern* names some neighbours by their offsets: (-1, 1) is the word before and the word after. A *key* is a pattern
 with the words that stand there, packed into one number.
+
+The counts are stored with the weights, and their keys can be chained into passages. So a sequence of words is kept only
+if at least `MIN_RECORDS_A_PHRASE` different records hold it.
 """
 
 import weakref
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.text.vocabulary import MIN_RECORDS_A_PHRASE
 
 # Those with a gap serve runs of blanks, where the nearest neighbours are hidden too.
 PATTERNS = (
@@ -21,6 +26,7 @@ WORDS_A_KEY = 32  # The commonest are kept.
 UNUSED_KEY = np.iinfo(np.int64).max
 _ID_BITS = 19
 _MOST_TOKENS = 1_000_000
+_STORED_AS = "generator.neighbours.{}"
 
 # A pattern's key is its FIRST_KEYS entry plus the ids at OFFSETS times its row of PLACE_VALUES.
 FIRST_KEYS = np.arange(len(PATTERNS), dtype=np.int64) << 3 * _ID_BITS
@@ -31,13 +37,13 @@ PLACE_VALUES = np.array(
 
 
 class Counts(NamedTuple):
-    """Entries sorted by key. Only what `least` distinct records hold is kept, and that is never under 2."""
+    """Entries sorted by key. Only what `least` distinct records hold is kept."""
 
     keys: np.ndarray  # int64 [E]
     words: np.ndarray  # int64 [E]
     counts: np.ndarray  # [E], the records that have this word with this key; 0 if no word is common enough
     totals: np.ndarray  # [E], the same for all words together
-    word_counts: np.ndarray  # [V], the records that have each word
+    word_counts: np.ndarray  # [V], the records that have each word; 0 below the corpus's `min_count`, or below 2
     least: int
 
     def fitted(self, size: int) -> "Counts":
@@ -47,6 +53,22 @@ class Counts(NamedTuple):
         keys = np.pad(self.keys[kept], padding, constant_values=UNUSED_KEY)
         words, counts, totals = (np.pad(column[kept], padding) for column in (self.words, self.counts, self.totals))
         return Counts(keys, words, counts, totals, self.word_counts, self.least)
+
+
+def pruned(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Replacements for stored counts that hold rare phrases, as those of earlier versions do. Empty if there are none.
+
+    An entry's count is of different records, so it can be trusted. A key's total is not, since one record may have the
+    key with several words. So only the entries whose own count is large enough stay.
+    """
+    names = [_STORED_AS.format(field) for field in Counts._fields]
+    if not all(name in weights for name in names) or weights[names[-1]][0] >= MIN_RECORDS_A_PHRASE:
+        return {}
+    keys, words, counts, totals, word_counts, _ = (weights[name] for name in names)
+    kept = counts >= MIN_RECORDS_A_PHRASE
+    common = Counts(keys[kept], words[kept], counts[kept], totals[kept], word_counts, MIN_RECORDS_A_PHRASE)
+    columns = zip(names, common.fitted(len(keys)), strict=True)
+    return {name: np.asarray(column, weights[name].dtype).reshape(weights[name].shape) for name, column in columns}
 
 
 _COUNTED: dict[int, Counts] = {}
@@ -62,11 +84,11 @@ def count(corpus: Corpus) -> Counts:
 
 def _count(corpus: Corpus) -> Counts:
     vocabulary = corpus.vocabulary
-    least = max(corpus.min_count, 2)
+    least = max(corpus.min_count, MIN_RECORDS_A_PHRASE)
     split = corpus.distinct_records().head(_MOST_TOKENS)
     # Each record stands between two end markers, and a run of -1 keeps the next one out of reach.
     gap = np.full(max(OFFSETS), -1)
-    records = [np.concatenate([gap, [vocabulary.end], ids[ids < vocabulary.outputs]]) for ids in split.records()]
+    records = [np.concatenate([gap, [vocabulary.end], ids[ids < vocabulary.output_size]]) for ids in split.records()]
     text = np.concatenate([*records, gap]).astype(np.int64)
     record_of = np.repeat(np.arange(len(records)), [len(record) for record in records])
     at = np.flatnonzero((text >= 0) & (np.roll(text, 1) >= 0))
@@ -80,7 +102,8 @@ def _count(corpus: Corpus) -> Counts:
         tables.append(_entries(first_key + neighbours[seen] @ place_values, words[seen], holders[seen], least))
     keys, entry_words, counts, totals = (np.concatenate(column) for column in zip(*tables, strict=True))
     _, of_word, holder_counts = _holders(np.zeros_like(words), words, holders)
-    word_counts = np.bincount(of_word, holder_counts * (holder_counts >= least), vocabulary.outputs)
+    is_common = holder_counts >= max(corpus.min_count, 2)
+    word_counts = np.bincount(of_word, holder_counts * is_common, vocabulary.output_size)
     return Counts(keys, entry_words, counts, totals, word_counts, least)
 
 

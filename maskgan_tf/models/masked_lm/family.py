@@ -6,33 +6,24 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus
-from maskgan_tf.models.families import FamilySettings
+from maskgan_tf.models.blocks import Block
 from maskgan_tf.models.family import Family, WarmStart
 from maskgan_tf.models.interface import Critic, Discriminator
 from maskgan_tf.models.layers import Weights
 from maskgan_tf.models.masked_lm import counting
-from maskgan_tf.models.masked_lm.blocks import Block, Embedding
-from maskgan_tf.models.masked_lm.discriminator import MaskedLmDiscriminator
-from maskgan_tf.models.masked_lm.generator import MaskedLmGenerator
-from maskgan_tf.models.masked_lm.settings import MAX_NEIGHBOUR_COUNTS, TRAINED_LAYERS, MaskedLmSettings
-from maskgan_tf.models.masked_lm.transformer import Transformer
+from maskgan_tf.models.masked_lm.networks import MaskedLmDiscriminator, MaskedLmGenerator
+from maskgan_tf.models.masked_lm.transformer import Embedding, Transformer
+from maskgan_tf.models.settings import MAX_NEIGHBOUR_COUNTS, TRAINED_LAYERS, FamilySettings, MaskedLmSettings
 
 _BATCH_TOKENS = 220
 _PASSES = 5.5  # A small corpus is learnt by heart after more.
 _STEPS = (150, 1_000)
-_NEIGHBOURS = "generator.neighbours."
-# New weights start from nothing, so they learn faster than the pretrained ones.
-_RATE_FACTORS = {
-    "generator.head.word_bias": 25,
-    "generator.head.new_words": 8,
-    _NEIGHBOURS: 110,
-    "transformer.labels": 75,
-}
 
 
 class MaskedLmFamily(Family):
     """The embedding and the lower layers are frozen and shared. Each network has its own upper layers."""
 
+    settings_class = MaskedLmSettings
     settings: MaskedLmSettings
     generator: MaskedLmGenerator
 
@@ -44,7 +35,7 @@ class MaskedLmFamily(Family):
         batch_size = values["batch_size"] or 2 * round(float(np.clip(_BATCH_TOKENS / text_length, 8, 32)) / 2)
         return {
             "trained_layers": TRAINED_LAYERS,
-            "neighbour_counts": min(len(counting.count(corpus).keys), MAX_NEIGHBOUR_COUNTS),
+            "neighbour_counts": int(np.clip(len(counting.count(corpus).keys), 1, MAX_NEIGHBOUR_COUNTS)),
             "sequence_length": length,
             "batch_size": batch_size,
             "mask_strategy": "sparse",
@@ -81,10 +72,6 @@ class MaskedLmFamily(Family):
         transformer = Transformer(sizes, self.vocabulary, self.generator.embedding, blocks)
         return MaskedLmDiscriminator(transformer), Critic(self.compute, sizes.width)
 
-    def rate_factors(self) -> dict[str, float]:
-        names = self.named_weights()
-        return {name: factor for name in names for part, factor in _RATE_FACTORS.items() if part in name}
-
     def initialize(self, seed: int, corpus: Corpus | None = None) -> None:
         super().initialize(seed)
         if corpus is not None and self.generator.neighbours is not None:
@@ -92,8 +79,13 @@ class MaskedLmFamily(Family):
 
     def warm_start(self, weights: Weights, blind: bool = False) -> WarmStart:
         """The counts stay those of the corpus at hand. A new discriminator starts as a copy of the generator."""
-        counts = {name for name in self.frozen() if name.startswith(_NEIGHBOURS)}
+        neighbours = self.generator.neighbours
+        counts = self.names_of(neighbours.non_trainable_weights if neighbours else [])
         taken = self.take_over({name: weights[name] for name in weights if name not in counts})
-        copies = {name.replace("generator.", "discriminator.", 1): name for name in taken if ".transformer." in name}
-        own = self.named_weights().keys() - set(taken)
-        return WarmStart(taken, self.take_over({new: weights[old] for new, old in copies.items() if new in own}))
+        if not self.adversarial:
+            return WarmStart(taken, [])
+        sources = self.names_of(self.generator.transformer.weights)
+        targets = self.names_of(self.discriminator.transformer.weights)
+        pairs = zip(sources, targets, strict=True)
+        copies = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
+        return WarmStart(taken, self.take_over(copies))

@@ -14,18 +14,115 @@ blank's query sees just what its [MASK] in the context does: with one blank, thi
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.compute import dimensions
+from maskgan_tf.models.blocks import Block, LayerNorm
+from maskgan_tf.models.compute import Compute, dimensions
 from maskgan_tf.models.layers import Part
-from maskgan_tf.models.masked_lm.blocks import Block, Embedding
-from maskgan_tf.models.masked_lm.layout import Layout, lay_out
-from maskgan_tf.models.masked_lm.settings import Sizes
-from maskgan_tf.models.positions import Positions, RoundPositions
+from maskgan_tf.models.positions import Path, Positions, RoundPositions, count_through_last
+from maskgan_tf.models.settings import Sizes
+from maskgan_tf.text import pretrained
 from maskgan_tf.text.vocabulary import Vocabulary
 
+# Where the end of a text is hidden, the whole rest of the window is. More masks than these would tell nothing new.
+_TRAILING_MASKS = 4
+_NOT_A_MASK = 2**30
 _UNSEEN = -1e9
+
+
+class Layout(NamedTuple):
+    """B masked texts of T tokens as the published model reads them: C pieces, with one [MASK] for each hidden word.
+
+    tokens     how  do  i  ___     <unk> top ##up  ?  <eos>
+    pieces     [CLS] how do i [MASK] top ##up ? [SEP]
+    """
+
+    pieces: tf.Tensor  # int32 [B, C], published ids
+    positions: tf.Tensor  # int32 [B, C]
+    exists: tf.Tensor  # bool [B, C]
+    masks: tf.Tensor  # int32 [B, C], for a [MASK] the token that it hides, and elsewhere a larger number
+    token_positions: tf.Tensor  # int32 [B, T], the position of each token's first piece
+
+
+def lay_out(batch: Batch, pieces_of: tf.Tensor, vocabulary: Vocabulary, compute: Compute) -> Layout:
+    """`pieces_of` [V, most] spells each token, and is padded with -1."""
+    published = vocabulary.published
+    assert published
+    texts, width = dimensions(batch.targets)
+    most = pieces_of.shape[1]
+    at = tf.range(width)
+    inside = at < tf.where(batch.extent > 0, batch.extent, width)[:, None]
+    given = batch.given & inside
+    hidden = inside & ~given
+
+    # Each token's pieces, [B, T, most]. A word that spelling pieces follow is read by those alone.
+    is_piece = given & vocabulary.is_spelling(batch.targets)
+    is_respelt = ~is_piece & tf.pad(is_piece[:, 1:], [[0, 0], [0, 1]])
+    pieces = tf.where((given & ~is_respelt)[..., None], tf.gather(pieces_of, batch.targets), -1)
+    pieces = tf.where(hidden[..., None] & (tf.range(most) == 0), published.mask, pieces)
+    sizes = tf.reduce_sum(tf.cast(pieces >= 0, tf.int32), axis=2)
+    token_positions = 1 + tf.cumsum(sizes, axis=1, exclusive=True)
+    is_kept = at < count_through_last(given)[:, None] + _TRAILING_MASKS
+
+    # [CLS] opens every text. [SEP] closes it, unless its last token is the end marker, which is [SEP] itself.
+    is_last = inside & ~tf.pad(inside[:, 1:], [[0, 0], [0, 1]])
+    is_closed = tf.reduce_any(is_last & given & (batch.targets == vocabulary.end), axis=1)
+
+    def framed(first: int, middle: tf.Tensor, last: tf.Tensor | int) -> tf.Tensor:
+        column = tf.zeros([texts, 1], tf.int32)
+        middle = tf.reshape(tf.broadcast_to(middle, [texts, width, most]), [texts, width * most])
+        return tf.concat([column + first, middle, column + last], axis=1)
+
+    closer = tf.where(is_closed, -1, published.end)[:, None]
+    all_pieces = framed(published.start, tf.where(is_kept[..., None], pieces, -1), closer)
+    positions = framed(0, token_positions[..., None] + tf.range(most), 1 + tf.reduce_sum(sizes, 1, keepdims=True))
+    masks = framed(_NOT_A_MASK, tf.where(hidden, at, _NOT_A_MASK)[..., None], _NOT_A_MASK)
+
+    path = Path.only(all_pieces >= 0, compute)
+    if not compute.packed:  # Fixed shapes: room for two pieces a token, and the rest is cut off.
+        path = path._replace(at=path.at[:, : 2 * width + 2], inside=path.inside[:, : 2 * width + 2])
+    return Layout(
+        tf.maximum(path.cut(all_pieces), 0), path.cut(positions), path.inside, path.cut(masks), token_positions
+    )
+
+
+class Embedding(Part):
+    """The published embedding of pieces, which all three networks share and none trains.
+
+    Attributes:
+        pieces_of: int32 [V, most], the published pieces that spell each token, padded with -1.
+    """
+
+    def __init__(self, compute: Compute, sizes: Sizes, vocabulary: Vocabulary) -> None:
+        super().__init__(compute)
+        assert vocabulary.published
+        self.table = self.weight((sizes.pieces, sizes.width))
+        self.positions = self.weight((sizes.positions, sizes.width))
+        self.norm = LayerNorm(compute, sizes)
+        words = pretrained.word_pieces(vocabulary)
+        pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
+        pieces_of[: len(words)] = words
+        pieces_of[vocabulary.is_spelling(np.arange(len(vocabulary))), 0] = np.arange(len(vocabulary.published.pieces))
+        self.pieces_of = tf.constant(pieces_of)
+        self.trainable = False
+
+    def pieces(self, ids: tf.Tensor) -> tf.Tensor:
+        # Gathering from the variable itself would make TensorFlow copy it at every later dense read.
+        return tf.gather(tf.convert_to_tensor(self.table), ids)
+
+    def words(self, ids: tf.Tensor) -> tf.Tensor:
+        """[N] to [N, H]: a word as one vector, the mean of its pieces."""
+        pieces = tf.gather(self.pieces_of, ids)
+        weights = tf.cast(pieces >= 0, tf.float32)
+        weights /= tf.maximum(tf.reduce_sum(weights, axis=1, keepdims=True), 1.0)
+        return tf.reduce_sum(self.pieces(tf.maximum(pieces, 0)) * weights[..., None], axis=1)
+
+    def placed(self, vectors: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        """The first layer's input [N, H]. Whatever lies past the model's last position shares it."""
+        positions = tf.minimum(positions, self.positions.shape[0] - 1)
+        return self.norm(vectors + tf.gather(tf.convert_to_tensor(self.positions), positions))
 
 
 class Cache(NamedTuple):
@@ -68,7 +165,9 @@ class Transformer(Part):
         self.embedding = embedding
         self.blocks = list(blocks)
         self.frozen_layers = sum(not block.trainable for block in blocks)
-        self.labels = self.weight((len(vocabulary.labels) + 1, sizes.width)) if vocabulary.labels else None
+        self.labels = None
+        if vocabulary.labels:
+            self.labels = self.weight((len(vocabulary.labels) + 1, sizes.width), rate_factor=75)
 
     def read_context(self, batch: Batch) -> Memory:
         layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
@@ -129,17 +228,17 @@ class Transformer(Part):
         for layer, block in enumerate(self.blocks):
             if label is not None and layer == self.frozen_layers:  # As low as a gradient reaches.
                 x += self.compute.take(label, rows.rows)
-            keys, values = tf.split(block.key_value.apply(x), 2, axis=1)
+            keys, values = tf.split(block.key_value(x), 2, axis=1)
             caches.append(Cache(self._by_head(rows.put(keys)), self._by_head(rows.put(values))))
             if layer == len(self.blocks) - 1:
                 x = outputs.take(rows.put(x))
                 rows = outputs
-            queries = block.query.apply(x) * (self.sizes.width // self.sizes.heads) ** -0.5
+            queries = block.query(x) * (self.sizes.width // self.sizes.heads) ** -0.5
             attended = attend(layer, self._by_head(rows.put(queries)), caches[-1])
             side_by_side = tf.reshape(
                 tf.transpose(attended, [0, 1, 3, 2, 4]), [*dimensions(rows.mask), self.sizes.width]
             )
-            x = block.finish(x, rows.take(side_by_side))
+            x = block(x, rows.take(side_by_side))
         return x, tuple(caches)
 
     def _by_head(self, x: tf.Tensor) -> tf.Tensor:

@@ -7,8 +7,8 @@ import unicodedata
 import tensorflow as tf
 
 from maskgan_tf.text import patterns
-from maskgan_tf.text.lookups.published import PublishedLookup
 from maskgan_tf.text.lookups.wordpiece import LongestMatch
+from maskgan_tf.text.lookups.words import PublishedLookup
 from maskgan_tf.text.strings import matches_in, replace_matches, table_of
 from maskgan_tf.text.vocabulary import Vocabulary
 

@@ -6,7 +6,7 @@ import unicodedata
 import tensorflow as tf
 
 from maskgan_tf.text import patterns
-from maskgan_tf.text.lookups.published import PublishedLookup
+from maskgan_tf.text.lookups.words import PublishedLookup
 from maskgan_tf.text.strings import differs_from_previous, matches_in, places_between, select, splits_of
 from maskgan_tf.text.vocabulary import Vocabulary
 

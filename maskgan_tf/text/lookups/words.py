@@ -1,13 +1,14 @@
-"""What a lookup is, and the plainest one."""
+"""What a lookup is, and the two that give each word one id: by our own list, or through a published tokenizer."""
 
 import abc
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.text.folding import Composer, fold
-from maskgan_tf.text.strings import table_of
-from maskgan_tf.text.vocabulary import Vocabulary
+from maskgan_tf.text.strings import places_between, select, split_off_space, splits_of, stable_order, table_of
+from maskgan_tf.text.vocabulary import MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
 
 
 class Found(NamedTuple):
@@ -53,3 +54,78 @@ class WholeWords(Lookup):
             as_written = self._ids.lookup(self._form(words, lowercase=False))
             ids = tf.where(as_written >= 0, as_written, ids)
         return self._found(tf.range(tf.size(words)), ids)
+
+
+def published_of(vocabulary: Vocabulary) -> Published:
+    if vocabulary.published is None:
+        raise ValueError(f"A {vocabulary.tokenizer} vocabulary has no published tokenizer.")
+    return vocabulary.published
+
+
+def word_pieces(vocabulary: Vocabulary) -> np.ndarray:
+    """int32 [outputs, MAX_WORD_PIECES]: the published ids that each word id stands for, padded with -1."""
+    rows = published_of(vocabulary).word_pieces
+    lengths = np.array([len(row) for row in rows])
+    table = np.full([len(rows), MAX_WORD_PIECES], -1, np.int32)
+    table[np.arange(MAX_WORD_PIECES) < lengths[:, None]] = [piece for row in rows for piece in row]
+    return table
+
+
+class PublishedLookup(Lookup):
+    """Reads whole words with a pretrained model that knows only pieces.
+
+    Each word gets one id, which stands for the word's default pieces. Where the published tokenizer gives other
+    pieces, they follow the id as spelling pieces. With BERT, and a vocabulary that lists "don't" but not "gloaming":
+
+        text        the      gloaming                     don't
+        ids         the      <unk> [g] [##lo] [##aming]   don't
+        expanded    the      g ##lo ##aming               don ' t
+
+    A word that the published tokenizer drops gets no id.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
+        self._published = published_of(vocabulary)
+        self._ids = table_of(vocabulary.word_ids(), -1)
+        self._default_pieces = tf.constant(word_pieces(vocabulary))
+
+    @abc.abstractmethod
+    def pieces(self, spellings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """What the published tokenizer makes of string [W]: each piece's word and published id, int32 [P], in order."""
+
+    def usual_spelling(self, word: str) -> str:
+        """The spelling that gives a word's default pieces."""
+        return word
+
+    def __call__(self, words: tf.Tensor) -> Found:
+        count = tf.size(words)
+        _, bare = split_off_space(words)
+        listed = self._ids.lookup(self._form(bare, self._vocabulary.lowercase))  # [W], or -1
+        ids = tf.where(listed < 0, self._vocabulary.unknown, listed)
+
+        word, pieces = self.pieces(words)
+        lengths = tf.math.unsorted_segment_sum(tf.ones_like(word), word, count)
+        unreadable = _any_in_word(pieces == self._published.unknown, word, count)
+        known = (listed >= 0) | ~unreadable
+        overrides = ~self._are_default(ids, word, pieces, lengths) & (bare != UNKNOWN)
+
+        present = lengths > 0
+        spelt = tf.gather(overrides, word)  # [P]
+        token_word = tf.concat([select(tf.range(count), present), select(word, spelt)], 0)
+        token_ids = tf.concat([select(ids, present), select(pieces, spelt) + self._vocabulary.output_size], 0)
+        token_known = tf.concat([select(known, present), select(spelt, spelt)], 0)
+        order = stable_order(token_word)
+        return Found(tf.gather(token_word, order), tf.gather(token_ids, order), tf.gather(token_known, order))
+
+    def _are_default(self, ids: tf.Tensor, word: tf.Tensor, pieces: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """bool [W]: whether the words' pieces are those that their ids stand for."""
+        default = tf.gather(self._default_pieces, ids)  # [W, MAX_WORD_PIECES]
+        _, position = places_between(splits_of(lengths))
+        expected = tf.gather_nd(default, tf.stack([word, tf.minimum(position, MAX_WORD_PIECES - 1)], axis=1))
+        same_length = lengths == tf.reduce_sum(tf.cast(default >= 0, tf.int32), axis=1)
+        return same_length & ~_any_in_word(pieces != expected, word, tf.size(ids))
+
+
+def _any_in_word(flags: tf.Tensor, word: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    return tf.math.unsorted_segment_sum(tf.cast(flags, tf.int32), word, count) > 0

@@ -1,18 +1,76 @@
-"""The generator: the queries' outputs under the word head, corrected by the corpus's counts."""
+"""The generator and the discriminator on a masked language model, and the head that scores whole words."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
+from maskgan_tf.models.blocks import Dense, LayerNorm, gelu
 from maskgan_tf.models.compute import Size, dimension, dimensions
-from maskgan_tf.models.interface import Decoder, Generator, State
-from maskgan_tf.models.masked_lm.head import WordHead
-from maskgan_tf.models.masked_lm.layout import is_spelling
+from maskgan_tf.models.interface import Decoder, Discriminator, Generator, State, Verdict
+from maskgan_tf.models.layers import Part, Score
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
-from maskgan_tf.models.masked_lm.transformer import Cache, Memory, Rows, Transformer
+from maskgan_tf.models.masked_lm.transformer import Cache, Embedding, Memory, Rows, Transformer
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
-from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
+from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill, to_round_length
+from maskgan_tf.models.settings import Sizes
+from maskgan_tf.text import pretrained
+from maskgan_tf.text.vocabulary import Vocabulary
+
+
+def new_word_ids(vocabulary: Vocabulary) -> np.ndarray:
+    """What the published model never predicts: words of several pieces, the unknown word and the end of a text."""
+    is_new = pretrained.word_pieces(vocabulary)[:, 1] >= 0
+    is_new[[vocabulary.end, vocabulary.unknown]] = True
+    return np.flatnonzero(is_new)
+
+
+class WordHead(Part):
+    """The published head, which scores pieces. A word's logit is the mean of its pieces', plus what it has learnt.
+
+    Each of `new_word_ids` also learns an output vector of its own.
+    """
+
+    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: Embedding) -> None:
+        super().__init__(embedding.compute)
+        self.embedding = embedding
+        self.transform = Dense(self.compute, sizes.width, sizes.width)
+        self.norm = LayerNorm(self.compute, sizes)
+        self.piece_bias = self.weight((sizes.pieces,))
+        self.piece_bias.trainable = False
+        self.word_bias = self.weight((vocabulary.output_size,), rate_factor=25)
+
+        pieces = pretrained.word_pieces(vocabulary)
+        counts = (pieces >= 0).sum(axis=1)
+        new_words = new_word_ids(vocabulary)
+        self.new_words = self.weight((len(new_words), sizes.width), rate_factor=8)
+        # A word's logit is a weighted sum of terms: each of its pieces, and its own vector if it has one.
+        words, columns = np.nonzero(pieces >= 0)
+        self._pieces = tf.constant(pieces[words, columns])
+        self._shares = tf.constant(1 / counts[words, None], tf.float32)
+        self._words = tf.constant(np.concatenate([words, new_words]), tf.int32)
+
+    def _score_pieces(self, x: tf.Tensor) -> tf.Tensor:
+        """[H, N] to [pieces, N]. The gradient does not transpose the large table."""
+        table = self.compute.operand(self.embedding.table)
+
+        def with_gradient(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+            return self.compute.matmul(table, x), lambda dy: tf.transpose(self.compute.matmul(tf.transpose(dy), table))
+
+        return tf.custom_gradient(with_gradient)(x) if self.compute.trains else with_gradient(x)[0]
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        """[N, H] to [N, V]. Words run down the rows until the end, so that whole rows are gathered."""
+        compute = self.compute
+        transformed = self.transform(to_round_length(features, compute))
+        x = tf.transpose(self.norm(gelu(transformed, compute)))  # [H, N]
+        by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
+        terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
+        by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
+        logits = tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
+        return logits[: dimension(features, 0)] if compute.prefers_few_shapes else logits
 
 
 class Encoded(NamedTuple):
@@ -29,9 +87,11 @@ def blanks_up_to(given: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 
 
 class MaskedLmGenerator(Generator):
+    """The queries' outputs under the word head, corrected by the corpus's counts."""
+
     def __init__(self, transformer: Transformer, neighbour_counts: int) -> None:
         vocabulary = transformer.vocabulary
-        super().__init__(transformer.compute, vocabulary.outputs)
+        super().__init__(transformer.compute, vocabulary.output_size)
         self.embedding = transformer.embedding
         self.transformer = transformer
         self.head = WordHead(transformer.sizes, vocabulary, self.embedding)
@@ -82,10 +142,10 @@ class MaskedLmGenerator(Generator):
         left_out: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """[N, V], from the queries' outputs [N, H] at the positions `at` [N] of the `fills` [N] of tokens [B, K, T]."""
-        logits = self.head.apply(dropped(features, context.output_mask, fills // dimension(tokens, 1)))
+        logits = self.head(dropped(features, context.output_mask, fills // dimension(tokens, 1)))
         if self.neighbours is None:
             return logits
-        return self.neighbours.apply(logits, context.around.words(tokens, fills, at), left_out)
+        return self.neighbours(logits, context.around.words(tokens, fills, at), left_out=left_out)
 
     def decoder(self, context: Encoded, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
         return _Decoder(self, context, batch, blanks, copies)
@@ -101,7 +161,7 @@ class MaskedLmGenerator(Generator):
     def text_score(self, batch: Batch, tokens: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
         """A masked model cannot score a whole text. This is the score of the fills, and of the word after each."""
         vocabulary = self.transformer.vocabulary
-        is_piece = is_spelling(batch.targets, vocabulary)
+        is_piece = vocabulary.is_spelling(batch.targets)
         is_plain_word = (batch.targets != vocabulary.end) & ~is_piece & ~tf.pad(is_piece[:, 1:], [[0, 0], [0, 1]])
         after_blank = batch.given & is_plain_word & tf.pad(batch.missing[:, :-1], [[0, 0], [1, 0]])
         context = self.encode(batch._replace(given=batch.given & ~after_blank))
@@ -171,3 +231,37 @@ class _Decoder(Decoder):
         texts = tf.where(here & live[..., :1], tokens[..., None], self._by_text(state.tokens))
         written = _Written(outputs[:, :, 1], texts, caches)
         return tf.nest.map_structure(lambda new, old: tf.reshape(new, dimensions(old)), written, state)
+
+
+class MaskedLmDiscriminator(Discriminator):
+    """A head on the fills' outputs. The queries' outputs, which have not seen the fills, go to the critic."""
+
+    def __init__(self, transformer: Transformer) -> None:
+        super().__init__(transformer.compute)
+        self.embedding = transformer.embedding
+        self.transformer = transformer
+        self.head = Score(self.compute, transformer.sizes.width)
+        self.built = True
+
+    def call(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> Verdict:
+        path = Path.only(blanks_up_to(batch.given, where), self.compute)
+        asked = path.cut(where, axis=2) & path.inside[:, None]  # [B, K, S]
+        each = tf.range(path.steps)
+        steps = tf.concat([each, each], 0)
+        rows = Rows(
+            steps=steps,
+            is_fill=tf.concat([each >= 0, each < 0], 0),
+            at=tf.gather(path.at, steps, axis=1),
+            tokens=tf.gather(path.cut(tokens, axis=2), steps, axis=2),
+            live=tf.concat([each < count_through_last(asked)[..., None], asked], axis=2),
+            outputs=tf.concat([asked, asked], axis=2),
+        )
+        outputs, _ = self.transformer.read_rows(self.transformer.read_context(batch), rows)
+
+        judged = Positions(where, self.compute)
+        step = tf.gather_nd(path.step_of, tf.stack([judged.rows, judged.columns], axis=1))
+        fill_rows = judged.flat // dimension(where, 2) * 2 * path.steps + step
+        flat = tf.reshape(outputs, [-1, outputs.shape[3]])
+        mask = dropout.mask(dimension(where, 0), outputs.shape[3])
+        after = dropped(self.compute.take(flat, fill_rows), mask, judged.rows)
+        return Verdict(tokens, where, judged.put(self.head(after)), self.compute.take(flat, fill_rows + path.steps))

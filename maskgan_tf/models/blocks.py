@@ -1,16 +1,13 @@
-"""BERT's layers. They work on packed rows [N, H], so that padding costs nothing."""
+"""The layers of a pretrained Transformer. They work on packed rows [N, H], so that padding costs nothing."""
 
 import math
 from collections.abc import Callable
 
-import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.layers import Part
-from maskgan_tf.models.masked_lm.settings import Sizes
-from maskgan_tf.text import pretrained
-from maskgan_tf.text.vocabulary import Vocabulary
+from maskgan_tf.models.settings import Sizes
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:
@@ -43,7 +40,7 @@ class Dense(Part):
         self.kernel = self.weight((outputs, inputs) if self.by_rows else (inputs, outputs))
         self.bias = self.weight((outputs,))
 
-    def apply(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(matmul(x, self.kernel, self.compute, self.by_rows), self.bias)
 
 
@@ -54,7 +51,7 @@ class LayerNorm(Part):
         self.gain = self.weight((sizes.width,))
         self.bias = self.weight((sizes.width,))
 
-    def apply(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         centred = x - tf.reduce_mean(x, axis=1, keepdims=True)
         variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.epsilon) * self.gain, self.bias)
@@ -83,44 +80,7 @@ class Block(Part):
         self.contract = Dense(compute, sizes.inner_width, sizes.width)
         self.output_norm = LayerNorm(compute, sizes)
 
-    def finish(self, x: tf.Tensor, attended: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, attended: tf.Tensor) -> tf.Tensor:
         """The layer's output [N, H], from its input and what attention found."""
-        x = self.attention_norm.apply(x + self.mix.apply(attended))
-        return self.output_norm.apply(x + self.contract.apply(gelu(self.expand.apply(x), self.compute)))
-
-
-class Embedding(Part):
-    """The published embedding of pieces, which all three networks share and none trains.
-
-    Attributes:
-        pieces_of: int32 [V, most], the published pieces that spell each token, padded with -1.
-    """
-
-    def __init__(self, compute: Compute, sizes: Sizes, vocabulary: Vocabulary) -> None:
-        super().__init__(compute)
-        assert vocabulary.published
-        self.table = self.weight((sizes.pieces, sizes.width))
-        self.positions = self.weight((sizes.positions, sizes.width))
-        self.norm = LayerNorm(compute, sizes)
-        words = pretrained.word_pieces(vocabulary)
-        pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
-        pieces_of[: len(words)] = words
-        pieces_of[vocabulary.spelling_pieces, 0] = np.arange(len(vocabulary.published.pieces))
-        self.pieces_of = tf.constant(pieces_of)
-        self.trainable = False
-
-    def pieces(self, ids: tf.Tensor) -> tf.Tensor:
-        # Gathering from the variable itself would make TensorFlow copy it at every later dense read.
-        return tf.gather(tf.convert_to_tensor(self.table), ids)
-
-    def words(self, ids: tf.Tensor) -> tf.Tensor:
-        """[N] to [N, H]: a word as one vector, the mean of its pieces."""
-        pieces = tf.gather(self.pieces_of, ids)
-        weights = tf.cast(pieces >= 0, tf.float32)
-        weights /= tf.maximum(tf.reduce_sum(weights, axis=1, keepdims=True), 1.0)
-        return tf.reduce_sum(self.pieces(tf.maximum(pieces, 0)) * weights[..., None], axis=1)
-
-    def placed(self, vectors: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        """The first layer's input [N, H]. Whatever lies past the model's last position shares it."""
-        positions = tf.minimum(positions, self.positions.shape[0] - 1)
-        return self.norm.apply(vectors + tf.gather(tf.convert_to_tensor(self.positions), positions))
+        x = self.attention_norm(x + self.mix(attended))
+        return self.output_norm(x + self.contract(gelu(self.expand(x), self.compute)))

@@ -1,20 +1,17 @@
-"""The LSTM family with the original's defects, so that its checkpoints compute what they did there."""
+"""The LSTM family with the defects of the TF1 original, so that its checkpoints compute what they did there."""
 
 import tensorflow as tf
 
-from maskgan_tf.compat.settings import OriginalSettings
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import dimensions
 from maskgan_tf.models.interface import Critic, Discriminator, Verdict
-from maskgan_tf.models.lstm.embedding import Embedding
-from maskgan_tf.models.lstm.encoders import Encoder, OneWayEncoder
 from maskgan_tf.models.lstm.family import LstmFamily
-from maskgan_tf.models.lstm.seq2seq import Seq2Seq
-from maskgan_tf.models.lstm.settings import LstmSettings
+from maskgan_tf.models.lstm.seq2seq import Embedding, Encoder, OneWayEncoder, Seq2Seq
 from maskgan_tf.models.lstm.stack import LstmState
 from maskgan_tf.models.lstm.trunks import Seq2SeqTrunk, Trunk
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Positions, count_through_last
+from maskgan_tf.models.settings import LstmSettings, OriginalSettings
 
 
 class LaggingEncoder(OneWayEncoder):
@@ -37,7 +34,7 @@ class OriginalTrunk(Seq2SeqTrunk, OriginalSeq2Seq):
     """The discriminator has the same encoder as the generator."""
 
 
-class BlindCritic(Critic):
+class ContextFreeCritic(Critic):
     """Runs the discriminator's decoder again from zero, with no context and no knowledge of the mask."""
 
     def __init__(self, trunk: Seq2SeqTrunk) -> None:
@@ -57,6 +54,7 @@ class BlindCritic(Critic):
 
 
 class OriginalFamily(LstmFamily):
+    settings_class = OriginalSettings
     settings: OriginalSettings
 
     def _adds_label(self) -> bool:
@@ -74,5 +72,5 @@ class OriginalFamily(LstmFamily):
     def make_judges(self) -> tuple[Discriminator, Critic]:
         discriminator, critic = super().make_judges()
         if not self.settings.critic_context and isinstance(discriminator.trunk, Seq2SeqTrunk):
-            critic = BlindCritic(discriminator.trunk)
+            critic = ContextFreeCritic(discriminator.trunk)
         return discriminator, critic

@@ -1,0 +1,174 @@
+"""The settings of each family of models. They choose the family, so this module loads no TensorFlow."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import ClassVar
+
+from maskgan_tf.errors import UserError
+from maskgan_tf.settings import Settings, setting
+
+HUB_PREFIX = "hf://"
+MAX_NEIGHBOUR_COUNTS = 1_000_000
+TRAINED_LAYERS = 4
+_MAX_PRETRAINED_LAYERS = 128
+_SHARING = ("shared", "separate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilySettings(Settings):
+    """The settings of one family. Giving a setting that only this family has selects it."""
+
+    is_pretrained: ClassVar[bool] = False  # Whether the family starts from a published model.
+
+    def starts_from(self) -> str | None:
+        """The model that a new run of this family begins with, named as for `--init_from`."""
+        return None
+
+    def shape(self, with_discriminator: bool) -> dict[str, object]:
+        """The settings that trained weights depend on."""
+        networks = ("generator", "discriminator") if with_discriminator else ("generator",)
+        fields = dataclasses.fields(self)
+        return {each.name: getattr(self, each.name) for each in fields if each.metadata["shapes"] in networks}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LstmSettings(FamilySettings):
+    """A model that is trained from scratch."""
+
+    architecture: str = setting(
+        "aligned",
+        "The LSTM's design. aligned: a two-way encoder, read position by position. paper: one-way, with attention.",
+        choices=("aligned", "paper"),
+        shapes="generator",
+    )
+    rnn_size: int | None = setting(
+        None, "Width of the LSTMs and the embedding (auto: to suit the corpus).", low=2, high=4096, shapes="generator"
+    )
+    num_layers: int = setting(1, "Layers in each of the generator's LSTMs.", low=1, high=8, shapes="generator")
+    attention: str = setting(
+        "luong",
+        "The kind of attention in --architecture=paper.",
+        choices=("luong", "bahdanau", "none"),
+        shapes="generator",
+    )
+    encoder_embedding: str = setting(
+        "shared", "Whether the encoder shares the decoder's embedding.", choices=_SHARING, shapes="generator"
+    )
+    recurrent_dropout: bool = setting(False, "Apply dropout to the LSTMs' recurrent state as well as their input.")
+    discriminator: str = setting(
+        "seq2seq",
+        "The discriminator's design. Only seq2seq sees where the blanks were; pooled_cnn judges a text as a whole.",
+        choices=("seq2seq", "rnn", "bidirectional", "cnn", "pooled_cnn"),
+        shapes="discriminator",
+    )
+    dis_rnn_size: int | None = setting(
+        None, "Width of the discriminator (auto: --rnn_size).", low=2, high=4096, shapes="discriminator"
+    )
+    dis_num_layers: int | None = setting(
+        None, "Layers in each of the discriminator's LSTMs (auto: --num_layers).", low=1, high=8, shapes="discriminator"
+    )
+    dis_embedding: str = setting(
+        "shared",
+        "Whether the discriminator shares the generator's embedding, which it cannot at another width.",
+        choices=_SHARING,
+        shapes="discriminator",
+    )
+    dis_word_head: bool | None = setting(
+        None,
+        "Let the discriminator score every word at once (auto: by default, and for --reward=full_vocabulary).",
+        shapes="discriminator",
+    )
+
+    @property
+    def scores_words(self) -> bool:
+        return bool(self.dis_word_head) or (self.architecture == "aligned" and self.discriminator == "seq2seq")
+
+    def shape(self, with_discriminator: bool) -> dict[str, object]:
+        shape = super().shape(with_discriminator)
+        if with_discriminator:  # What the automatic settings come to.
+            shape["dis_rnn_size"] = self.dis_rnn_size or self.rnn_size
+            shape["dis_num_layers"] = self.dis_num_layers or self.num_layers
+            shape["dis_word_head"] = self.scores_words
+        return shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class OriginalSettings(LstmSettings):
+    """Defects of the TF1 original, which imported models keep."""
+
+    encoder_reads: str = setting(
+        "targets",
+        "What the paper's encoder reads: the window (targets), or the window one token earlier (inputs).",
+        choices=("targets", "inputs"),
+        shapes="generator",
+    )
+    label_every_step: bool = setting(
+        True, "Add the label to each input of the decoder, and not only the first.", shapes="generator"
+    )
+    critic_context: bool = setting(True, "Let the critic see the masked text and the mask.", shapes="discriminator")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A published Transformer's dimensions."""
+
+    layers: int
+    width: int
+    heads: int
+    inner_width: int
+    positions: int
+    pieces: int
+    epsilon: float
+
+    def __post_init__(self) -> None:
+        counts = (self.layers, self.width, self.heads, self.inner_width, self.positions, self.pieces)
+        if not all(isinstance(count, int) and count > 0 for count in counts):
+            raise ValueError("every size must be a positive whole number")
+        if self.layers > _MAX_PRETRAINED_LAYERS or self.width % self.heads or not 0 <= self.epsilon < 1:
+            raise ValueError("no Transformer has these sizes")
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedLmSettings(FamilySettings):
+    """A model that starts from a pretrained one. The settings with no help are recorded, not chosen."""
+
+    is_pretrained = True
+
+    pretrained: str | None = setting(
+        None,
+        "Start from this pretrained model, by its Hugging Face name or its folder, such as "
+        "distilbert/distilbert-base-uncased. Best for small corpora of ordinary language.",
+        shapes="generator",
+    )
+    trained_layers: int | None = setting(
+        None,
+        f"How many of the pretrained model's top layers learn (auto: {TRAINED_LAYERS}).",
+        low=1,
+        high=64,
+        shapes="generator",
+    )
+    neighbour_counts: int | None = setting(
+        None,
+        "Most counts of neighbouring words that a pretrained model keeps from the corpus; 0 for none (auto: all).",
+        low=0,
+        high=MAX_NEIGHBOUR_COUNTS,
+        shapes="generator",
+    )
+    pretrained_revision: str | None = setting(None, "", shapes="generator")
+    pretrained_sizes: str | None = setting(None, "", shapes="generator")
+
+    def starts_from(self) -> str | None:
+        return self.pretrained and HUB_PREFIX + self.pretrained.removeprefix(HUB_PREFIX)
+
+    @property
+    def sizes(self) -> Sizes:
+        if self.pretrained_sizes is None:
+            raise UserError("--trained_layers and --neighbour_counts are for a model named with --pretrained.")
+        try:
+            return Sizes(**json.loads(self.pretrained_sizes))
+        except (TypeError, ValueError):
+            raise UserError("The model's record of its sizes is damaged. Restore it from a copy.") from None
