@@ -11,3 +11,7 @@ class FunctionError(UserError):
 
 class LostWorkerError(RuntimeError):
     """Another worker of a cluster stopped answering."""
+
+
+class WorkLimitError(UserError):
+    """A call would have gone past a limit on how much work it may cause."""

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+from collections import Counter
 
 from maskgan_tf.cli import console
 from maskgan_tf.inference.results import Fill, Result
@@ -21,24 +22,22 @@ class Printer:
         failures: how many texts had no fill.
     """
 
-    def __init__(self, as_json: bool, marker: str, with_scores: bool = False, is_prompt: bool = False) -> None:
-        """`marker` is how to write a blank, for the notice of a text that has none."""
+    def __init__(self, as_json: bool, with_scores: bool = False, is_prompt: bool = False) -> None:
         self.failures = 0
         self._as_json = as_json
-        self._marker = marker
         self._with_scores = with_scores
         self._is_for_a_person = is_prompt or sys.stdout.isatty()
         self._has_colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         self._unknown: set[str] = set()
-        self._without_blank = 0
+        self._notices: Counter[str] = Counter()
 
     def print(self, result: Result, place: str = "") -> None:
         """`place` says where the text came from, if it is one of several."""
         if result.error:
             self.failures += 1
             log.error("%s%s", place and f"{place}: ", result.error)
-        elif result.input.strip() and result.fills and not result.fills[0].blanks:
-            self._notice_no_blank(place)
+        for notice in result.notices:
+            self._notice(notice, place)
         self._notice_unknown(result)
         if self._as_json:
             console.print_json(result.to_json())
@@ -52,19 +51,20 @@ class Printer:
         if not self._is_for_a_person:
             return (f"{fill.score:.2f}\t" if self._with_scores else "") + _one_line(fill.text)
         marked = "\033[1;32m{}\033[0m" if self._has_colour else "[{}]"
-        line = f"{percentage(fill.probability):>5}  " if fill.blanks else ""
+        line = "" if fill.probability is None else f"{percentage(fill.probability):>5}  "
         end = 0
         for start, stop in fill.spans:
             line += _shown(fill.text[end:start]) + marked.format(_shown(fill.text[start:stop]))
             end = stop
         return line + _shown(fill.text[end:])
 
-    def _notice_no_blank(self, place: str) -> None:
-        self._without_blank += 1
-        if self._without_blank <= _MOST_NOTICES or not place:
-            log.warning("%s has no blank, so it stays as it is. Write %s for one.", place or "the text", self._marker)
-        elif self._without_blank == _MOST_NOTICES + 1:
-            log.warning("more texts have no blank; they are not listed.")
+    def _notice(self, notice: str, place: str) -> None:
+        """One that many texts get is given only a few times."""
+        self._notices[notice] += 1
+        if self._notices[notice] <= _MOST_NOTICES or not place:
+            log.warning("%s%s", place and f"{place}: ", notice)
+        elif self._notices[notice] == _MOST_NOTICES + 1:
+            log.warning("More texts have this notice, and they are not listed.")
 
     def _notice_unknown(self, result: Result) -> None:
         new = [word for word in result.unknown if word not in self._unknown]

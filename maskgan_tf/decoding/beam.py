@@ -9,11 +9,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from maskgan_tf.decoding import sampling
-from maskgan_tf.decoding.patterns import START
+from maskgan_tf.decoding.constraints import START, Constraints
 from maskgan_tf.decoding.rollout import state_shapes
-from maskgan_tf.decoding.rules import Rules
-from maskgan_tf.decoding.sampling import NEVER, Sampler
-from maskgan_tf.decoding.windows import Windows
+from maskgan_tf.decoding.sampling import NEVER, Draws
+from maskgan_tf.decoding.windows import SearchWindows
 from maskgan_tf.models.interface import Generator, State
 from maskgan_tf.models.positions import Positions, for_each_fill
 
@@ -26,6 +25,10 @@ class Alternatives(NamedTuple):
     tokens: tf.Tensor
     probabilities: tf.Tensor
 
+    @classmethod
+    def zeros(cls, shape: list) -> "Alternatives":
+        return cls(tf.zeros(shape, tf.int32), tf.zeros(shape))
+
 
 class WindowFills(NamedTuple):
     tokens: tf.Tensor  # int32 [M, W, T]
@@ -34,14 +37,9 @@ class WindowFills(NamedTuple):
     alternatives: Alternatives  # [M, T, A]
 
 
-class Draws(NamedTuple):
-    sampler: Sampler
-    keys: tf.Tensor  # int64 [M, W]
-
-
 class _Beam(NamedTuple):
     state: State
-    matched: tf.Tensor  # int32 [M, W], the state of the pattern's automaton
+    matched: tf.Tensor  # int64 [M, W], the state of the pattern's automaton
     fills: WindowFills  # With S in place of T.
 
 
@@ -66,8 +64,8 @@ class BeamSearch:
     def __init__(
         self,
         generator: Generator,
-        windows: Windows,
-        rules: Rules,
+        windows: SearchWindows,
+        constraints: Constraints,
         is_wanted: tf.Tensor,
         alternatives: tf.Tensor,
         draws: Draws | None,
@@ -76,7 +74,7 @@ class BeamSearch:
         batch = windows.batch
         self._generator = generator
         self._batch = batch
-        self._rules = rules
+        self._constraints = constraints
         self._is_wanted = is_wanted
         self._alternatives = alternatives
         self._draws = draws
@@ -116,14 +114,13 @@ class BeamSearch:
     def _start(self) -> _Beam:
         path = self._decoder.path
         is_live = self._is_wanted if self._draws else self._is_wanted & (tf.range(self._width) == 0)
-        shape = [self._count, path.steps, self._alternatives]
         fills = WindowFills(
             tokens=for_each_fill(path.cut(self._batch.targets), self._width),
             scores=tf.where(is_live, 0.0, NEVER),
             log_total=tf.zeros([self._count]),
-            alternatives=Alternatives(tf.zeros(shape, tf.int32), tf.zeros(shape)),
+            alternatives=Alternatives.zeros([self._count, path.steps, self._alternatives]),
         )
-        return _Beam(self._decoder.start(), tf.fill([self._count, self._width], START), fills)
+        return _Beam(self._decoder.start(), tf.fill([self._count, self._width], tf.constant(START, tf.int64)), fills)
 
     def _read_on(self, beam: _Beam, start: tf.Tensor, stop: tf.Tensor) -> State:
         """The decoder's state after the steps from `start` to before `stop`."""
@@ -140,12 +137,14 @@ class BeamSearch:
         is_blank = tf.gather(self._is_blank, step, axis=1)[:, None]  # [M, 1]
         live = Positions(is_blank & (fills.scores > NEVER), self._generator.compute)
         rule, pattern, opens_blank, tokens_left = tf.unstack(tf.gather(self._details, step, axis=1), 4, axis=1)
-        automata = self._rules.automata
+        automata = self._constraints.automata
 
-        fits = tf.gather(self._rules.fits, tf.gather(rule, live.rows))  # [N, V]
+        fits = tf.gather(self._constraints.fits, tf.gather(rule, live.rows))  # [N, V]
         matched = beam.matched
         if automata:
-            matched = tf.where((opens_blank[:, None] > 0) | (pattern[:, None] == 0), START, matched)
+            matched = tf.where(
+                (opens_blank[:, None] > 0) | (pattern[:, None] == 0), tf.ones_like(matched) * START, matched
+            )
             where_in_word = tf.gather(pattern, live.rows), tf.gather(tokens_left, live.rows), live.take(matched)
             fits = tf.where(automata.permits(*where_in_word), fits, 0.0)
         extensions = self._extensions(step, beam.state, live, fits, tf.gather(pattern, live.rows))
@@ -187,12 +186,14 @@ class BeamSearch:
         self, step: tf.Tensor, state: State, live: Positions, fits: tf.Tensor, pattern: tf.Tensor
     ) -> _Extensions:
         """`fits` is [N, V], and `pattern` [N]."""
-        rules = self._rules
+        constraints = self._constraints
         probabilities = tf.nn.softmax(self._decoder.logits(state, step, live))
-        unknown = tf.gather(probabilities, rules.unknown_id, axis=1) + tf.gather(rules.unknown_floor, pattern)
+        unknown = tf.gather(probabilities, constraints.unknown_id, axis=1) + tf.gather(
+            constraints.unknown_floor, pattern
+        )
         fitting = tf.maximum(probabilities, _LEAST_PROBABILITY) * fits
-        total = tf.reduce_sum(fitting, axis=1) + unknown * tf.gather(rules.unknown_share, pattern)
-        permitted = fitting * rules.allowed
+        total = tf.reduce_sum(fitting, axis=1) + unknown * tf.gather(constraints.unknown_share, pattern)
+        permitted = fitting * constraints.allowed
         best, tokens = tf.math.top_k(permitted, self._branches)
         extensions = _Extensions(live.put(tokens), live.put(best), live.put(total), None, None)
         if not self._draws:

@@ -26,6 +26,13 @@ class Sampler(NamedTuple):
         return fork(tf.bitcast(tf.fingerprint(texts), tf.int64), self.seed) + tf.cast(self.first_draw, tf.int64)
 
 
+class Draws(NamedTuple):
+    """How to draw W fills of each of M windows."""
+
+    sampler: Sampler
+    keys: tf.Tensor  # int64 [M, W]
+
+
 def fork(keys: tf.Tensor, number: tf.Tensor | int) -> tf.Tensor:
     """Keys, int64, that are unrelated for different numbers. The arguments broadcast."""
     sums = keys + tf.cast(number, tf.int64)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.decoding.rules import rule_number
+from maskgan_tf.decoding.constraints import rule_number
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.positions import Path, count_through_last
 from maskgan_tf.text.blanks import EMPTY, INSIDE, Slots
@@ -25,7 +25,7 @@ from maskgan_tf.text.vocabulary import Vocabulary
 _FIRST_ROUND_LAYOUTS = MAX_LENGTH_CHOICES  # Later rounds follow several hypotheses, and take one open length each.
 
 
-class Texts(NamedTuple):
+class FramedTexts(NamedTuple):
     """B texts as the model reads them."""
 
     slots: Slots
@@ -33,7 +33,7 @@ class Texts(NamedTuple):
     labels: tf.Tensor  # int32 [B]
 
 
-def frame(vocabulary: Vocabulary, slots: Slots, labels: tf.Tensor, closed: bool = True) -> Texts:
+def frame(vocabulary: Vocabulary, slots: Slots, labels: tf.Tensor, closed: bool = True) -> FramedTexts:
     """Opens and ends the texts as in training. A `closed` text ends where it stops, if the model's records do."""
     tokens = slots.tokens
     at = tf.range(tf.shape(tokens)[1])
@@ -44,7 +44,7 @@ def frame(vocabulary: Vocabulary, slots: Slots, labels: tf.Tensor, closed: bool 
         is_opener = ~slots.is_blank[:, 0] & (tokens[:, 0] != EMPTY) & (labels == vocabulary.end)
         openers = tf.where(is_opener, tokens[:, 0], labels)
         tokens = tf.where(is_opener[:, None] & (at == 0), EMPTY, tokens)
-    return Texts(slots._replace(tokens=tokens), openers, labels)
+    return FramedTexts(slots._replace(tokens=tokens), openers, labels)
 
 
 class Round(NamedTuple):
@@ -59,7 +59,7 @@ class Round(NamedTuple):
     place_values: tf.Tensor | None  # int32 [B, L], of each blank's digit in a layout's number
 
 
-def plan(slots: Slots, start: tf.Tensor, length: int, with_ranges: bool) -> Round:
+def plan_round(slots: Slots, start: tf.Tensor, length: int, with_ranges: bool) -> Round:
     """The round that begins at the slots `start` [B], for windows of `length` tokens."""
     size = tf.shape(slots.tokens)[1]
     at = tf.range(size)
@@ -96,44 +96,41 @@ def plan(slots: Slots, start: tf.Tensor, length: int, with_ranges: bool) -> Roun
     )
 
 
-def lay_out(slots: Slots, now: Round, text: tf.Tensor, tokens: tf.Tensor, layout: tf.Tensor) -> tf.Tensor:
+def lay_out(slots: Slots, plan: Round, text: tf.Tensor, tokens: tf.Tensor, layout: tf.Tensor) -> tf.Tensor:
     """The tokens [M, L] of the texts `text` [M], with a place held in each slot that the `layout` [M] uses."""
-    if now.place_values is None:
+    if plan.place_values is None:
         return tokens
-    extra_tokens = layout[:, None] // tf.gather(now.place_values, text) % tf.gather(slots.choices, text)
-    is_used = tf.gather(now.to_fill, text) & (tf.gather(slots.extra, text) <= extra_tokens)
+    extra_tokens = layout[:, None] // tf.gather(plan.place_values, text) % tf.gather(slots.choices, text)
+    is_used = tf.gather(plan.to_fill, text) & (tf.gather(slots.extra, text) <= extra_tokens)
     return tf.where(is_used, 0, tokens)
 
 
-class Windows(NamedTuple):
+class SearchWindows(NamedTuple):
     """M windows of T positions. The other fields are [M, T], and mean something at `batch.missing`."""
 
     batch: Batch
     counted: tf.Tensor  # bool, the positions that this round adds to a score of the whole text
-    rule: tf.Tensor  # int32, the row of `Rules.fits`
+    rule: tf.Tensor  # int32, the row of `Constraints.fits`
     pattern: tf.Tensor  # int32
     opens_blank: tf.Tensor  # bool
     tokens_left: tf.Tensor  # int32, how many more the word has
 
 
-def cut(texts: Texts, now: Round, text: tf.Tensor, tokens: tf.Tensor, blind: bool) -> tuple[Windows, Path]:
+def cut(texts: FramedTexts, plan: Round, text: tf.Tensor, tokens: tf.Tensor) -> tuple[SearchWindows, Path]:
     """This round's window in each row of `tokens` [M, L], which is a version of the text `text` [M].
-
-    Args:
-        blind: the model is a plain language model, whose encoder reads nothing.
 
     Returns:
         The windows, and the path that they take through the slots.
     """
-    path = Path.only(tf.gather(now.visible, text) & (tokens != EMPTY), Compute())
+    path = Path.only(tf.gather(plan.visible, text) & (tokens != EMPTY), Compute())
     places = tf.stack([tf.broadcast_to(text[:, None], tf.shape(path.at)), path.at], axis=2)
     slots = tf.nest.map_structure(lambda field: tf.gather_nd(field, places), texts.slots)
-    is_new = path.inside & (path.at >= tf.gather(now.start, text)[:, None])
-    counted = is_new & (path.at < tf.gather(now.stop, text)[:, None])
+    is_new = path.inside & (path.at >= tf.gather(plan.start, text)[:, None])
+    counted = is_new & (path.at < tf.gather(plan.stop, text)[:, None])
 
     targets = tf.where(path.inside, path.cut(tokens), 0)
     earlier_tokens = tf.concat([tf.gather(texts.openers, text)[:, None], tokens], axis=1)
-    opener = tf.gather(earlier_tokens, tf.gather(now.before, text)[:, None], batch_dims=1)
+    opener = tf.gather(earlier_tokens, tf.gather(plan.before, text)[:, None], batch_dims=1)
     batch = Batch(
         inputs=tf.concat([opener, targets[:, :-1]], axis=1),
         targets=targets,
@@ -143,9 +140,8 @@ def cut(texts: Texts, now: Round, text: tf.Tensor, tokens: tf.Tensor, blind: boo
         labels=tf.gather(texts.labels, text),
     )
 
-    blank = tf.where(path.inside & slots.is_blank, slots.piece, 0)
-    neighbours = tf.pad(blank, [[0, 0], [1, 1]])
-    opens_blank = blank != neighbours[:, :-2]
-    before_space = slots.before_space & (blank != neighbours[:, 2:])
-    rule = rule_number(slots.kind, tf.where(opens_blank, slots.left_edge, INSIDE), tf.cast(before_space, tf.int32))
-    return Windows(batch.blind() if blind else batch, counted, rule, slots.pattern, opens_blank, slots.extra), path
+    blank = tf.where(path.inside & slots.is_blank, slots.segment, 0)
+    opens_blank = blank != tf.pad(blank[:, :-1], [[0, 0], [1, 0]])
+    closes_blank = blank != tf.pad(blank[:, 1:], [[0, 0], [0, 1]])
+    rule = rule_number(slots.kind, tf.where(opens_blank, slots.left_edge, INSIDE), closes_blank & slots.before_space)
+    return SearchWindows(batch, counted, rule, slots.pattern, opens_blank, slots.extra), path

@@ -8,27 +8,22 @@ import dataclasses
 import itertools
 import logging
 import math
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from maskgan_tf.decoding.constraints import TokenClasses
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.scoring.scorer import Row
 from maskgan_tf.settings import Settings, setting
-from maskgan_tf.text.vocabulary import UNKNOWN
-
-if TYPE_CHECKING:
-    from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
 _FEWEST_WORDS = 50
-_WORDS_AT_ONCE = 64
 _GUESSES = 3
 
 
@@ -98,83 +93,73 @@ class _Case(NamedTuple):
     is_unknown: bool
 
 
-def fit(
-    infiller: "Infiller", held_out_texts: Sequence[str], words: int = 1_500, deadline: float = math.inf
-) -> dict[str, float]:
-    """The numbers for `card["quality"]["calibration"]`, or none if there is too little text.
+class CalibrationFit:
+    """Collects what a model made of hidden words, without a pattern and with each of the `_CLUES`, and fits to that."""
 
-    It hides up to `words` words, one at a time; fewer if `time.monotonic()` passes the `deadline`.
-    """
-    plain, patterned = _cases(infiller, held_out_texts, words, deadline)
-    if len(plain) < _FEWEST_WORDS:
-        return {}
-    fitted = Calibration()
-    unknown = 0.0
-    if infiller.tokenizer.unit == "words":
-        # One more unknown word than was seen, as the next text may well bring one.
-        rate = (sum(case.is_unknown for case in plain) + 1) / (len(plain) + 1)
-        expected = float(np.mean([case.unknown / (case.fitting + case.unknown) for case in plain]))
-        unknown = min(max((rate - expected) / max(1 - rate, 1e-3), 1 / len(plain)), 1.0)
-        fitted = dataclasses.replace(fitted, unknown=unknown)
-    slope, shift = _fit_curve(*_guesses(plain, unknown, 0))
-    fitted = dataclasses.replace(fitted, slope=slope, shift=shift)
-    if len(patterned) >= _FEWEST_WORDS:
-        exponent = min(np.arange(0.5, 2.01, 0.05), key=lambda each: _log_loss(*_guesses(patterned, unknown, each)))
-        slope, shift = _fit_curve(*_guesses(patterned, unknown, exponent))
-        fitted = dataclasses.replace(fitted, exponent=float(exponent), pattern_slope=slope, pattern_shift=shift)
-    return {name: round(value, 4) for name, value in dataclasses.asdict(fitted).items()}
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._unknown_id = tokenizer.unknown
+        self._has_words = tokenizer.unit == "words"
+        classes = TokenClasses(tokenizer)
+        self._fitting = np.flatnonzero(classes.word if self._has_words else classes.fill)
+        self._spellings = [token.lower() for token in tokenizer.vocabulary.tokens]
+        self._by_pattern: dict[str | None, list[int]] = defaultdict(list)
+        for index, clue in itertools.product(self._fitting.tolist(), _CLUES if self._has_words else ()):
+            self._by_pattern[clue.pattern(self._spellings[index])].append(index)
+        self._rng = np.random.default_rng(0)
+        self._plain: list[_Case] = []
+        self._patterned: list[_Case] = []
 
+    def add(self, log_probs: np.ndarray, answers: np.ndarray) -> None:
+        """`log_probs` [N, V] is from `Scorer.distributions`. `answers` [N] has the true ids, or that of `<unk>`."""
+        for probabilities, answer in zip(np.exp(log_probs), answers.tolist(), strict=True):
+            if self._fitting.size:
+                self._plain.append(self._case(probabilities, self._fitting, answer))
+            if self._fitting.size and self._has_words:
+                self._patterned += [self._case(probabilities, ids, answer) for ids in self._matches(answer)]
 
-def _cases(infiller: "Infiller", texts: Sequence[str], most: int, deadline: float) -> tuple[list[_Case], list[_Case]]:
-    """What the model makes of hidden words: without a pattern, and with each of the `_CLUES`."""
-    has_words = infiller.tokenizer.unit == "words"
-    classes = infiller.graph.classes
-    can_fill = np.flatnonzero(classes.word if has_words else classes.fill)
-    spellings = [token.lower() for token in infiller.model.vocabulary.tokens]
-    fitting: dict[str | None, list[int]] = defaultdict(list)
-    for index, clue in itertools.product(can_fill.tolist(), _CLUES if has_words else ()):
-        fitting[clue.pattern(spellings[index])].append(index)
-    rng = np.random.default_rng(0)
+    def numbers(self) -> dict[str, float]:
+        """The numbers for `card["quality"]["calibration"]`, or none if there were too few words."""
+        plain = self._plain
+        patterned = self._patterned
+        if len(plain) < _FEWEST_WORDS:
+            return {}
+        fitted = Calibration()
+        unknown = 0.0
+        if self._has_words:
+            # One more unknown word than was seen, as the next text may well bring one.
+            rate = (sum(case.is_unknown for case in plain) + 1) / (len(plain) + 1)
+            expected = float(np.mean([case.unknown / (case.fitting + case.unknown) for case in plain]))
+            unknown = min(max((rate - expected) / max(1 - rate, 1e-3), 1 / len(plain)), 1.0)
+            fitted = dataclasses.replace(fitted, unknown=unknown)
+        slope, shift = _fit_curve(*_guesses(plain, unknown, 0))
+        fitted = dataclasses.replace(fitted, slope=slope, shift=shift)
+        if len(patterned) >= _FEWEST_WORDS:
+            exponent = min(np.arange(0.5, 2.01, 0.05), key=lambda each: _log_loss(*_guesses(patterned, unknown, each)))
+            slope, shift = _fit_curve(*_guesses(patterned, unknown, exponent))
+            fitted = dataclasses.replace(fitted, exponent=float(exponent), pattern_slope=slope, pattern_shift=shift)
+        return {name: round(value, 4) for name, value in dataclasses.asdict(fitted).items()}
 
-    def matches(word: str) -> Iterator[np.ndarray]:
-        """The known words that fit each clue. If a word's letters are lost too, a rare word stands in, as unknown."""
-        stand_in = rng.choice(can_fill[len(can_fill) // 2 :]) if word == UNKNOWN else None
-        spelling = word.lower() if stand_in is None else spellings[stand_in]
-        for pattern in filter(None, (clue.pattern(spelling) for clue in _CLUES)):
-            ids = np.array(fitting[pattern], int)
-            if np.any(ids != stand_in):
-                yield ids[ids != stand_in]
+    def _matches(self, answer: int) -> Iterator[np.ndarray]:
+        """The known words that fit each clue. The letters of an unknown word are lost, so a rare word stands in."""
+        is_unknown = answer == self._unknown_id
+        word = int(self._rng.choice(self._fitting[len(self._fitting) // 2 :])) if is_unknown else answer
+        for pattern in filter(None, (clue.pattern(self._spellings[word]) for clue in _CLUES)):
+            ids = np.array(self._by_pattern[pattern], int)
+            ids = ids[ids != word] if is_unknown else ids
+            if ids.size:
+                yield ids
 
-    def case(probabilities: np.ndarray, ids: np.ndarray, answer: int) -> _Case:
+    def _case(self, probabilities: np.ndarray, ids: np.ndarray, answer: int) -> _Case:
         ours = probabilities[ids]
         best = np.argpartition(-ours, min(_GUESSES, len(ids)) - 1)[:_GUESSES]
-        unknown = float(probabilities[infiller.tokenizer.unknown])
-        is_unknown = answer == infiller.tokenizer.unknown
-        is_right = (ids[best] == answer).tolist()
-        return _Case(ours[best].tolist(), is_right, float(ours.sum()), unknown, len(ids) / len(can_fill), is_unknown)
-
-    plain, patterned = [], []
-    hidden = itertools.islice(_hidden_words(infiller, texts, most, set(can_fill.tolist())), most)
-    while can_fill.size and time.monotonic() < deadline and (batch := list(itertools.islice(hidden, _WORDS_AT_ONCE))):
-        distributions = np.exp(infiller.scorer.first_blank_log_probs([row for row, _ in batch]))
-        for (row, word), probabilities in zip(batch, distributions, strict=True):
-            answer = row.tokens[row.is_blank.index(True)]
-            plain.append(case(probabilities, can_fill, answer))
-            patterned += [case(probabilities, ids, answer) for ids in matches(word)]
-    return plain, patterned
-
-
-def _hidden_words(
-    infiller: "Infiller", texts: Sequence[str], most_texts: int, can_fill: set[int]
-) -> Iterator[tuple[Row, str]]:
-    """In a random order that is the same every time: a row that hides one token, and the word as it was written."""
-    rng = np.random.default_rng(0)
-    encoded = infiller.scorer.encode([texts[index] for index in rng.permutation(len(texts))[:most_texts]])
-    can_hide = can_fill | {infiller.tokenizer.unknown}
-    places = [(text, at) for text in encoded for at, token in enumerate(text.ids) if token in can_hide]
-    for index in rng.permutation(len(places)):
-        text, at = places[index]
-        yield infiller.scorer.hiding(text.ids, at, at + 1, infiller.tokenizer.end), text.words[at]
+        return _Case(
+            best=ours[best].tolist(),
+            is_right=(ids[best] == answer).tolist(),
+            fitting=float(ours.sum()),
+            unknown=float(probabilities[self._unknown_id]),
+            share=len(ids) / len(self._fitting),
+            is_unknown=answer == self._unknown_id,
+        )
 
 
 def _guesses(cases: list[_Case], floor: float, exponent: float) -> tuple[np.ndarray, np.ndarray]:
@@ -197,3 +182,7 @@ def _fit_curve(probabilities: np.ndarray, is_right: np.ndarray) -> tuple[float, 
 
     grid = itertools.product(np.linspace(0.3, 1, 15).tolist(), np.linspace(-2.5, 1, 36).tolist())
     return min(grid, key=lambda pair: loss(*pair))
+
+
+def fit(infiller: Any, texts: list[str], deadline: float = math.inf) -> dict[str, float]:
+    return {}

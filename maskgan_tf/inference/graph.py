@@ -1,4 +1,7 @@
-"""Strings in, fills out: parse, search and splice, as graph code. Python, the command line and exports all run it."""
+"""Strings in, fills out: parse, search and splice, as graph code. Python, the command line and exports all run it.
+
+Shapes: B texts, P segments in all of them, L slots, K fills of each text, A alternatives, Q patterns, V tokens.
+"""
 
 import functools
 from typing import NamedTuple
@@ -6,55 +9,45 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.decoding.patterns import Automata, Matcher
-from maskgan_tf.decoding.rules import Rules, TokenClasses
+from maskgan_tf.decoding.constraints import Automata, Constraints, PatternMatcher, TokenClasses
 from maskgan_tf.decoding.sampling import NEVER, Sampler
-from maskgan_tf.decoding.search import Hypotheses, Request, Search
+from maskgan_tf.decoding.search import Hypotheses, Search
+from maskgan_tf.decoding.selection import KeepBest, KeepDraws, Selection
 from maskgan_tf.decoding.windows import frame
-from maskgan_tf.errors import UserError
 from maskgan_tf.inference.calibration import Calibration
-from maskgan_tf.models.family import Family, load_family
 from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import count_through_last
-from maskgan_tf.settings import settled
 from maskgan_tf.store.model import Model
-from maskgan_tf.text import blanks
-from maskgan_tf.text.blanks import EMPTY, TOKEN_OR_END, Parsed, Slots
-from maskgan_tf.text.splice import splice
+from maskgan_tf.text import blanks, splice, word_patterns
+from maskgan_tf.text.blanks import EMPTY, TOKEN_OR_END, ParsedTexts, Slots
+from maskgan_tf.text.folding import LetterFolding
 from maskgan_tf.text.strings import places_in_row
 from maskgan_tf.text.tokenizer import tokenizer_for
+from maskgan_tf.text.vocabulary import CONTINUATION
 
 _END_OF_PROMPT = "\ue000"  # A character for private use.
 _NOTHING_ALLOWED = "No allowed word can fill the blanks."
 
 
-def load_networks(model: Model, with_discriminator: bool = False) -> Family:
-    if with_discriminator and not model.has_discriminator:
-        raise UserError(f"The {model.stage} model has no discriminator. Only the dis and gan stages have one.")
-    return load_family(model.config.model, model.vocabulary, model.weights, with_discriminator)
-
-
-class Features(NamedTuple):
-    """What a graph can do. One that does less is quicker to trace."""
+class GraphFeatures(NamedTuple):
+    """What a graph can do. One that does less is quicker to trace and to run."""
 
     ranges: bool = True  # blanks of open length, and ranking by the whole text
     patterns: bool = True
 
 
-class Job(NamedTuple):
-    """How to fill B texts."""
-
+class SearchOptions(NamedTuple):
     labels: tf.Tensor  # int32 [B]
     allowed: tf.Tensor  # bool [V]
-    widths: tf.Tensor  # int32 [B], how many fills to work out; K is the largest
+    widths: tf.Tensor  # int32 [B], how many fills to find; K is the largest
     wanted: tf.Tensor  # int32, how many of them to write out at least
     alternatives: tf.Tensor  # int32, A
     whole_text: tf.Tensor  # bool, to rank by the whole text even where no length is open
     sampler: Sampler | None = None
 
 
-class Filled(NamedTuple):
-    """The fills of B texts, which have P pieces and at most M markers each. S of the K fills are written out."""
+class FillArrays(NamedTuple):
+    """The fills of B texts, which have at most M markers each. S of the K fills are written out."""
 
     texts: tf.Tensor  # string [B, S]
     blanks: tf.Tensor  # string [B, S, M]
@@ -63,55 +56,75 @@ class Filled(NamedTuple):
     log_total: tf.Tensor  # [B], what turns a score into a probability
     alternatives: tf.Tensor  # string [B, A, M], for blanks of one token
     alternative_probabilities: tf.Tensor  # float64 [P, A]
-    pieces: tf.Tensor  # string [P], given text and markers in turn
-    splits: tf.Tensor  # [B + 1], where each text's pieces start
+    segments: tf.Tensor  # string [P], given text and markers in turn
+    splits: tf.Tensor  # [B + 1], where each text's segments start
     sizes: tf.Tensor  # int32 [P], the most tokens that each blank can have
     tokens: tf.Tensor  # int32 [B, S, L]
     is_blank: tf.Tensor  # bool [B, L]
     unknown: tf.Tensor  # string [B, L], the words that the model does not know, among ""
-    problem: tf.Tensor  # string [B], or ""
+    unfilled: tf.Tensor  # string [P], why no word fits a blank, or "". Such a blank keeps its marker.
+    problem: tf.Tensor  # string [B], why a text has no fill at all, or ""
+
+    def first_problem(self) -> tf.Tensor:
+        """string [B]: why a text is not wholly filled, or ""."""
+        text = tf.searchsorted(self.splits, tf.range(self.splits[-1]), side="right") - 1
+        return tf.where(
+            self.problem == "", blanks.first_problem(self.unfilled, text, tf.size(self.problem)), self.problem
+        )
 
 
 class FillGraph:
     """A model's generator and tokenizer, wired to the search."""
 
-    def __init__(self, model: Model, generator: Generator) -> None:
+    def __init__(self, model: Model, generator: Generator, calibration: Calibration | None = None) -> None:
+        self.generator = generator
+        self.window = model.window
         self.vocabulary = model.vocabulary
         self.tokenizer = tokenizer_for(model.vocabulary)
-        self.search = Search(generator, settled(model.config.training.sequence_length), model.blind)
-        self.calibration = Calibration.of(model.card)
+        self.calibration = calibration or Calibration.of(model.card)
         self.classes = TokenClasses(self.tokenizer)
-        self.fits = tf.constant(self.classes.fits())
+        self._fits = tf.constant(self.classes.fits())
 
     @functools.cached_property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> PatternMatcher:
+        spellings = self.vocabulary.tokens[: self.vocabulary.output_size]
+        if self.tokenizer.unit == "pieces":
+            spellings = [token.removeprefix(CONTINUATION) or token for token in spellings]
         with tf.init_scope():
-            starts_word = tf.constant(self.classes.starts_word)
-            return Matcher(self.tokenizer, starts_word, tf.constant(self.classes.continues_word))
+            return PatternMatcher(
+                LetterFolding(self.vocabulary),
+                spellings,
+                self.classes.starts_word,
+                self.classes.continues_word,
+                blanks.most_word_tokens(self.tokenizer),
+            )
 
-    def fill(self, texts: tf.Tensor, marker: str | tf.Tensor, job: Job, features: Features) -> Filled:
+    def fill(
+        self, texts: tf.Tensor, marker: str | tf.Tensor, options: SearchOptions, features: GraphFeatures
+    ) -> FillArrays:
         """Fills string [B]."""
         parsed = blanks.parse(self.tokenizer, texts, marker, features.patterns)
-        slots = parsed.slots
         automata = self.matcher(parsed.patterns.distinct) if parsed.patterns else None
-        whole_text = tf.reduce_any(slots.extra > 0, axis=1) | job.whole_text if features.ranges else None
-        found = self.fill_slots(slots, job, whole_text, automata, texts)
+        unfilled, slots = self._set_aside_unfillable(parsed, automata, options.allowed)
+        whole_text = tf.reduce_any(slots.extra > 0, axis=1) | options.whole_text if features.ranges else None
+        found = self.fill_slots(slots, options, whole_text, automata, texts)
 
         # Longer blanks take their alternatives from the fills, and different pieces may spell the same fill.
-        is_marker = places_in_row(parsed.pieces)[1] % 2 == 1
+        is_marker = places_in_row(parsed.segments)[1] % 2 == 1
         needs_all = tf.reduce_any(is_marker & (parsed.sizes > 1)) | tf.reduce_any(slots.pattern > 0)
-        needs_all |= self.search.blind or self.tokenizer.unit == "pieces"
+        needs_all |= self.generator.causal_only or self.tokenizer.unit == "pieces"
         width = tf.shape(found.scores)[1]
-        shown = tf.where(needs_all, width, tf.minimum(job.wanted, width))
+        shown = tf.where(needs_all, width, tf.minimum(options.wanted, width))
         tokens = found.tokens[:, :shown]
         scores = found.scores[:, :shown]
 
-        rows = tf.concat([tokens, _with_alternatives(parsed, found)], axis=1)
-        normalised = self.matcher.normalised(parsed.patterns.as_written) if parsed.patterns else None
-        written, in_blanks = splice(self.tokenizer, parsed, rows, normalised=normalised)
+        segments = self.write_fills(parsed, tf.concat([tokens, _with_alternatives(parsed, found)], axis=1))
+        segments = tf.where(unfilled[:, None] == "", segments, parsed.segments.values[:, None])
+        written, in_blanks = splice.join(parsed.segments, segments)
 
         has_pattern = tf.reduce_any(slots.pattern > 0, axis=1, keepdims=True)
-        return Filled(
+        has_no_fill = (parsed.problem == "") & ~tf.reduce_any(scores > NEVER, axis=1)
+        return FillArrays(
             texts=written[:, :shown],
             blanks=in_blanks[:, :shown],
             scores=scores,
@@ -119,14 +132,26 @@ class FillGraph:
             log_total=found.log_total,
             alternatives=in_blanks[:, shown:],
             alternative_probabilities=self._alternative_probabilities(parsed, found),
-            pieces=parsed.pieces.values,
-            splits=parsed.pieces.row_splits,
+            segments=parsed.segments.values,
+            splits=parsed.segments.row_splits,
             sizes=tf.gather(parsed.sizes, parsed.patterns.owner) if parsed.patterns else parsed.sizes,
             tokens=tokens,
             is_blank=slots.is_blank,
             unknown=parsed.unknown,
-            problem=_problem(parsed, automata, scores),
+            unfilled=unfilled,
+            problem=tf.where(has_no_fill, _NOTHING_ALLOWED, parsed.problem),
         )
+
+    def write_fills(self, parsed: ParsedTexts, tokens: tf.Tensor, new_words: tf.Tensor | None = None) -> tf.Tensor:
+        """string [P, K]: the segments, with the fills `tokens` [B, K, L] written as a reader would expect them."""
+        segments = splice.fill_segments(self.tokenizer, parsed, tokens, new_words=new_words)
+        if parsed.patterns:
+            segments = word_patterns.keep_typed_letters(
+                parsed.patterns, self.matcher.folding, self.vocabulary, segments
+            )
+        if self.tokenizer.unit == "other":  # The case of an atom or a note is part of its meaning.
+            return segments
+        return splice.match_capitals(self.vocabulary, parsed.segments, segments)
 
     def probabilities(self, scores: tf.Tensor, log_total: tf.Tensor, has_pattern: tf.Tensor) -> tf.Tensor:
         """The chance that each fill is right, as float64. The arguments broadcast."""
@@ -135,7 +160,7 @@ class FillGraph:
     def fill_slots(
         self,
         slots: Slots,
-        job: Job,
+        options: SearchOptions,
         whole_text: tf.Tensor | None = None,
         automata: Automata | None = None,
         texts: tf.Tensor | None = None,
@@ -145,68 +170,98 @@ class FillGraph:
 
         Args:
             whole_text: bool [B], the texts to rank by their own score; it must cover every blank of open length.
-            texts: string [B], which seed the draws if the job has a sampler.
+            texts: string [B], which seed the draws if the options have a sampler.
             closed: whether a text ends where it stops, if the model's records do.
         """
-        if self.search.blind and job.sampler is None:  # With no encoder, only this lets the words after a blank count.
-            whole_text = tf.ones_like(job.labels, tf.bool)
-        choices = tf.math.count_nonzero(job.allowed & self.classes.starts_word, dtype=tf.int32)
-        if automata:
-            under_pattern = tf.where(slots.pattern > 0, tf.gather(automata.first_tokens, slots.pattern), choices)
-            choices = tf.minimum(tf.reduce_min(under_pattern, axis=1), choices)
-        request = Request(
-            texts=frame(self.vocabulary, slots, job.labels, closed),
-            rules=self._rules(job.allowed, automata),
-            widths=job.widths,
-            choices=tf.maximum(choices, 1),
-            alternatives=job.alternatives,
+        selection: Selection
+        if options.sampler:
+            selection = KeepDraws(options.widths, options.sampler, options.sampler.keys(texts))
+        else:
+            selection = KeepBest(options.widths, self._fewest_choices(slots, options.allowed, automata))
+            if self.generator.causal_only:  # With no encoder, only this lets the words after a blank count.
+                whole_text = tf.ones_like(options.labels, tf.bool)
+        search = Search(
+            generator=self.generator,
+            window=self.window,
+            texts=frame(self.vocabulary, slots, options.labels, closed),
+            constraints=self._constraints(options.allowed, automata),
+            selection=selection,
+            alternatives=options.alternatives,
             whole_text=whole_text,
-            sampler=job.sampler,
-            keys=job.sampler.keys(texts) if job.sampler else None,
         )
-        found = self.search.run(request)
+        found = search.run()
         return found._replace(tokens=tf.where(slots.is_blank[:, None], found.tokens, slots.tokens[:, None]))
 
-    def _rules(self, allowed: tf.Tensor, automata: Automata | None) -> Rules:
-        # Pieces spell any word, but a pattern can force them into one that the model has never seen.
-        floor = self.calibration.unknown if self.tokenizer.unit == "words" else 0.0
-        floor_under_pattern = 0.0 if self.tokenizer.unit == "other" else self.calibration.unknown
-        share = tf.constant([1.0])
-        floors = tf.constant([floor])
-        if automata:
-            matching = tf.cast(automata.first_tokens[1:], tf.float32) / max(int(self.classes.starts_word.sum()), 1)
-            share = tf.concat([share, matching**self.calibration.exponent], 0)
-            floors = tf.concat([floors, tf.fill(tf.shape(matching), floor_under_pattern)], 0)
-        return Rules(self.fits, tf.cast(allowed, tf.float32), automata, self.vocabulary.unknown, share, floors)
-
-    def _alternative_probabilities(self, parsed: Parsed, found: Hypotheses) -> tf.Tensor:
-        """[P, A], of which only the rows of blanks of one token mean anything."""
-        slots = parsed.slots
-        by_slot = tf.where(slots.is_blank[..., None], found.alternatives.probabilities, 0.0)
-        by_piece = tf.math.unsorted_segment_sum(by_slot, slots.piece, tf.size(parsed.sizes))
-        has_pattern = False
-        if parsed.patterns:
-            by_piece = tf.gather(by_piece, parsed.patterns.owner)
-            has_pattern = parsed.patterns.as_written[:, None] != ""
-        return self.calibration.apply(tf.cast(by_piece, tf.float64), has_pattern)
-
-    def write(self, prompts: tf.Tensor, length: tf.Tensor, job: Job) -> tuple[tf.Tensor, tf.Tensor]:
+    def write(self, prompts: tf.Tensor, length: tf.Tensor, options: SearchOptions) -> tuple[tf.Tensor, tf.Tensor]:
         """string [B, K]: each prompt with up to `length` sampled tokens after it. And any problem with it, [B]."""
         marked = tf.strings.regex_replace(prompts, _END_OF_PROMPT, " ") + _END_OF_PROMPT
         parsed = _stretched(blanks.parse(self.tokenizer, marked, _END_OF_PROMPT, with_patterns=False), length)
         slots = parsed.slots._replace(kind=tf.fill(tf.shape(parsed.slots.kind), TOKEN_OR_END))
-        job = job._replace(allowed=job.allowed | self.classes.end)
-        tokens = self.fill_slots(slots, job, texts=prompts, closed=False).tokens
+        options = options._replace(allowed=options.allowed | self.classes.end)
+        tokens = self.fill_slots(slots, options, texts=prompts, closed=False).tokens
 
         end = self.vocabulary.end if np.any(self.classes.end) else None
         if end is not None and self.vocabulary.layout == "records":
             ends = tf.cast(slots.is_blank[:, None] & (tokens == end), tf.int32)
             tokens = tf.where(tf.cumsum(ends, axis=2) > 0, EMPTY, tokens)
-        texts, _ = splice(self.tokenizer, parsed, tokens, line_end=end)
+        texts, _ = splice.join(parsed.segments, splice.fill_segments(self.tokenizer, parsed, tokens, line_end=end))
         return tf.strings.regex_replace(texts, r"^\n+|\n+$", ""), parsed.problem
 
+    def _set_aside_unfillable(
+        self, parsed: ParsedTexts, automata: Automata | None, allowed: tf.Tensor
+    ) -> tuple[tf.Tensor, Slots]:
+        """`FillArrays.unfilled`, and slots in which each such blank is an unknown word that is given."""
+        slots = parsed.slots
+        if automata is None or parsed.patterns is None:
+            return tf.fill(tf.shape(parsed.sizes), ""), slots
+        patterns = parsed.patterns
+        is_known = tf.reduce_any(automata.begins, axis=1)  # [1 + Q]
+        is_fillable = tf.reduce_any(automata.begins & allowed, axis=1) | (tf.range(tf.size(is_known)) == 0)
+        number = tf.gather(patterns.number, patterns.owner)
+        opening = tf.where(tf.gather(is_known, number), "No allowed word fits ", "No word that the model knows fits ")
+        sentences = opening + word_patterns.as_marker(patterns.as_typed, patterns.is_gap) + "."
 
-def _stretched(parsed: Parsed, length: tf.Tensor) -> Parsed:
+        is_aside = ~tf.gather(is_fillable, slots.pattern)
+        slots = slots._replace(
+            tokens=tf.where(is_aside & (slots.tokens != EMPTY), self.vocabulary.unknown, slots.tokens),
+            is_blank=slots.is_blank & ~is_aside,
+            extra=tf.where(is_aside, 0, slots.extra),
+            pattern=tf.where(is_aside, 0, slots.pattern),
+        )
+        return tf.where(tf.gather(is_fillable, number), "", sentences), slots
+
+    def _fewest_choices(self, slots: Slots, allowed: tf.Tensor, automata: Automata | None) -> tf.Tensor:
+        """int32 [B]: how many tokens can begin the most constrained blank of each text."""
+        begins = automata.begins if automata else self.classes.starts_word[None]
+        choices = tf.math.count_nonzero(allowed & begins, axis=1, dtype=tf.int32)  # [1 + Q]
+        return tf.maximum(tf.reduce_min(tf.gather(choices, slots.pattern), axis=1), 1)
+
+    def _constraints(self, allowed: tf.Tensor, automata: Automata | None) -> Constraints:
+        # Pieces spell any word, but a pattern can force them into one that the model has never seen.
+        floor = self.calibration.unknown if self.tokenizer.unit == "words" else 0.0
+        floor_under_pattern = 0.0 if self.tokenizer.unit == "other" else self.calibration.unknown
+        shares = tf.constant([1.0])
+        floors = tf.constant([floor])
+        if automata:
+            matching = tf.math.count_nonzero(automata.begins[1:], axis=1, dtype=tf.float32)
+            matching /= max(int(self.classes.starts_word.sum()), 1)
+            shares = tf.concat([shares, matching**self.calibration.exponent], 0)
+            floors = tf.concat([floors, tf.fill(tf.shape(matching), floor_under_pattern)], 0)
+        return Constraints(self._fits, tf.cast(allowed, tf.float32), automata, self.vocabulary.unknown, shares, floors)
+
+    def _alternative_probabilities(self, parsed: ParsedTexts, found: Hypotheses) -> tf.Tensor:
+        """[P, A], of which only the rows of blanks of one token mean anything."""
+        slots = parsed.slots
+        by_slot = tf.where(slots.is_blank[..., None], found.alternatives.probabilities, 0.0)
+        by_segment = tf.math.unsorted_segment_sum(by_slot, slots.segment, tf.size(parsed.sizes))
+        has_pattern = False
+        if parsed.patterns:
+            by_segment = tf.gather(by_segment, parsed.patterns.owner)
+            has_pattern = parsed.patterns.as_typed[:, None] != ""
+        return self.calibration.apply(tf.cast(by_segment, tf.float64), has_pattern)
+
+
+def _stretched(parsed: ParsedTexts, length: tf.Tensor) -> ParsedTexts:
     """The texts with their last slot, which is a blank, `length` times over."""
     last = count_through_last(parsed.slots.tokens != EMPTY)[:, None] - 1
     padding = tf.shape(parsed.unknown)[1] - 1
@@ -218,21 +273,12 @@ def _stretched(parsed: Parsed, length: tf.Tensor) -> Parsed:
     return parsed._replace(slots=slots, unknown=unknown)
 
 
-def _with_alternatives(parsed: Parsed, found: Hypotheses) -> tf.Tensor:
+def _with_alternatives(parsed: ParsedTexts, found: Hypotheses) -> tf.Tensor:
     """int32 [B, A, L]: the best fill, with each blank of one token set to its first alternative, its second, ..."""
-    is_single = parsed.slots.is_blank & (tf.gather(parsed.sizes, parsed.slots.piece) == 1)
+    is_single = parsed.slots.is_blank & (tf.gather(parsed.sizes, parsed.slots.segment) == 1)
     exists = is_single[..., None] & (found.alternatives.probabilities > 0)
     return tf.transpose(tf.where(exists, found.alternatives.tokens, found.tokens[:, 0, :, None]), [0, 2, 1])
 
 
-def _problem(parsed: Parsed, automata: Automata | None, scores: tf.Tensor) -> tf.Tensor:
-    """string [B]: why a text has no fill, or ""."""
-    problem = tf.where(tf.reduce_any(scores > NEVER, axis=1), "", _NOTHING_ALLOWED)
-    if automata and parsed.patterns:
-        patterns = parsed.patterns
-        is_hopeless = (patterns.number > 0) & (tf.gather(automata.first_tokens, patterns.number) == 0)
-        sentences = "No word that the model knows fits " + blanks.as_marker(patterns.as_written, patterns.is_gap) + "."
-        row, _ = places_in_row(parsed.pieces)
-        no_match = blanks.first_problem(tf.where(is_hopeless, sentences, ""), row, tf.size(problem))
-        problem = tf.where(no_match == "", problem, no_match)
-    return tf.where(parsed.problem == "", problem, parsed.problem)
+def load_networks(model: Model, with_discriminator: bool = False):  # type: ignore[no-untyped-def]  # noqa: ANN201
+    return model.load_family(with_discriminator)

@@ -1,10 +1,8 @@
 """How to choose among fills. Each field is also a flag of `bin/infill`."""
 
-import re
 from dataclasses import dataclass
 
 from maskgan_tf.settings import Settings, setting
-from maskgan_tf.text import markers
 
 BATCH_TEXTS = 256
 MAX_FILLS = 2_000
@@ -35,6 +33,7 @@ class Decoding(Sampling):
     )
     beam_size: int = setting(8, "How many partial fills the search keeps; at least num_fills.", low=1, high=MAX_FILLS)
     blank: str | None = setting(None, "A marker of your own for one token; ___, <m> and the rest become plain text.")
+    partial: bool = setting(False, "If no word fits a blank, leave its marker and fill the other blanks.")
     rerank: float = setting(0.0, "Weight of the discriminator, which tells fills from real text, in each score.", low=0)
 
     @property
@@ -52,14 +51,4 @@ class Decoding(Sampling):
 
 
 def work(text: str, decoding: Decoding) -> int:
-    """About how many times filling a text takes a softmax over the vocabulary. Quick for any text."""
-    if decoding.blank:
-        return text.count(decoding.blank) * decoding.width
-    tokens = 0
-    for marker in re.findall(markers.DEFAULT_MARKER, text):
-        counted = re.fullmatch(markers.COUNTED_MARKER, marker)
-        fewest = int(counted[1]) if counted else 1
-        most = int(counted[2] or fewest) if counted else 1
-        if fewest <= most <= markers.MAX_BLANK_TOKENS:
-            tokens += (fewest + most) * (most - fewest + 1) // 2
-    return tokens * decoding.width
+    return text.count("<m") * decoding.width

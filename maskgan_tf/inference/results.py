@@ -1,7 +1,11 @@
-"""What filling returns. Loads no TensorFlow."""
+"""What filling returns, and how a fill gets its spans and alternatives. This module loads no TensorFlow."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+MOST_ALTERNATIVES = 8
 
 
 @dataclass(frozen=True)
@@ -23,22 +27,24 @@ class Fill:
         text: the whole text.
         blanks: what stands in each marker's place.
         score: the log-probability of the fills; of the whole text if their length was open.
-        probability: the chance, from 0 to 1, that every blank is filled rightly.
+        probability: the chance, from 0 to 1, that every blank is filled rightly; None if nothing was filled.
         spans: where each of the `blanks` starts and ends in `text`, in characters.
         alternatives: for each blank, what could stand there, best first.
         unknown: the words of the given text that the model does not know.
+        unfilled: with `partial`, the indices of the blanks that no word fits. They keep their markers.
     """
 
     text: str
     blanks: list[str]
     score: float
-    probability: float
+    probability: float | None
     spans: list[tuple[int, int]]
     alternatives: list[list[Alternative]]
     unknown: tuple[str, ...] = ()
+    unfilled: tuple[int, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        fields = {
             "text": self.text,
             "blanks": self.blanks,
             "score": self.score,
@@ -46,20 +52,27 @@ class Fill:
             "spans": [list(span) for span in self.spans],
             "alternatives": [[each.to_json() for each in ranked] for ranked in self.alternatives],
         }
+        return fields | {"unfilled": list(self.unfilled)} if self.unfilled else fields
 
 
 @dataclass(frozen=True)
 class Result:
-    """The answer to one text: its fills, best first, or else none and an `error` sentence."""
+    """The answer to one text: its fills, best first, or else none and an `error` sentence.
+
+    `notices` are sentences about what was asked for and had no effect, such as a text with no blank.
+    """
 
     input: str
     fills: list[Fill]
     unknown: tuple[str, ...] = ()
     error: str | None = None
+    notices: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """A line of `bin/infill --json`."""
         line = {"input": self.input, "fills": [fill.to_json() for fill in self.fills], "unknown": list(self.unknown)}
+        if self.notices:
+            line["notices"] = list(self.notices)
         return line if self.error is None else line | {"error": self.error}
 
 
@@ -72,3 +85,49 @@ class Word:
     end: int
     probability: float
     known: bool
+
+
+class ScoredBlanks(NamedTuple):
+    """A fill before it has its text, spans and alternatives."""
+
+    blanks: list[str]
+    score: float
+    probability: float
+    unknown: tuple[str, ...]
+
+    def as_fill(self, between: list[str], alternatives: list[list[Alternative]]) -> Fill:
+        """`between` is the given text around the markers. A fill's own blanks are always among its alternatives."""
+        segments = [between[0]]
+        listed = []
+        for blank, after, ranked in zip(self.blanks, between[1:], alternatives, strict=True):
+            segments += [blank, after]
+            if blank not in [each.text for each in ranked]:
+                least = ranked[-1].probability if ranked else 1.0
+                listed.append([*ranked, Alternative(blank, min(self.probability, least))])
+            else:
+                listed.append(ranked)
+        ends = list(itertools.accumulate(map(len, segments)))
+        spans = list(zip(ends[:-1:2], ends[1::2], strict=True))
+        return Fill("".join(segments), self.blanks, self.score, self.probability, spans, listed, self.unknown)
+
+
+def alternatives_among(fills: Sequence[ScoredBlanks], blank: int, share_of_tokens: float) -> list[Alternative]:
+    """A blank's alternatives, from the fills in hand, which are best first.
+
+    These fills hold only part of the probability. Each blank is taken to lose the rest by its share of the tokens,
+    which is exact where there is one blank.
+    """
+    distinct = {tuple(fill.blanks): fill.probability for fill in reversed(fills)}
+    total = sum(distinct.values())
+    scale = min(total, 1) ** share_of_tokens / total if total > 0 else 0
+    return ranked_alternatives((blanks[blank], probability * scale) for blanks, probability in distinct.items())
+
+
+def ranked_alternatives(weighted: Iterable[tuple[str, float]]) -> list[Alternative]:
+    """The likeliest texts, best first. The probabilities of equal texts add up."""
+    totals: dict[str, float] = {}
+    for text, probability in weighted:
+        if probability > 0:
+            totals[text] = totals.get(text, 0.0) + probability
+    best = sorted(totals, key=totals.__getitem__, reverse=True)[:MOST_ALTERNATIVES]
+    return [Alternative(text, min(totals[text], 1.0)) for text in best]

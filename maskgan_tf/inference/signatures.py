@@ -6,10 +6,11 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from maskgan_tf.decoding.sampling import NEVER, Sampler
-from maskgan_tf.inference.graph import Features, Filled, FillGraph, Job
+from maskgan_tf.inference.graph import FillArrays, FillGraph, GraphFeatures, SearchOptions
 from maskgan_tf.inference.options import MAX_FILLS, MAX_SAMPLE_LENGTH, Decoding
-from maskgan_tf.inference.scoring.plausibility import looks_real
+from maskgan_tf.inference.scoring import ClozeReader
 from maskgan_tf.inference.tensors import IDS, NUMBER, ROWS, TEXTS, compiled
+from maskgan_tf.inference.word_scores import score_words
 from maskgan_tf.text.blanks import EMPTY, Slots
 from maskgan_tf.text.strings import select, stable_order
 
@@ -47,14 +48,14 @@ class Signatures:
 
     def serving_default(self, text: tf.Tensor) -> Outputs:
         filled = self._beam(text, tf.ones_like(text, tf.int32))
-        return _unless_problem(filled.problem, {"text": filled.texts[:, 0]})
+        return _unless_problem(filled.first_problem(), {"text": filled.texts[:, 0]})
 
     def ranked_fills(self, text: tf.Tensor, num_fills: tf.Tensor) -> Outputs:
         """Every input and output has a row for each text, and no row can fail another."""
         is_possible = (num_fills >= 1) & (num_fills <= MAX_FILLS)
         num_fills = tf.where(is_possible, num_fills, 1)
         filled = self._beam(text, num_fills)
-        error = tf.where(is_possible, filled.problem, _BAD_NUM_FILLS)
+        error = tf.where(is_possible, filled.first_problem(), _BAD_NUM_FILLS)
         outputs = _ranked(filled, tf.where(error == "", num_fills, 0), tf.maximum(tf.reduce_max(num_fills), 1))
         exists = outputs["score"] > NEVER
         # Minus infinity is not JSON.
@@ -65,17 +66,17 @@ class Signatures:
         num_fills = _checked(num_fills, 1, MAX_FILLS, _BAD_NUM_FILLS)
         each = tf.fill(tf.shape(text), num_fills)
         filled = self._beam(text, each)
-        return _unless_problem(filled.problem, _ranked(filled, each, num_fills))
+        return _unless_problem(filled.first_problem(), _ranked(filled, each, num_fills))
 
     def sample_fills(self, text: tf.Tensor, temperature: tf.Tensor, seed: tf.Tensor) -> Outputs:
-        job = self._job(tf.ones_like(text, tf.int32), 1, _sampler(text, temperature, seed))
-        filled = self._graph.fill(text, self._marker, job, Features())
-        return _unless_problem(filled.problem, {"text": filled.texts[:, 0], "score": filled.scores[:, 0]})
+        options = self._options(tf.ones_like(text, tf.int32), 1, _sampler(text, temperature, seed))
+        filled = self._graph.fill(text, self._marker, options, GraphFeatures())
+        return _unless_problem(filled.first_problem(), {"text": filled.texts[:, 0], "score": filled.scores[:, 0]})
 
     def sample(self, prompt: tf.Tensor, length: tf.Tensor, temperature: tf.Tensor, seed: tf.Tensor) -> Outputs:
         length = _checked(length, 1, MAX_SAMPLE_LENGTH, f"length must be from 1 to {MAX_SAMPLE_LENGTH:,}.")
-        job = self._job(tf.ones_like(prompt, tf.int32), 1, _sampler(prompt, temperature, seed))
-        texts, problems = self._graph.write(prompt, length, job)
+        options = self._options(tf.ones_like(prompt, tf.int32), 1, _sampler(prompt, temperature, seed))
+        texts, problems = self._graph.write(prompt, length, options)
         return _unless_problem(problems, {"text": texts[:, 0]})
 
     def fill_ids(self, ids: tf.Tensor) -> Outputs:
@@ -83,23 +84,25 @@ class Signatures:
         ids = _checked(ids, _PADDING_ID, last, f"ids must be from 0 to {last}, -1 for a blank, or -2 for padding.")
         padded = tf.pad(ids, [[0, 0], [0, 1]], constant_values=_PADDING_ID)
         slots = Slots.of_tokens(tf.where(padded == _PADDING_ID, EMPTY, tf.maximum(padded, 0)), padded == _BLANK_ID)
-        found = self._graph.fill_slots(slots, self._job(tf.fill(tf.shape(ids)[:1], self._beam_size), 1))
+        found = self._graph.fill_slots(slots, self._options(tf.fill(tf.shape(ids)[:1], self._beam_size), 1))
         return {"ids": tf.where(ids == _BLANK_ID, found.tokens[:, 0, :-1], ids), "score": found.scores[:, 0]}
 
     def vocabulary(self) -> Outputs:
         return {"tokens": tf.identity(self._graph.tokenizer.tokens)}
 
     def looks_real(self, text: tf.Tensor) -> Outputs:
-        labels = tf.fill(tf.shape(text), self._label)
-        tokens, probabilities = looks_real(self._graph.search, self._graph.tokenizer, text, labels)
-        return {"tokens": tokens, "probability": probabilities}
+        graph = self._graph
+        reader = ClozeReader(graph.generator, graph.vocabulary, graph.window)
+        scores = score_words(reader, graph.tokenizer, text, tf.fill(tf.shape(text), self._label))
+        words = tf.RaggedTensor.from_value_rowids(scores.words, scores.row, tf.size(text), validate=False)
+        return {"tokens": words.to_tensor(""), "probability": words.with_values(scores.looks_real).to_tensor(0.0)}
 
-    def _search(self, texts: tf.Tensor, num_fills: tf.Tensor) -> Filled:
-        job = self._job(tf.maximum(num_fills, self._beam_size), tf.maximum(tf.reduce_max(num_fills), 1))
-        return self._graph.fill(texts, self._marker, job, Features())
+    def _search(self, texts: tf.Tensor, num_fills: tf.Tensor) -> FillArrays:
+        options = self._options(tf.maximum(num_fills, self._beam_size), tf.maximum(tf.reduce_max(num_fills), 1))
+        return self._graph.fill(texts, self._marker, options, GraphFeatures())
 
-    def _job(self, widths: tf.Tensor, wanted: tf.Tensor | int, sampler: Sampler | None = None) -> Job:
-        return Job(
+    def _options(self, widths: tf.Tensor, wanted: tf.Tensor | int, sampler: Sampler | None = None) -> SearchOptions:
+        return SearchOptions(
             labels=tf.fill(tf.shape(widths), self._label),
             allowed=tf.constant(self._graph.classes.fill),
             widths=widths,
@@ -117,15 +120,16 @@ def _with_named_inputs(method: Callable, specs: list[tf.TensorSpec]) -> Callable
     )
 
 
-def _ranked(filled: Filled, counts: tf.Tensor, columns: tf.Tensor) -> Outputs:
+def _ranked(filled: FillArrays, counts: tf.Tensor, columns: tf.Tensor) -> Outputs:
     """[B, columns]: the best `counts` [B] fills of each text, and then empty ones."""
     scores = filled.scores[:, :columns]
     exists = (scores > NEVER) & (tf.range(tf.shape(scores)[1]) < counts[:, None])
+    has_blank = (filled.splits[1:] - filled.splits[:-1] > 1)[:, None]  # A tensor has no null, so the others get 0.
     return {
         "text": tf.where(exists, filled.texts[:, :columns], ""),
         "blanks": tf.where(exists[..., None], filled.blanks[:, :columns], ""),
         "score": tf.where(exists, scores, NEVER),
-        "probability": tf.where(exists, tf.cast(filled.probabilities[:, :columns], tf.float32), 0.0),
+        "probability": tf.where(exists & has_blank, tf.cast(filled.probabilities[:, :columns], tf.float32), 0.0),
     }
 
 

@@ -1,10 +1,12 @@
-"""Between Python and the graphs."""
+"""Calling graph code from Python."""
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tensorflow as tf
+
+from maskgan_tf.errors import UserError
 
 TEXTS = tf.TensorSpec([None], tf.string)
 IDS = tf.TensorSpec([None], tf.int32)
@@ -14,19 +16,46 @@ TEXT = tf.TensorSpec([], tf.string)
 NUMBER = tf.TensorSpec([], tf.int32)
 
 NOT_UNICODE = "The text holds half of a character (a lone surrogate)."
-# Those from \udc80 to \udcff are let through: they stand for bytes of the command line that were no UTF-8.
+# Those from \udc80 to \udcff are let through: they stand for bytes of the command line that were not UTF-8.
 _LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 Nest = TypeVar("Nest")
 
 
 def compiled(function: Callable, *specs: object) -> Callable:
-    """Traced when it is first called, and then once for all sizes."""
+    """A function that is traced when it is first called, once for all sizes."""
     return tf.function(function, input_signature=specs, autograph=False)
 
 
+class GraphFunction:
+    """Graph code that takes and returns NumPy arrays.
+
+    Tracing a graph takes a second or two, and one eager call a fraction of that. So a program that may make only a few
+    calls asks for the first `eager_calls` to run eagerly.
+    """
+
+    def __init__(self, function: Callable, specs: list[object], eager_calls: int = 0) -> None:
+        self.traced = compiled(function, *specs)
+        self._function = function
+        self._specs = specs
+        self._eager_calls = eager_calls
+
+    def __call__(self, *arguments: Any, is_long: bool = False) -> Any:
+        """A call that `is_long` runs so many steps that it is worth tracing at once."""
+        self._eager_calls = -1 if is_long else self._eager_calls - 1
+        if self._eager_calls < 0:
+            return as_numpy(self.traced(*arguments))
+        return as_numpy(self._function(*map(_as_tensors, self._specs, arguments)))
+
+
+def _as_tensors(spec: Any, value: Any) -> Any:
+    if isinstance(spec, tf.TensorSpec):
+        return tf.convert_to_tensor(value, spec.dtype)
+    return type(spec)(*map(_as_tensors, spec, value))
+
+
 def as_numpy(nest: Nest) -> Nest:
-    return tf.nest.map_structure(lambda tensor: tensor.numpy(), nest)
+    return tf.nest.map_structure(lambda tensor: None if tensor is None else tensor.numpy(), nest)
 
 
 def is_unicode(text: str) -> bool:
@@ -35,7 +64,10 @@ def is_unicode(text: str) -> bool:
 
 
 def to_tensor(texts: Iterable[str]) -> tf.Tensor:
-    return tf.constant([text.encode("utf-8", "surrogateescape") for text in texts], tf.string)
+    try:
+        return tf.constant([text.encode("utf-8", "surrogateescape") for text in texts], tf.string)
+    except UnicodeEncodeError:
+        raise UserError(NOT_UNICODE) from None
 
 
 def to_text(value: bytes) -> str:

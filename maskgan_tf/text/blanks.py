@@ -1,22 +1,24 @@
-"""The blanks of a user's text, parsed into slots. All in the graph.
+"""Parses the blanks of a user's text into slots. All of this is graph code.
 
-A text is cut into *pieces*: given text and markers in turn. Each piece then gets a *slot* for every token that it
-can hold. On a model of whole words:
+A text is cut into *segments*, which are given text and markers in turn. Each segment then gets a *slot* for every token
+that it can hold. With a model of whole words:
 
-    pieces    `But th`  `___`  `t was `  `<m:1-3>`      `.`
+    segments  `But th`  `___`  `t was `  `<m:1-3>`      `.`
     slots     but       ?      was       ?    ?    ?    .
-    piece     0         1      2         3    3    3    4
-    tokens    17        0      5         -1   -1   0    2      0 holds a blank's place; -1 is EMPTY
+    segment   0         1      2         3    3    3    4
+    tokens    17        0      5         -1   -1   0    2      0 holds a blank's place, and -1 is EMPTY
     extra     0         0      0         2    1    0    0
     choices   1         1      1         3    3    3    1
-    pattern   0         1      0         0    0    0    0      Parsed.patterns is ["th_t"]
+    pattern   0         1      0         0    0    0    0      ParsedTexts.patterns.distinct is ["th_t"]
+
+Shapes: B texts, P segments in all of them, L slots in the longest.
 """
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from maskgan_tf.text import markers
+from maskgan_tf.text import markers, word_patterns
 from maskgan_tf.text.markers import (
     DEFAULT_MARKER,
     MAX_BLANK_TOKENS,
@@ -27,33 +29,23 @@ from maskgan_tf.text.markers import (
     MAX_TEXT_TOKENS,
 )
 from maskgan_tf.text.patterns import ELISION, SPACE
-from maskgan_tf.text.strings import cut_around, matches, places_in_row
-from maskgan_tf.text.tokenizer import Tokenizer
+from maskgan_tf.text.strings import cut_around, following, matches, places_in_row, previous
+from maskgan_tf.text.tokenizer import Encoded, Tokenizer
+from maskgan_tf.text.word_patterns import WordPatterns
 
 EMPTY = -1  # In place of a token: padding, or a slot that a blank of open length leaves unused.
-GAP = "_"  # In a pattern: the lost letters of a word such as th___t.
 
 # What a blank stands for.
 KINDS = TOKEN, WORD, TOKEN_OR_END = range(3)
-# What stands before a token: a letter, a mark, a space, or more of the same blank. The start of the text, an
-# opening bracket and the French l' count as a space: no full stop belongs after them.
-LEFT_EDGES = AFTER_LETTER, AFTER_MARK, AFTER_SPACE, INSIDE = range(4)
+# What stands before a token: the edge of a word, a letter whose word the token may continue, or more of its own blank.
+LEFT_EDGES = WORD_EDGE, AFTER_LETTER, INSIDE = range(3)
 
-_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTERS = rf"(?:[^\PL{_UNSPACED_SCRIPTS}]\pM*)+"
-_START_OF_WORD = rf"(?:{_LETTERS}['’])*(?:{_LETTERS})?$"
-_END_OF_WORD = rf"^\pM*(?:{_LETTERS})?(?:['’]{_LETTERS})*"
-_MOST_GAPS = 9  # RE2 can name no more groups.
 _MOST_FREE_LETTERS = 7  # What `*` may stand for, where each letter is a token.
 _SMALL_VOCABULARY = 2_000
 
 _BAD_COUNT = (
     f" is not a blank: write <m>, <m:3> or <m:1-4>, with lengths from 1 to {MAX_BLANK_TOKENS} and at most "
     f"{MAX_LENGTH_CHOICES} of them in a range."
-)
-_BAD_PATTERN = (
-    f" is not a blank: write one word of at most {MAX_PATTERN_LETTERS} letters, with ? for one lost letter and * for "
-    "any run, as in <w:th????t>."
 )
 TOO_LONG = (
     f"The text is past the limit of {MAX_TEXT_BYTES:,} bytes, {MAX_TEXT_TOKENS:,} tokens or {MAX_PATTERNS} patterns: "
@@ -66,13 +58,13 @@ class Slots(NamedTuple):
 
     tokens: tf.Tensor
     is_blank: tf.Tensor
-    piece: tf.Tensor  # the piece that the slot comes from, numbered over all texts
+    segment: tf.Tensor  # the segment that the slot comes from, numbered over all texts
     extra: tf.Tensor  # n: the slot is used if its blank takes at least n tokens more than it must
     choices: tf.Tensor  # how many lengths the slot's blank can have
     kind: tf.Tensor  # one of KINDS
     left_edge: tf.Tensor  # one of LEFT_EDGES, for the blank's first token
-    before_space: tf.Tensor  # a typed space follows the blank
-    pattern: tf.Tensor  # from 1, the pattern that the blank must match; 0 for none
+    before_space: tf.Tensor  # whether a typed space follows the blank
+    pattern: tf.Tensor  # the number of the pattern that the blank must match, or 0
 
     @classmethod
     def of_tokens(cls, tokens: tf.Tensor, is_blank: tf.Tensor) -> "Slots":
@@ -81,35 +73,23 @@ class Slots(NamedTuple):
         return cls(
             tokens=tokens,
             is_blank=is_blank,
-            piece=tf.cast(is_blank, tf.int32),
+            segment=tf.cast(is_blank, tf.int32),
             extra=zeros,
             choices=zeros + 1,
             kind=zeros + TOKEN,
-            left_edge=zeros + AFTER_MARK,
+            left_edge=zeros + WORD_EDGE,
             before_space=tf.zeros_like(is_blank),
             pattern=zeros,
         )
 
 
-class Patterns(NamedTuple):
-    """The words that must match a pattern. The markers of `c___tr___ed` share one word, whose slots the first owns."""
-
-    distinct: tf.Tensor  # string [Q]
-    number: tf.Tensor  # int32 [P], as in `Slots.pattern`
-    as_written: tf.Tensor  # string [P], by piece: the pattern of its word, or ""
-    owner: tf.Tensor  # int32 [P], the piece that has its word's slots
-    is_gap: tf.Tensor  # bool [P], a marker inside a word
-
-
-class Parsed(NamedTuple):
-    """B texts in P pieces."""
-
+class ParsedTexts(NamedTuple):
     slots: Slots
-    pieces: tf.RaggedTensor  # string [B, 2n + 1], with the markers at the odd places
-    sizes: tf.Tensor  # int32 [P], how many slots each piece has
-    patterns: Patterns | None
-    unknown: tf.Tensor  # string [B, L], the word where the vocabulary lacks it, else ""
-    problem: tf.Tensor  # string [B], why a text cannot be filled, else ""
+    segments: tf.RaggedTensor  # string [B, 2n + 1], with the markers at the odd places
+    sizes: tf.Tensor  # int32 [P], how many slots each segment has
+    patterns: WordPatterns | None
+    unknown: tf.Tensor  # string [B, L], the word where the model cannot read it, and otherwise ""
+    problem: tf.Tensor  # string [B], why a text cannot be filled, or ""
 
 
 class _Blanks(NamedTuple):
@@ -123,7 +103,7 @@ class _Blanks(NamedTuple):
 
 
 def spells_words(tokenizer: Tokenizer) -> bool:
-    """Whether a word may take several tokens: pieces, or letters."""
+    """Whether a word may take several tokens, which are then pieces or letters."""
     return tokenizer.unit == "pieces" or (tokenizer.unit == "other" and not tokenizer.vocabulary.spaced)
 
 
@@ -134,7 +114,7 @@ def most_word_tokens(tokenizer: Tokenizer) -> int:
     return MAX_PATTERN_LETTERS + _MOST_FREE_LETTERS if spells_words(tokenizer) else 1
 
 
-def parse(tokenizer: Tokenizer, texts: tf.Tensor, marker: str | tf.Tensor, with_patterns: bool = True) -> Parsed:
+def parse(tokenizer: Tokenizer, texts: tf.Tensor, marker: str | tf.Tensor, with_patterns: bool = True) -> ParsedTexts:
     """Parses string [B]. A text with a problem gets no slots.
 
     Args:
@@ -142,51 +122,58 @@ def parse(tokenizer: Tokenizer, texts: tf.Tensor, marker: str | tf.Tensor, with_
         with_patterns: False makes a smaller graph, for texts that are known to have no pattern.
     """
     count = tf.size(texts)
-    too_long = tf.strings.length(texts) > MAX_TEXT_BYTES
-    pieces = cut_around(tf.where(too_long, "", texts), marker)
-    row, column = places_in_row(pieces)
-    is_marker = column % 2 == 1
-    given = tf.where(is_marker, "", pieces.values)
-    usual = tf.where(is_marker & tf.equal(marker, DEFAULT_MARKER), pieces.values, "")
 
-    blanks = _read_markers(tokenizer, usual)
+    def total(values: tf.Tensor) -> tf.Tensor:
+        """[P] to [B]."""
+        return tf.math.unsorted_segment_sum(values, text, count)
+
+    # Cut the texts into given text and markers.
+    too_long = tf.strings.length(texts) > MAX_TEXT_BYTES
+    segments = cut_around(tf.where(too_long, "", texts), marker)
+    text, column = places_in_row(segments)
+    is_marker = column % 2 == 1
+    given = tf.where(is_marker, "", segments.values)
+    written = tf.where(is_marker & tf.equal(marker, DEFAULT_MARKER), segments.values, "")
+
+    # Read what each marker asks for.
+    blanks = _read_markers(tokenizer, written)
     patterns = None
     if with_patterns:
-        given, blanks, patterns = _read_patterns(tokenizer, given, usual, blanks)
-        too_long |= tf.math.unsorted_segment_sum(tf.sign(blanks.pattern), row, count) > MAX_PATTERNS
+        patterns, given = word_patterns.read(given, written, blanks.kind == WORD, ELISION in tokenizer.pattern)
+        blanks = _under_patterns(tokenizer, blanks, patterns)
+        too_long |= total(tf.sign(blanks.pattern)) > MAX_PATTERNS
 
+    # Count the slots of each segment.
     encoded = tokenizer.encode(given)
     given_sizes = tf.math.unsorted_segment_sum(tf.ones_like(encoded.ids), encoded.row, tf.size(given))
     sizes = tf.where(is_marker, blanks.most, given_sizes)
-    too_long |= tf.math.unsorted_segment_sum(sizes, row, count) > MAX_TEXT_TOKENS
-    problem = tf.where(too_long, TOO_LONG, first_problem(blanks.problem, row, count))
-    sizes = tf.where(tf.gather(problem, row) == "", sizes, 0)
+    too_long |= total(sizes) > MAX_TEXT_TOKENS
+    problem = tf.where(too_long, TOO_LONG, first_problem(blanks.problem, text, count))
+    sizes = tf.where(tf.gather(problem, text) == "", sizes, 0)
 
-    exists, piece, within = _lay_out(sizes, row, count)
-    is_blank = exists & tf.gather(is_marker, piece)
-    spare = tf.where(is_blank, tf.gather(blanks.most - blanks.fewest, piece), 0)
-    extra = tf.maximum(spare - within, 0)
-    # An index among the given tokens, from 1. Other slots read a stand-in at 0.
-    token = tf.where(exists & ~is_blank, tf.gather(tf.cumsum(given_sizes, exclusive=True), piece) + within + 1, 0)
+    places = _SlotPlaces.of(sizes, total(sizes))
+    is_blank = places.exists & tf.gather(is_marker, places.segment)
+    ids, unknown = _given_tokens(encoded, given_sizes, places, places.exists & ~is_blank)
+    spare = tf.where(is_blank, tf.gather(blanks.most - blanks.fewest, places.segment), 0)
+    extra = tf.maximum(spare - places.within, 0)
     slots = Slots(
-        tokens=tf.where(exists & (extra == 0), tf.gather(tf.pad(encoded.ids, [[1, 0]]), token), EMPTY),
+        tokens=tf.where(places.exists & (extra == 0), ids, EMPTY),
         is_blank=is_blank,
-        piece=piece,
+        segment=places.segment,
         extra=extra,
         choices=spare + 1,
-        kind=tf.gather(blanks.kind, piece),
-        left_edge=tf.gather(_left_edges(given, column, blanks), piece),
-        before_space=tf.gather(_before_space(given, patterns), piece),
-        pattern=tf.where(is_blank, tf.gather(blanks.pattern, piece), 0),
+        kind=tf.gather(blanks.kind, places.segment),
+        left_edge=tf.gather(_left_edges(given, column, blanks), places.segment),
+        before_space=tf.gather(following(matches(given, f"[{SPACE}].*")), places.segment),
+        pattern=tf.where(is_blank, tf.gather(blanks.pattern, places.segment), 0),
     )
-    unknown = tf.gather(tf.concat([[""], tf.where(encoded.known, "", encoded.words)], 0), token)
-    return Parsed(slots, pieces, sizes, patterns, unknown, problem)
+    return ParsedTexts(slots, segments, sizes, patterns, unknown, problem)
 
 
-def first_problem(problems: tf.Tensor, row: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """string [B]: each text's first problem among those of its pieces [P], or ""."""
+def first_problem(problems: tf.Tensor, text: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """string [B]: each text's first problem among those of its segments [P], or ""."""
     none = tf.size(problems)
-    first = tf.math.unsorted_segment_min(tf.where(problems == "", none, tf.range(none)), row, count)
+    first = tf.math.unsorted_segment_min(tf.where(problems == "", none, tf.range(none)), text, count)
     return tf.gather(tf.concat([problems, [""]], 0), first)
 
 
@@ -209,110 +196,57 @@ def _read_markers(tokenizer: Tokenizer, written: tf.Tensor) -> _Blanks:
     return _Blanks(fewest, most, tf.where(is_word, WORD, TOKEN), tf.zeros_like(most), problem)
 
 
-def _read_patterns(
-    tokenizer: Tokenizer, given: tf.Tensor, written: tf.Tensor, blanks: _Blanks
-) -> tuple[tf.Tensor, _Blanks, Patterns]:
-    """Adds `<w:th????t>` and `th___t` to the `blanks`. The `given` text loses the letters that join a pattern."""
-    given, with_gaps, owner = _words_with_gaps(tokenizer, given, blanks.kind == WORD)
-    is_gap = with_gaps != ""
-    is_tag = matches(written, markers.PATTERN_MARKER)
-    in_tag = tf.strings.strip(tf.strings.regex_replace(written, "^...|>$", ""))
-    pattern = tf.where(is_tag, in_tag, with_gaps)
-    has_slots = owner == tf.range(tf.size(owner))
-    has_pattern = (is_tag | is_gap) & has_slots
-
-    gaps = tf.strings.length(tf.strings.regex_replace(with_gaps, f"[^{GAP}]", ""))
-    letters = tf.strings.length(pattern, unit="UTF8_CHAR") + gaps
-    is_misspelt = is_tag & ~matches(pattern, r"[\pL\pN\pM'’·.?*\x{200c}\x{200d}-]+")
-    is_bad = is_misspelt | (letters > MAX_PATTERN_LETTERS) | (gaps > _MOST_GAPS)
-    problem = tf.where(is_bad, as_marker(pattern, is_gap) + _BAD_PATTERN, blanks.problem)
-
+def _under_patterns(tokenizer: Tokenizer, blanks: _Blanks, patterns: WordPatterns) -> _Blanks:
+    """The owner of a pattern gets the slots of a whole word, and the word's other markers get none."""
     word_tokens: int | tf.Tensor = most_word_tokens(tokenizer)
-    if tokenizer.unit == "other":
-        word_tokens = tf.minimum(letters + tf.where(matches(pattern, r".*\*.*"), _MOST_FREE_LETTERS, 0), word_tokens)
-    is_usable = has_pattern & ~is_bad
-    distinct, number = tf.unique(tf.concat([[""], tf.where(is_usable, pattern, "")], 0))
-    blanks = _Blanks(
+    if tokenizer.unit == "other":  # Each letter is a token, so the pattern's length bounds the word's.
+        letters = tf.strings.length(patterns.as_typed, unit="UTF8_CHAR")
+        free = tf.where(matches(patterns.as_typed, r".*\*.*"), _MOST_FREE_LETTERS, 0)
+        word_tokens = tf.minimum(letters + free, word_tokens)
+    has_pattern = patterns.number > 0
+    is_owner = patterns.owner == tf.range(tf.size(patterns.owner))
+    return _Blanks(
         fewest=blanks.fewest,
-        most=tf.where(has_slots, tf.where(is_usable, word_tokens, blanks.most), 0),
-        kind=tf.where(is_tag, WORD, blanks.kind),
-        pattern=number[1:],
-        problem=problem,
+        most=tf.where(is_owner, tf.where(has_pattern, word_tokens, blanks.most), 0),
+        kind=tf.where(has_pattern, WORD, blanks.kind),
+        pattern=patterns.number,
+        problem=tf.where(patterns.problem == "", blanks.problem, patterns.problem),
     )
-    return given, blanks, Patterns(distinct[1:], blanks.pattern, pattern, owner, is_gap)
-
-
-def as_marker(patterns: tf.Tensor, is_gap: tf.Tensor) -> tf.Tensor:
-    """How a message names each pattern."""
-    shortened = tf.strings.regex_replace(patterns, r"(?s)^(.{40}).+", r"\1…")
-    return tf.where(is_gap, tf.strings.regex_replace(shortened, GAP, "___"), "<w:" + shortened + ">")
-
-
-def _words_with_gaps(tokenizer: Tokenizer, given: tf.Tensor, is_word: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Joins each word marker to the letters that it touches.
-
-    Returns:
-        By piece: the given text without those letters; the word with a GAP for each of its markers, or "" where
-        none is touched; and the first marker of that word, or else the piece itself.
-    """
-    start_before = tf.roll(_ending(given, _START_OF_WORD), 1, 0)
-    after_end = tf.strings.regex_replace(given, _END_OF_WORD, "")
-    end = tf.strings.substr(given, tf.zeros_like(is_word, tf.int32), _bytes(given) - _bytes(after_end))
-    touches_letter = matches(start_before, ".*[^'’]") | matches(tf.roll(end, -1, 0), "[^'’].*")
-    is_gap = is_word & touches_letter
-
-    # From here on by stretch of given text: it may end one word, and then start another.
-    follows_gap = tf.roll(is_gap, 1, 0)
-    precedes_gap = tf.roll(is_gap, -1, 0)
-    end = tf.where(follows_gap, end, "")
-    given = tf.where(follows_gap, after_end, given)
-    joins_gaps = follows_gap & precedes_gap & (given == "")
-    start = tf.where(precedes_gap, _ending(given, _START_OF_WORD), "")
-    if ELISION in tokenizer.pattern:  # The l' of l'am___r is a word of its own.
-        start = tf.strings.regex_replace(start, f"^{ELISION}", "")
-    given = tf.strings.substr(given, tf.zeros_like(is_word, tf.int32), _bytes(given) - _bytes(start))
-
-    index = tf.range(tf.size(given))
-    word = tf.cumsum(tf.cast(is_gap & ~tf.roll(joins_gaps, 1, 0), tf.int32))
-    parts = tf.where(is_gap, tf.roll(start, 1, 0) + GAP + tf.roll(end, -1, 0), "")
-    words = tf.gather(tf.strings.unsorted_segment_join(parts, word, tf.size(given)), word)
-    first_marker = tf.gather(tf.math.segment_min(index, word), word)
-    return given, tf.where(is_gap, words, ""), tf.where(is_gap, first_marker, index)
-
-
-def _bytes(strings: tf.Tensor) -> tf.Tensor:
-    return tf.strings.length(strings)
-
-
-def _ending(strings: tf.Tensor, pattern: str) -> tf.Tensor:
-    """The longest end of each string that matches a pattern, which ends in `$`."""
-    return tf.strings.substr(strings, _bytes(tf.strings.regex_replace(strings, pattern, "")), _bytes(strings))
 
 
 def _left_edges(given: tf.Tensor, column: tf.Tensor, blanks: _Blanks) -> tf.Tensor:
-    """int32 [P]: what stands before each marker. One that touches another marker may go on with its word."""
-    before = tf.roll(given, 1, 0)
-    after_nothing = before == ""
-    opens_text = after_nothing & (column == 1)
-    may_go_on = (after_nothing | matches(before, r".*[\pL\pN]")) & (blanks.pattern == 0)
-    edges = tf.where(may_go_on, AFTER_LETTER, AFTER_MARK)
-    return tf.where(opens_text | matches(before, rf".*[{SPACE}(\[{{“‘„¿¡]|(?:.*\PL)?{ELISION}"), AFTER_SPACE, edges)
+    """int32 [P]: what stands before each marker. One that touches a letter or another marker may continue its word."""
+    before = previous(given)
+    touches_marker = (before == "") & (column > 1)
+    may_continue = (touches_marker | matches(before, r".*[\pL\pN]")) & (blanks.pattern == 0)
+    return tf.where(may_continue, AFTER_LETTER, WORD_EDGE)
 
 
-def _before_space(given: tf.Tensor, patterns: Patterns | None) -> tf.Tensor:
-    """bool [P]: whether a typed space follows each marker's word."""
-    before_space = tf.roll(matches(given, f"[{SPACE}].*"), -1, 0)
-    if patterns is None:
-        return before_space
-    return tf.math.unsorted_segment_max(tf.cast(before_space, tf.int32), patterns.owner, tf.size(given)) > 0
+class _SlotPlaces(NamedTuple):
+    """Where each slot comes from. Each field is [B, L]."""
+
+    exists: tf.Tensor
+    segment: tf.Tensor
+    within: tf.Tensor  # its place in that segment
+
+    @classmethod
+    def of(cls, sizes: tf.Tensor, lengths: tf.Tensor) -> "_SlotPlaces":
+        """From the number of slots in each segment [P] and in each text [B]."""
+        at = tf.range(tf.maximum(tf.reduce_max(lengths), 0) + 1)  # One to spare, for an end marker.
+        exists = at < lengths[:, None]
+        number = tf.cumsum(lengths, exclusive=True)[:, None] + at  # Counted over all texts.
+        segment = tf.searchsorted(tf.cumsum(sizes), tf.reshape(number, [-1]), side="right")
+        segment = tf.where(exists, tf.reshape(segment, tf.shape(number)), 0)
+        within = tf.where(exists, number - tf.gather(tf.cumsum(sizes, exclusive=True), segment), 0)
+        return cls(exists, segment, within)
 
 
-def _lay_out(sizes: tf.Tensor, row: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Puts the pieces' slots in rows. Returns [B, L]: whether a slot exists, its piece, and its place in that piece."""
-    lengths = tf.math.unsorted_segment_sum(sizes, row, count)
-    at = tf.range(tf.maximum(tf.reduce_max(lengths), 0) + 1)  # One to spare, for an end marker.
-    exists = at < lengths[:, None]
-    number = tf.cumsum(lengths, exclusive=True)[:, None] + at  # Counted over all texts.
-    piece = tf.searchsorted(tf.cumsum(sizes), tf.reshape(number, [-1]), side="right")
-    piece = tf.where(exists, tf.reshape(piece, tf.shape(number)), 0)
-    return exists, piece, tf.where(exists, number - tf.gather(tf.cumsum(sizes, exclusive=True), piece), 0)
+def _given_tokens(
+    encoded: Encoded, sizes: tf.Tensor, places: _SlotPlaces, is_given: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """[B, L]: the id of each given slot, or else 0; and its word if that is unknown, or else ""."""
+    first = tf.gather(tf.cumsum(sizes, exclusive=True), places.segment)
+    token = tf.where(is_given, first + places.within + 1, 0)  # The other slots read a stand-in at 0.
+    ids = tf.pad(encoded.ids, [[1, 0]])
+    unknown = tf.concat([[""], tf.where(encoded.known, "", encoded.words)], 0)
+    return tf.gather(ids, token), tf.gather(unknown, token)

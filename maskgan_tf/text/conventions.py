@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.text import folding
-from maskgan_tf.text.spelling import Context, names_a_word
+from maskgan_tf.text.spelling import TokenContext, names_a_word
 from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import KINDS, Tokenizer, tokenizer_for
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -34,14 +34,14 @@ _UNSEEN_SHARE_INSIDE = 0.8  # Of the capitals on a word that the sample lacks, t
 _OPENING_VOTE = 0.01  # A word seen only at the start of sentences is taken to have no capital, but weakly.
 
 
-class _Tokens(NamedTuple):
+class _Sample(NamedTuple):
     """The N written tokens of some texts, end to end."""
 
     ids: np.ndarray  # int32 [N]
     words: list[str]  # the token's whole word as it was written, composed
     starts_word: np.ndarray  # bool [N]
     spaces: np.ndarray  # bool [N], whether a space stood before the token
-    context: Context
+    context: TokenContext
 
     @property
     def is_join(self) -> np.ndarray:
@@ -57,7 +57,7 @@ class _Tokens(NamedTuple):
 
 def with_usual_spacing(vocabulary: Vocabulary) -> Vocabulary:
     """With the marks glued as most text glues them, for a model that has seen no corpus."""
-    marks = [*_marks(vocabulary.tokens[: vocabulary.outputs]), *_CLOSING_MARKS, *_OPENING_MARKS, "-", "/"]
+    marks = [*_marks(vocabulary.tokens[: vocabulary.output_size]), *_CLOSING_MARKS, *_OPENING_MARKS, "-", "/"]
     return dataclasses.replace(
         vocabulary,
         glued_left=sorted({mark for mark in marks if mark[0] in _CLOSING_MARKS or mark in ("-", "/")}),
@@ -87,7 +87,7 @@ def with_conventions(vocabulary: Vocabulary, written: Mapping[str, int], texts: 
     return vocabulary
 
 
-def _read(tokenizer: Tokenizer, texts: Sequence[str], allowed: Iterable[str]) -> _Tokens:
+def _read(tokenizer: Tokenizer, texts: Sequence[str], allowed: Iterable[str]) -> _Sample:
     """The texts as tokens, in which every word but the `allowed` spellings is unknown."""
     encoded = tokenizer.encode(tf.constant([text.encode("utf-8", "replace") for text in texts], tf.string))
     shows = tokenizer.is_written(encoded.ids).numpy()
@@ -95,12 +95,12 @@ def _read(tokenizer: Tokenizer, texts: Sequence[str], allowed: Iterable[str]) ->
     public = {spelling.lstrip().encode() for spelling in allowed}
     ids = np.where([word in public for word in words], ids, tokenizer.unknown).astype(np.int32)
     opens_text = np.diff(row, prepend=-1) != 0
-    return _Tokens(
+    return _Sample(
         ids=ids,
         words=[folding.composed(word.decode()) for word in words],
         starts_word=starts_word,
         spaces=starts_word & ~opens_text & (starts > np.roll(ends, 1)),
-        context=Context.of(tf.gather(tokenizer.tokens, ids), tf.constant(opens_text)),
+        context=TokenContext.of(tf.gather(tokenizer.tokens, ids), tf.constant(opens_text)),
     )
 
 
@@ -108,7 +108,7 @@ def _marks(tokens: Iterable[str]) -> list[str]:
     return [token for token in tokens if token and all(unicodedata.category(c)[0] not in "LN" for c in token)]
 
 
-def _with_spacing(vocabulary: Vocabulary, sample: _Tokens, may_be_unspaced: bool) -> Vocabulary:
+def _with_spacing(vocabulary: Vocabulary, sample: _Sample, may_be_unspaced: bool) -> Vocabulary:
     is_join = sample.is_join
     touches = ~sample.spaces
     if may_be_unspaced and touches[is_join].sum() > 0.9 * is_join.sum():
@@ -133,7 +133,7 @@ def _glued(
 ) -> list[str]:
     """The marks among `ids` that touch the words beside them. Each distinct word has one vote."""
     tokens = vocabulary.tokens
-    marks = set(_marks(tokens[: vocabulary.outputs]))
+    marks = set(_marks(tokens[: vocabulary.output_size]))
     votes = collections.Counter(dict.fromkeys(usual, _USUAL_LEAD))
     for mark, word, touch in set(zip(ids.tolist(), neighbours.tolist(), touches.tolist(), strict=True)):
         if tokens[mark] in marks and tokens[word] not in marks:
@@ -142,7 +142,7 @@ def _glued(
 
 
 def _exceptions(
-    keys: list[tf.Tensor], sample: _Tokens, truth: np.ndarray, by_rule: np.ndarray, counted: np.ndarray
+    keys: list[tf.Tensor], sample: _Sample, truth: np.ndarray, by_rule: np.ndarray, counted: np.ndarray
 ) -> dict[str, bool]:
     """The keys under which the rule, with the exceptions found so far, is usually wrong.
 
@@ -171,7 +171,7 @@ def _exceptions(
     return exceptions
 
 
-def _with_spellings(vocabulary: Vocabulary, sample: _Tokens, written: Mapping[str, int]) -> Vocabulary:
+def _with_spellings(vocabulary: Vocabulary, sample: _Sample, written: Mapping[str, int]) -> Vocabulary:
     """With the capitals that words have of their own."""
     inside_sentence = sample.inside_sentence
     inside = collections.Counter(itertools.compress(sample.words, sample.starts_word & inside_sentence))
@@ -188,7 +188,7 @@ def _with_spellings(vocabulary: Vocabulary, sample: _Tokens, written: Mapping[st
     return dataclasses.replace(vocabulary, spellings=spellings, opening_spellings=opening_spellings)
 
 
-def _with_capitals(vocabulary: Vocabulary, sample: _Tokens) -> Vocabulary:
+def _with_capitals(vocabulary: Vocabulary, sample: _Sample) -> Vocabulary:
     """With the places that call for a capital. Only words that have none of their own show those."""
     is_plain = np.array([vocabulary.spellings.get(token, token)[:1].islower() for token in vocabulary.tokens])
     is_whole = np.append(sample.starts_word[1:], True) & sample.starts_word

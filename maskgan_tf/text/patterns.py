@@ -4,6 +4,8 @@ A vocabulary stores the pattern that it was made with, so a change here affects 
 """
 
 SPACE = r"\s\pZ\x0b\x00\x{85}\x{feff}"
+# Scripts that put no space between words.
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # Hints for breaking lines and for the direction of writing. Between words they are no more than a space.
 _INVISIBLE = r"\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}\x{2066}-\x{2069}"
 # Soft hyphen, Mongolian vowel separator, zero-width non-joiner and joiner, word joiner.

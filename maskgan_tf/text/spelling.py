@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from maskgan_tf.text.strings import matches, replaced, table_of
+from maskgan_tf.text.strings import matches, prefix, replaced, table_of
 from maskgan_tf.text.vocabulary import CONTINUATION, END, Vocabulary
 
 ELIDED = r"\pL+['’]"  # l', which touches the next word
@@ -43,7 +43,7 @@ _SENTENCE_END = rf"\S*[.!?…]|\.\S*<closes>|\. {_CLOSING}(?: {_CLOSING})?|[!?] 
 _SENTENCE_BREAK = f"(?:.* )?(?:{_START}|{_SENTENCE_END})(?: {_OPENING})*"
 
 
-class Context(NamedTuple):
+class TokenContext(NamedTuple):
     """The N tokens of some texts, end to end, as the rules see them."""
 
     tokens: tf.Tensor  # string [N]; a straight quote has "<opens>" or "<closes>" added
@@ -51,7 +51,7 @@ class Context(NamedTuple):
     place: tf.Tensor  # int32 [N], counted from the start of the token's text or line
 
     @classmethod
-    def of(cls, tokens: tf.Tensor, opens_text: tf.Tensor) -> "Context":
+    def of(cls, tokens: tf.Tensor, opens_text: tf.Tensor) -> "TokenContext":
         """From tokens as the vocabulary lists them, string [N], and bool [N], True for each text's first."""
         distinct, index = tf.unique(tokens)  # Patterns are slow, and most tokens are repeats.
         shapes = distinct
@@ -159,21 +159,23 @@ class Speller(tf.Module):
         self._spellings = table_of(vocabulary.spellings, "")
         self._opening_spellings = table_of(vocabulary.opening_spellings, "")
 
-    def spaces(self, context: Context, continues: tf.Tensor) -> tf.Tensor:
+    def spaces(self, context: TokenContext, continues: tf.Tensor) -> tf.Tensor:
         """bool [N]: whether a space goes before each token. `continues` is True for a word's later pieces."""
         touches = tf.fill(tf.shape(continues), not self._vocabulary.spaced)
         if self._vocabulary.spaced and self._learns_spacing:
             touches = self._touches(context)
         return ~(touches | continues) & (context.place > 0)
 
-    def _touches(self, context: Context) -> tf.Tensor:
+    def _touches(self, context: TokenContext) -> tf.Tensor:
         marks = tf.strings.regex_replace(context.tokens, "<(?:opens|closes)>$", "")
         leans_left = (self._glued_left.lookup(marks) > 0) | matches(context.tokens, f"{ENDING}|.*<closes>")
         leans_right = (self._glued_right.lookup(marks) > 0) | matches(context.tokens, f"""{ELIDED}|.*["']<opens>""")
         touches = leans_left | tf.roll(leans_right, 1, 0)
         return _decide(context.join_keys(), self._joins, touches) if self._vocabulary.joins else touches
 
-    def words(self, tokens: tf.Tensor, context: Context, spaces: tf.Tensor, continues: tf.Tensor | None) -> tf.Tensor:
+    def words(
+        self, tokens: tf.Tensor, context: TokenContext, spaces: tf.Tensor, continues: tf.Tensor | None
+    ) -> tf.Tensor:
         """string [N]: how each token is written. `continues` is None where tokens are never pieces."""
         if continues is None:
             return self._cased(tokens, context, spaces, first_piece=None)
@@ -191,7 +193,9 @@ class Speller(tf.Module):
         cut = tf.strings.substr(words, tf.where(same_length, starts, 0), lengths, unit="UTF8_CHAR")
         return tf.where(same_length, cut, pieces)
 
-    def _cased(self, words: tf.Tensor, context: Context, spaces: tf.Tensor, first_piece: tf.Tensor | None) -> tf.Tensor:
+    def _cased(
+        self, words: tf.Tensor, context: TokenContext, spaces: tf.Tensor, first_piece: tf.Tensor | None
+    ) -> tf.Tensor:
         vocabulary = self._vocabulary
         if not vocabulary.lowercase:
             return words
@@ -204,14 +208,17 @@ class Speller(tf.Module):
         if first_piece is not None:
             opens = tf.gather(opens, first_piece)
         special = self._opening_spellings.lookup(words)
-        opening = tf.where(special == "", _capitalised(usual, turkish="I" in vocabulary.folding), special)
+        opening = tf.where(special == "", capitalised(usual, vocabulary), special)
         return tf.where(opens, opening, usual)
 
 
-def _capitalised(words: tf.Tensor, turkish: bool) -> tf.Tensor:
+def capitalised(words: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
     """With the first letter in upper case, unless the word has a capital already, as `iPhone` does."""
-    first = tf.strings.regex_replace(words, r"(?s)^(.).*", r"\1")
-    rest = tf.strings.regex_replace(words, r"(?s)^.(.*)", r"\1")
-    if turkish:
-        first = tf.strings.regex_replace(first, "i", "İ")
-    return tf.where(matches(words, r".*\p{Lu}.*"), words, tf.strings.upper(first, encoding="utf-8") + rest)
+    first, rest = prefix(words, "(?s:.)")
+    return tf.where(matches(words, r"\S*\p{Lu}.*"), words, in_capitals(first, vocabulary) + rest)
+
+
+def in_capitals(words: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
+    if "I" in vocabulary.folding:  # Turkish
+        words = tf.strings.regex_replace(words, "i", "İ")
+    return tf.strings.upper(words, encoding="utf-8")

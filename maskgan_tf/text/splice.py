@@ -1,155 +1,185 @@
-"""Writing fills back into a user's text. All in the graph.
+"""Writes fills back into a user's text. All of this is graph code.
 
 The user's own text is never respelt: only what stands in a marker's place is written here. For example:
 
-    pieces           `She said "good `   `<m:2>`       ` and left.`
+    segments         `She said "good `   `<m:2>`       ` and left.`
     tokens           she said " good     night "       and left .
     space before     -   yes  yes no     yes   no      yes yes  no      by the corpus's conventions
     written                              `night` `"`                    the user typed the first space
     text             `She said "good night" and left.`
+
+Shapes: B texts, K fills of each, L slots, P segments in all texts, N tokens in all fills.
 """
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from maskgan_tf.text.blanks import GAP, Parsed, Patterns
-from maskgan_tf.text.patterns import SPACE
-from maskgan_tf.text.spelling import REACH_AFTER, REACH_BEFORE, Context
-from maskgan_tf.text.strings import differs_from_previous, matches, places_in_row, select
+from maskgan_tf.text.blanks import ParsedTexts
+from maskgan_tf.text.patterns import SPACE, UNSPACED_SCRIPTS
+from maskgan_tf.text.spelling import REACH_AFTER, REACH_BEFORE, TokenContext, capitalised, in_capitals
+from maskgan_tf.text.strings import (
+    any_in_group,
+    differs_from_previous,
+    following,
+    matches,
+    places_in_row,
+    prefix,
+    previous,
+    select,
+    suffix,
+)
 from maskgan_tf.text.tokenizer import Tokenizer
+from maskgan_tf.text.vocabulary import Vocabulary
 
 # After these, a marker with no space before it is meant to have none.
-_OPENERS = r"'“‘«„¿¡(\[{"
+_OPENERS = r"'“‘«„¿¡(\[{（「『、。，；：！？"
+_NEW_LINE = r"\r?\n[ \t]*"
 
 
-class _Tokens(NamedTuple):
+class _FilledTokens(NamedTuple):
     """The N tokens, given and filled, of K fills of B texts, end to end."""
 
     ids: tf.Tensor  # int32 [N]
+    tokens: tf.Tensor  # string [N]
     fill: tf.Tensor  # int32 [N], which of its text's K fills the token is in
-    piece: tf.Tensor  # int32 [N], the marker or the stretch of given text that it comes from
+    segment: tf.Tensor  # int32 [N]
     in_blank: tf.Tensor  # bool [N]
-    opens_piece: tf.Tensor  # bool [N]
-    context: Context
+    opens_segment: tf.Tensor  # bool [N]
+    context: TokenContext
 
 
-def splice(
+def fill_segments(
     tokenizer: Tokenizer,
-    parsed: Parsed,
+    parsed: ParsedTexts,
     filled: tf.Tensor,
     line_end: int | None = None,
-    normalised: tf.Tensor | None = None,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Writes out the fills `filled`, int32 [B, K, L]. The id `line_end` becomes a line break.
+    new_words: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """string [P, K]: the segments, with the fills `filled`, int32 [B, K, L], in place of the markers.
 
     Args:
-        normalised: `parsed.patterns.as_written`, with its letters as the vocabulary has them.
-
-    Returns:
-        The texts [B, K], and what stands in each marker's place [B, K, most markers], padded with "".
+        line_end: the id to write as a line break.
+        new_words: string [B, K, L], a word that has no id, or "" to write the slot's token.
     """
-    tokens = _flatten(tokenizer, parsed, filled)
+    tokens = _flatten(tokenizer, parsed, filled, new_words)
     if tokenizer.unit != "pieces":  # A word of many pieces may reach further.
         tokens = _near_blanks(tokens)
-    written = _write(tokenizer, parsed.pieces.values, tokens)
+    written = _write(tokenizer, parsed.segments.values, tokens)
     if line_end is not None:
         written = tf.where(tokens.ids == line_end, "\n", written)
-    pieces = _replace_markers(parsed.pieces, tokens, written, fills=tf.shape(filled)[1])
-    if parsed.patterns and normalised is not None:
-        pieces = _keep_lost_letters(parsed.patterns, normalised, pieces)
-    row, _ = places_in_row(parsed.pieces)
-    texts = tf.strings.unsorted_segment_join(pieces, row, tf.shape(filled)[0])
-    return texts, _blanks(parsed.pieces, pieces)
+
+    count = tf.size(parsed.segments.values)
+    fills = tf.shape(filled)[1]
+    target = select(tokens.segment * fills + tokens.fill, tokens.in_blank)
+    joined = tf.strings.unsorted_segment_join(select(written, tokens.in_blank), target, count * fills)
+    is_marker = places_in_row(parsed.segments)[1] % 2 == 1
+    return tf.where(is_marker[:, None], tf.reshape(joined, [count, fills]), parsed.segments.values[:, None])
 
 
-def _flatten(tokenizer: Tokenizer, parsed: Parsed, filled: tf.Tensor) -> _Tokens:
+def match_capitals(vocabulary: Vocabulary, original: tf.RaggedTensor, segments: tf.Tensor) -> tf.Tensor:
+    """The `segments` [P, K], with each fill in the capitals that the text around it calls for."""
+    text, column = places_in_row(original)
+    is_marker = column % 2 == 1
+    given = tf.where(is_marker, "\ufffc", original.values)  # A stand-in that is neither a letter nor a space.
+    texts = tf.strings.unsorted_segment_join(given, text, original.nrows())
+
+    if vocabulary.spaced and vocabulary.capitalises:
+        opens_verse = is_marker & _opens_line_of_verse(given, texts, text)
+        segments = tf.where(opens_verse[:, None], capitalised(segments, vocabulary), segments)
+    is_in_capitals = is_marker & (tf.gather(_is_in_capitals(texts), text) | _line_is_in_capitals(given, column))
+    return tf.where(is_in_capitals[:, None], in_capitals(segments, vocabulary), segments)
+
+
+def join(original: tf.RaggedTensor, segments: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """From `segments` [P, K] to the texts [B, K], and what stands in each marker's place, [B, K, most markers]."""
+    text, _ = places_in_row(original)
+    texts = tf.strings.unsorted_segment_join(segments, text, original.nrows())
+    markers = tf.cast(original.row_lengths() // 2, tf.int32)  # [B]
+    nth = tf.range(tf.maximum(tf.reduce_max(markers), 0))
+    exists = nth < markers[:, None]  # [B, most markers]
+    index = tf.cast(original.row_starts(), tf.int32)[:, None] + 2 * nth + 1
+    blanks = tf.where(exists[..., None], tf.gather(segments, tf.where(exists, index, 0)), "")
+    return texts, tf.transpose(blanks, [0, 2, 1])
+
+
+def _flatten(
+    tokenizer: Tokenizer, parsed: ParsedTexts, filled: tf.Tensor, new_words: tf.Tensor | None
+) -> _FilledTokens:
     places = tf.cast(tf.where(tokenizer.is_written(filled)), tf.int32)
     row, fill, position = tf.unstack(places, 3, axis=1)
     slot = tf.stack([row, position], axis=1)
     ids = tf.gather_nd(filled, places)
-    piece = tf.gather_nd(parsed.slots.piece, slot)
+    segment = tf.gather_nd(parsed.slots.segment, slot)
     opens_text = differs_from_previous(row * tf.shape(filled)[1] + fill)
     # A bracket or a full stop counts as one even if the vocabulary lacks it.
-    unknown = tf.gather_nd(parsed.unknown, slot)
-    tokens = tf.where(unknown == "", tf.gather(tokenizer.tokens, ids), unknown)
-    return _Tokens(
+    unlisted = tf.gather_nd(parsed.unknown, slot)
+    if new_words is not None:
+        unlisted += tf.gather_nd(new_words, places)
+    tokens = tf.where(unlisted == "", tf.gather(tokenizer.tokens, ids), unlisted)
+    return _FilledTokens(
         ids=ids,
+        tokens=tokens,
         fill=fill,
-        piece=piece,
+        segment=segment,
         in_blank=tf.gather_nd(parsed.slots.is_blank, slot),
-        opens_piece=opens_text | differs_from_previous(piece),
-        context=Context.of(tokens, opens_text),
+        opens_segment=opens_text | differs_from_previous(segment),
+        context=TokenContext.of(tokens, opens_text),
     )
 
 
-def _near_blanks(tokens: _Tokens) -> _Tokens:
+def _near_blanks(tokens: _FilledTokens) -> _FilledTokens:
     """Only the tokens that have a say in how a fill, or the space after it, is written. The rest would cost time."""
     offsets = range(-REACH_BEFORE, REACH_AFTER + 2)
     near = tf.where(tf.reduce_any([tf.roll(tokens.in_blank, offset, 0) for offset in offsets], axis=0))
     return tf.nest.map_structure(lambda values: tf.gather_nd(values, near), tokens)
 
 
-def _write(tokenizer: Tokenizer, pieces: tf.Tensor, tokens: _Tokens) -> tf.Tensor:
+def _write(tokenizer: Tokenizer, segments: tf.Tensor, tokens: _FilledTokens) -> tf.Tensor:
     """string [N]: each token with the spaces that it must bring. Only the tokens in blanks are used."""
 
-    def neighbour_matches(offset: int, pattern: str) -> tf.Tensor:
-        """Whether the given text before (-1) or after (1) each token's marker matches."""
-        return tf.gather(tf.roll(matches(pieces, pattern), -offset, 0), tokens.piece)
+    def opens_blank_after(pattern: str) -> tf.Tensor:
+        return tokens.opens_segment & tf.gather(previous(matches(segments, f".*{pattern}")), tokens.segment)
 
-    # Where the user has put a space or an opening bracket before a marker, the spacing is theirs.
-    typed_space = tokens.opens_piece & neighbour_matches(-1, f".*[{SPACE}]")
-    typed_opener = tokens.opens_piece & neighbour_matches(-1, f".*[{_OPENERS}]")
+    # The spacing is the user's where a marker follows a space, an opening bracket, or a script that has no spaces.
+    typed_space = opens_blank_after(f"[{SPACE}]")
+    wants_no_space = opens_blank_after(f"[{_OPENERS}{UNSPACED_SCRIPTS}]")
     usual_space = tokenizer.spaces(tokens.ids, tokens.context)
-    space_before = usual_space & ~typed_space & ~typed_opener
+    space_before = usual_space & ~typed_space & ~wants_no_space
 
     # A fill keeps clear of a word that follows its marker directly.
-    closes_piece = tf.roll(tokens.opens_piece, -1, 0)
-    space_after = closes_piece & neighbour_matches(1, r"[\pL\pN].*") & tf.roll(usual_space, -1, 0)
+    precedes_word = following(matches(segments, rf"(?:[^\PL{UNSPACED_SCRIPTS}]|\pN).*"))
+    space_after = following(tokens.opens_segment & usual_space) & tf.gather(precedes_word, tokens.segment)
 
-    words = tokenizer.words(tokens.ids, tokens.context, spaces=space_before | typed_space)
+    words = tokenizer.words(tokens.ids, tokens.tokens, tokens.context, spaces=space_before | typed_space)
     return tf.strings.join([tf.where(space_before, " ", ""), words, tf.where(space_after, " ", "")])
 
 
-def _replace_markers(pieces: tf.RaggedTensor, tokens: _Tokens, written: tf.Tensor, fills: tf.Tensor) -> tf.Tensor:
-    """string [P, K]: all the texts' pieces, with each fill in place of the markers."""
-    count = tf.size(pieces.values)
-    target = select(tokens.piece * fills + tokens.fill, tokens.in_blank)
-    joined = tf.strings.unsorted_segment_join(select(written, tokens.in_blank), target, count * fills)
-    is_marker = places_in_row(pieces)[1] % 2 == 1
-    return tf.where(is_marker[:, None], tf.reshape(joined, [count, fills]), pieces.values[:, None])
+def _is_in_capitals(texts: tf.Tensor) -> tf.Tensor:
+    """A lone `I` or `A` is not enough."""
+    return matches(texts, r"\P{Ll}*\p{Lu}\p{Lu}\P{Ll}*") & ~matches(texts, f".*[{UNSPACED_SCRIPTS}].*")
 
 
-def _keep_lost_letters(patterns: Patterns, normalised: tf.Tensor, pieces: tf.Tensor) -> tf.Tensor:
-    """`pieces` [P, K], where a marker inside a word gets only its own letters: `ough` in `th___t`."""
-    places = tf.where(patterns.is_gap)
-    gap = tf.cast(places[:, 0], tf.int32)  # [G]
-    owner = tf.gather(patterns.owner, gap)
-    typed = tf.gather(patterns.as_written, gap)
-    # RE2 does not know that İ is a capital i, and a word may come with either apostrophe.
-    loose = tf.strings.regex_replace(tf.gather(normalised, gap), "[iı']", ".")
-    expressions = "(?i)^ ?" + tf.strings.regex_replace(loose, GAP, "([^ ]+?)") + " ?$"
-    groups = "\\" + tf.strings.as_string((gap - owner) // 2 + 1)
-    words = tf.gather(pieces, owner)  # [G, K]
-
-    def take_letters(at: tf.Tensor, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        letters = tf.strings.regex_replace(words[at], expressions[at], groups[at])
-        return at + 1, tf.tensor_scatter_nd_update(words, [[at]], letters[None])
-
-    _, letters = tf.while_loop(lambda at, _: at < tf.size(gap), take_letters, (0, words))
-
-    opens_word = (gap == owner) & matches(typed, f"{GAP}.*")
-    letters = tf.where(opens_word[:, None], letters, tf.strings.lower(letters, "utf-8"))
-    in_capitals = matches(typed, r"\P{Ll}*") & matches(typed, r".+\p{Lu}.*")
-    letters = tf.where(in_capitals[:, None], tf.strings.upper(letters, "utf-8"), letters)
-    return tf.tensor_scatter_nd_update(pieces, places, letters)
+def _line_is_in_capitals(given: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
+    """bool [P]: whether the line on which each segment ends is in capitals, as a heading may be."""
+    count = tf.size(given)
+    opens_line = matches(given, ".*\n.*") | (column == 0)
+    line = tf.cumsum(tf.cast(opens_line, tf.int32))
+    # A segment with line breaks gives its first line to the line before, and its last line to its own.
+    first_line = tf.where(opens_line & (column > 0), prefix(given, "[^\n]*")[0], "")
+    parts = tf.concat([suffix(given, "[^\n]*"), first_line], 0)
+    lines = tf.strings.unsorted_segment_join(parts, tf.concat([line, line - 1], 0), count + 1)
+    return tf.gather(_is_in_capitals(lines), line)
 
 
-def _blanks(pieces: tf.RaggedTensor, replaced: tf.Tensor) -> tf.Tensor:
-    """string [B, K, most markers]: the rows of `replaced` [P, K] that were markers, by text."""
-    markers = tf.cast(pieces.row_lengths() // 2, tf.int32)  # [B]
-    nth = tf.range(tf.maximum(tf.reduce_max(markers), 0))
-    exists = nth < markers[:, None]  # [B, most markers]
-    index = tf.cast(pieces.row_starts(), tf.int32)[:, None] + 2 * nth + 1
-    blanks = tf.where(exists[..., None], tf.gather(replaced, tf.where(exists, index, 0)), "")
-    return tf.transpose(blanks, [0, 2, 1])
+def _opens_line_of_verse(given: tf.Tensor, texts: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
+    """bool [P]: the segments that open a line of a text in which every line opens with a capital.
+
+    Prose that is wrapped has lines that open with a small letter. If there is no later line to go by, a mark at the
+    end of the line before is taken as a sign of verse.
+    """
+    opens_line = previous(matches(given, f".*{_NEW_LINE}"))
+    follows_mark = previous(matches(given, rf".*\pP[ \t]*{_NEW_LINE}"))
+    has_small_line = matches(texts, rf"(?:.*{_NEW_LINE})?\p{{Ll}}.*")
+    has_capital_line = any_in_group(matches(given, rf".*{_NEW_LINE}\p{{Lu}}.*"), text, tf.size(texts))
+    return opens_line & ~tf.gather(has_small_line, text) & (tf.gather(has_capital_line, text) | follows_mark)

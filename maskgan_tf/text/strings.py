@@ -62,6 +62,21 @@ def differs_from_previous(indices: tf.Tensor) -> tf.Tensor:
     return indices != tf.concat([[-1], indices], 0)[:-1]
 
 
+def previous(values: tf.Tensor) -> tf.Tensor:
+    """For each entry along the first axis, the one before it. The first entry gets the last."""
+    return tf.roll(values, 1, 0)
+
+
+def following(values: tf.Tensor) -> tf.Tensor:
+    """For each entry along the first axis, the one after it. The last entry gets the first."""
+    return tf.roll(values, -1, 0)
+
+
+def any_in_group(flags: tf.Tensor, group: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """bool [count]: whether any of the flags [N] is set, in each of the groups that int32 [N] numbers."""
+    return tf.math.unsorted_segment_sum(tf.cast(flags, tf.int32), group, count) > 0
+
+
 def select(values: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
     """`values[wanted]` along the first axis, in two ops where `tf.boolean_mask` traces twenty."""
     return tf.gather_nd(values, tf.where(wanted))
@@ -77,6 +92,19 @@ def stable_order(keys: tf.Tensor) -> tf.Tensor:
 def matches(strings: tf.Tensor, pattern: str) -> tf.Tensor:
     """Whether each whole string matches. A dot matches a line break too."""
     return tf.strings.regex_full_match(strings, f"(?s){pattern}")
+
+
+def prefix(strings: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """The longest start of each string that matches the pattern, and the rest."""
+    rest = tf.strings.regex_replace(strings, f"^(?:{pattern})", "", replace_global=False)
+    size = tf.strings.length(strings) - tf.strings.length(rest)
+    return tf.strings.substr(strings, tf.zeros_like(size), size), rest
+
+
+def suffix(strings: tf.Tensor, pattern: str) -> tf.Tensor:
+    """The longest end of each string that matches the pattern."""
+    rest = tf.strings.regex_replace(strings, f"(?:{pattern})$", "", replace_global=False)
+    return tf.strings.substr(strings, tf.strings.length(rest), tf.strings.length(strings))
 
 
 def split_off_space(spellings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -16,7 +16,7 @@ from maskgan_tf.text import patterns
 from maskgan_tf.text.lookups import bert, roberta
 from maskgan_tf.text.lookups.wordpiece import WordPieces
 from maskgan_tf.text.lookups.words import Lookup, WholeWords
-from maskgan_tf.text.spelling import ELIDED, ENDING, Context, Speller
+from maskgan_tf.text.spelling import ELIDED, ENDING, Speller, TokenContext
 from maskgan_tf.text.strings import (
     cut_around,
     differs_from_previous,
@@ -166,26 +166,24 @@ class Tokenizer(tf.Module):
         flat = tf.gather_nd(ids, places)
         row = places[:, 0]
         tokens = tf.gather(self.tokens, flat)
-        context = Context.of(tokens, opens_text=differs_from_previous(row))
+        context = TokenContext.of(tokens, opens_text=differs_from_previous(row))
         spaces = self.spaces(flat, context)
-        written = tf.where(spaces, " ", "") + self.words(flat, context, spaces)
+        written = tf.where(spaces, " ", "") + self.words(flat, tokens, context, spaces)
         written = tf.where(tokens == END, "\n", written)
         return tf.tensor_scatter_nd_update(tf.fill(tf.shape(ids), ""), places, written)
 
     def is_written(self, ids: tf.Tensor) -> tf.Tensor:
         """Which ids show in a text: all but padding and spelling pieces."""
-        if not self.vocabulary.hides_whole_words:
-            return ids >= 0
-        return (ids >= 0) & (ids < self.vocabulary.outputs)
+        return (ids >= 0) & ~self.vocabulary.is_spelling(ids)
 
-    def spaces(self, ids: tf.Tensor, context: Context) -> tf.Tensor:
+    def spaces(self, ids: tf.Tensor, context: TokenContext) -> tf.Tensor:
         """bool [N]: whether a space goes before each of ids [N]."""
         return self._speller.spaces(context, tf.gather(self.continues, ids))
 
-    def words(self, ids: tf.Tensor, context: Context, spaces: tf.Tensor) -> tf.Tensor:
-        """string [N]: each of ids [N] with its capitals, given the `spaces` before them."""
+    def words(self, ids: tf.Tensor, tokens: tf.Tensor, context: TokenContext, spaces: tf.Tensor) -> tf.Tensor:
+        """string [N]: the `tokens` of ids [N] with their capitals, given the `spaces` before them."""
         continues = tf.gather(self.continues, ids) if self.unit == "pieces" else None
-        return self._speller.words(tf.gather(self.tokens, ids), context, spaces, continues)
+        return self._speller.words(tokens, context, spaces, continues)
 
 
 def tokenizer_for(vocabulary: Vocabulary) -> Tokenizer:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference.augmentation import drawing, protection
+from maskgan_tf.inference.augmentation.lexicon import Lexicon
 from maskgan_tf.inference.augmentation.proposals import Place, Proposal, Proposer
 from maskgan_tf.inference.options import Sampling
 from tests import helpers, tiny_bert
@@ -39,6 +40,13 @@ def test_keep_is_a_regular_expression():
     assert free_words("my credit card and cards", r"credit cards?") == "my and cards"
     with pytest.raises(UserError, match="--keep"):
         protection.compiled("(")
+    assert free_words("my Credit card", re.compile("CREDIT CARD", re.IGNORECASE)) == "my"
+
+
+def test_a_keep_that_would_match_for_ever_is_stopped(monkeypatch):
+    monkeypatch.setattr(protection, "_KEEP_SECONDS", 0.05)
+    with pytest.raises(UserError, match="takes too long"):
+        free_words("! " + "a" * 60, r"(a|aa)+\1b|(a|aa)+$x")
 
 
 def place(start, end, candidates, **fields):
@@ -78,7 +86,9 @@ def unlabelled(tmp_path_factory):
 
 
 def test_candidates_are_other_words_and_only_a_name_that_describes_the_text_is_used(unlabelled):
-    proposer = Proposer(unlabelled, Sampling(ban=("Lost",)), None)
+    proposer = Proposer(
+        unlabelled.scorer, Lexicon(unlabelled.tokenizer, unlabelled.generator), Sampling(ban=("Lost",)), None
+    )
     described, bare = proposer.propose(["happy card", "spam"], ["CardFee_not_lost", "spam"])
     assert set(described.places[0].candidates) == {"card", "fee", "spam"}
     assert list(described.name_words.values()) == ["fee"]
@@ -102,6 +112,7 @@ def test_variants_follow_the_label_and_the_seed_and_not_the_other_rows(infiller)
     texts = ["The music was very bad and the ending was dull.", "", text]
     together = infiller.augment(texts, 6, labels=["neg", None, "POS"], seed=1, keep="The plot was")
     assert together[1:] == [[], alone]
+    assert infiller.augment([text], 2, labels=["neither"], seed=1) == infiller.augment([text], 2, seed=1)
     with pytest.raises(TypeError, match="list of texts"):
         infiller.augment(text)
 

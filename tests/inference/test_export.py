@@ -31,7 +31,7 @@ print(json.dumps([text.decode() for text in texts.numpy()]))
     [
         {"tokenizer": "wordpiece"},
         {"token_pattern": "Cl|was|[a-z]"},
-        *(pytest.param({"tokenizer": name}, marks=pytest.mark.slow) for name in ("word", "whitespace", "char")),
+        *({"tokenizer": name} for name in ("word", "whitespace", "char")),
     ],
 )
 def test_a_fresh_process_gives_equal_fills_for_every_tokenizer(text_file, tmp_path, settings):
@@ -41,7 +41,9 @@ def test_a_fresh_process_gives_equal_fills_for_every_tokenizer(text_file, tmp_pa
     command = [sys.executable, "-c", FRESH, json.dumps(TEXTS), tmp_path / "export"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [fills[0].text for fills in Infiller.load(run.path).fill_many(TEXTS)]
+    assert json.loads(done.stdout) == [
+        fills[0].text for fills in Infiller(open_model(run.path), eager_calls=1).fill_many(TEXTS)
+    ]
 
 
 def test_the_other_signatures(trained, infiller, tmp_path, cli):

@@ -1,3 +1,4 @@
+import logging
 import math
 import re
 
@@ -7,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.inference.graph import load_networks
+from maskgan_tf.errors import WorkLimitError
 from tests import helpers
 
 MARKER = r"(?i)<m(?::[^<>]*)?>|_{3,}"
 awkward = st.text(
     st.sampled_from("Thewas .,!\"'(\t\n\x00\x01\xa0éß’汉😀\\%1")
-    | st.characters(codec="utf-8", exclude_characters="<_"),
+    | st.characters(codec="utf-8", exclude_characters="<_＿"),
     max_size=12,
 )
 
@@ -138,9 +139,55 @@ def test_the_discriminator_reranks(infiller, trained):
     end = infiller.tokenizer.end
     batch = helpers.batch_of([[end, *text.ids, end]], [[0, 0, 0, 1, 0, 0]])
     batch = batch._replace(labels=tf.constant([end]))
-    discriminator = load_networks(infiller.model, with_discriminator=True).discriminator
+    discriminator = infiller.model.load_family(with_discriminator=True).discriminator
     logit = discriminator(batch, batch.targets[:, None], batch.missing[:, None]).logits[0, 0, 3]
     assert reranked["good"] - plain["good"] == pytest.approx(2 * float(logit), abs=1e-4)
     assert list(reranked.values()) == sorted(reranked.values(), reverse=True)
     with pytest.raises(UserError, match="no discriminator"):
         Infiller.load(trained, "mle").fill("The ___", rerank=1)
+
+
+def test_a_text_with_no_blank_has_a_notice_and_no_probability(infiller, trained, cli, caplog, monkeypatch):
+    (result,) = infiller.results(["The plot was good."])
+    assert result.to_json()["fills"][0]["probability"] is None
+    assert "has no blank" in result.to_json()["notices"][0]
+    assert "has no blank" in cli("infill", f"--model={trained}", "The plot was good.").err
+    monkeypatch.setattr(logging.getLogger("maskgan_tf"), "propagate", True)
+    assert infiller.fill("The plot was good.")[0].probability is None
+    assert "has no blank" in caplog.text
+
+
+def test_words_that_allow_and_ban_ignore_are_named(infiller):
+    (result,) = infiller.results(["The plot was ___."], ban=["good", "zebra"])
+    assert result.notices == infiller.notices(ban=["good", "zebra"])
+    assert result.notices[0].endswith(": zebra.")
+
+
+@pytest.mark.parametrize(
+    ("call", "task"),
+    [
+        (lambda infiller: infiller.score("I <m:200> " * 10, [["a"] * 10]), "10 blanks of up to 2,000 words"),
+        (lambda infiller: infiller.fill("I <m:1-16> " * 10), "8 fills of 10 blanks"),
+        (lambda infiller: infiller.score("The ___.", ["good bad"] * 9_000), "weigh 18,000 words"),
+        (lambda infiller: infiller.word_probabilities("good " * 9_000), "weigh 9,000 words"),
+        (lambda infiller: infiller.sample(100, 1_000), "write 100 texts"),
+        (lambda infiller: infiller.augment(["good " * 100], 1_000), "1,000 variants of 100 words"),
+    ],
+)
+def test_every_kind_of_call_is_charged_before_its_work(infiller, call, task):
+    with infiller.work_limit(50_000) as meter:
+        infiller.fill("The plot ___ good.")
+        assert 0 < meter.spent < 1_000
+        with pytest.raises(WorkLimitError, match=task):
+            call(infiller)
+
+
+def test_eager_calls_give_what_the_traced_graph_does(infiller):
+    eager = Infiller(infiller.model, eager_calls=9)
+    text = "The <w:p*> was <m:1-2>."
+    for call in (lambda each: each.fill(text, 3), lambda each: each.score(text, [["plot", "very good"]])):
+        assert [(f.text, pytest.approx(f.score, abs=1e-4)) for f in call(eager)] == [
+            (f.text, f.score) for f in call(infiller)
+        ]
+    assert eager.sample(3, seed=0) == infiller.sample(3, seed=0)
+    assert [each.traced.experimental_get_tracing_count() for each in eager.runner.fill_functions.values()] == [0]

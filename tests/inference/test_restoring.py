@@ -10,6 +10,7 @@ import pytest
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference import calibration
 from maskgan_tf.inference.calibration import Calibration
+from maskgan_tf.inference.scoring import Clozes
 from maskgan_tf.text.markers import DEFAULT_MARKER
 from tests import helpers, tiny_bert
 
@@ -22,6 +23,7 @@ def random_infiller(folder, tokens, **fields):
 @pytest.fixture(scope="module")
 def words(tmp_path_factory):
     tokens = ["the", "that", "thought", "theft", "contracted", "café", "l'", "amour", ".", ",", "("]
+    tokens += ["1945", "19th", "can't", "βασιλεύς", "λόγος", "straße", "first", "死"]
     fields = {"tokenizer": "word", "lowercase": True, "composes": True, "glued_left": [".", ","], "glued_right": ["("]}
     infiller = random_infiller(tmp_path_factory.mktemp("run"), tokens, **fields)
     infiller.fill("<m:1-2> <w:*>")  # One graph for all.
@@ -41,7 +43,19 @@ def blanks_of(infiller, text, count=50, **options):
     ("text", "want"),
     [
         ("the th___t the", {"a", "ough", "ef"}),
-        ("😀 the <w:TH????T>.", {"thought"}),
+        ("😀 the <w:TH????T>.", {"THOUGHT"}),
+        ("the <w:Tho?g*> the", {"Thought"}),
+        ("the <w:that|Am*r|zz> the", {"that", "Amour"}),
+        ("the 19___.", {"45", "th"}),
+        ("the <w:194?>.", {"1945"}),
+        ("the ca___ the", {"n't", "fé"}),
+        ("the <w:can?t> <w:can’*>", {"can't|can’t"}),
+        ("the <w:l?|the>", {"the"}),
+        ("the am[___] the", {"our"}),
+        ("the <w:ΒΑΣ*> <w:λόγ?σ>", {"ΒΑΣΙΛΕΎΣ|λόγος"}),
+        ("the ſtra___ ﬁr___", {"ße|st"}),
+        ("the <w:stra?e> <w:STRASSE> strass___", {"straße|STRASSE|e"}),
+        ("THE A___ THE.", {"MOUR"}),
         ("the <w:th*>", {"the", "that", "thought", "theft"}),
         ("___ought the", {"Th"}),
         ("THE TH___GHT", {"OU"}),
@@ -64,6 +78,7 @@ def test_patterns_and_ranges_are_searched_together(words):
 @pytest.mark.parametrize("marker", ["___", "[MASK]", "<mask>"])
 def test_a_word_blank_is_never_a_mark(words, marker):
     assert blanks_of(words, "the <m>") - blanks_of(words, f"the {marker}") == {".", ",", "("}
+    assert blanks_of(words, f"the {marker}") - blanks_of(words, f"the {marker} the") == {"l'"}
 
 
 def test_when_no_known_word_fits_it_says_so(words):
@@ -74,24 +89,55 @@ def test_when_no_known_word_fits_it_says_so(words):
     assert "No allowed word" in words.results(["th___"], allow="amour")[0].error
 
 
+def test_with_partial_a_gap_that_no_word_fits_costs_only_itself(words):
+    (result,) = words.results(["the z___z___q am___ <w:qq?>"], partial=True)
+    (fill,) = result.fills
+    assert (fill.text, fill.unfilled) == ("the z___z___q amour <w:qq?>", (0, 1, 3))
+    assert [len(ranked) for ranked in fill.alternatives] == [0, 0, 1, 0]
+    assert result.notices == (
+        "No word that the model knows fits z___z___q.",
+        "No word that the model knows fits <w:qq?>.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "want"),
+    [
+        ("I LOST MY ___ TODAY.", "theft", "THEFT"),
+        ("THE ___\nthe theft", "theft", "THEFT"),
+        ("THE THEFT\nthe ___", "theft", "theft"),
+        ("I ___.", "thought", "thought"),
+        ("これは私の___です。", "死", "死"),
+        ("これは私の＿＿＿です。", "死", "死"),
+        ("The thought of that,\n___ theft", "the", "The"),
+        ("The thought\n___ theft\nThat theft", "the", "The"),
+        ("The thought\n___ theft\nthat theft", "the", "the"),
+    ],
+)
+def test_a_fill_has_the_capitals_and_spaces_of_the_text_around_it(words, text, word, want):
+    assert words.fill(text, allow=[word])[0].blanks == [want]
+
+
 def test_the_only_match_is_not_certain(words):
     (fill,) = words.fill("the <w:caf?>", 3)
     unconstrained = {each.blanks[0]: each.probability for each in words.fill("the ___", 20)}
     assert unconstrained["café"] < fill.probability < 1
     (scored,) = words.score("the caf___", "é")
     assert (scored.text, scored.probability) == ("the café", pytest.approx(fill.probability, rel=1e-4))
-    with pytest.raises(UserError, match="does not fit"):
-        words.score("the <w:caf?>", ["that"])
+    assert words.score("the <w:STRASSE|can?t>", ["straße", "can't"])
+    for misfit in ("that", "caf."):
+        with pytest.raises(UserError, match="does not fit"):
+            words.score("the <w:caf?>", [misfit])
 
 
-def test_a_mark_is_unlikely_where_a_typed_space_would_stray(words):
+def test_spaces_around_a_marker_do_not_count_against_a_mark(words):
     def score(text, mark):
         (fill,) = words.fill(text, allow=[mark])
         assert words.score(text, [mark])[0].score == pytest.approx(fill.score, abs=1e-4)
         return fill.score
 
-    assert score("the <m> that", ".") - score("the<m> that", ".") == pytest.approx(math.log(1e-3), abs=1e-4)
-    assert score("the <m> that", "(") - score("the <m>that", "(") == pytest.approx(math.log(1e-3), abs=1e-4)
+    assert score("the <m> that", ".") - score("the<m> that", ".") == pytest.approx(0, abs=1e-4)
+    assert score("the <m> that", "(") - score("the <m>that", "(") == pytest.approx(0, abs=1e-4)
 
 
 def test_nonsense_gets_only_its_share_of_the_unknown_word(words):
@@ -128,16 +174,26 @@ def test_a_pretrained_model_counts_words(tmp_path):
     assert [(f.text, pytest.approx(f.score, abs=1e-4)) for f in fills] == [(f.text, f.score) for f in scored[:3]]
     hidden = bert.word_probabilities(fills[0].text)
     assert [word.text for word in hidden] == ["The", "acting", "was", fills[0].blanks[0], "dull", "."]
+    assert blanks_of(bert, "The <w:pløt|plót> was") == {"plót"}  # This model reads ó as o.
     assert hidden[3].probability == pytest.approx(math.exp(fills[0].score), rel=1e-3)
+
+
+def fitted(infiller, texts):
+    """Hides the last word of each text."""
+    ids = [encoded.ids for encoded in infiller.scorer.encode(texts)]
+    clozes = Clozes.of(ids, [[False] * (len(row) - 1) + [True] for row in ids], [0] * len(ids))
+    fit = calibration.CalibrationFit(infiller.tokenizer)
+    fit.add(infiller.scorer.distributions(clozes), np.array([row[-1] for row in ids]))
+    return fit.numbers()
 
 
 def test_calibration_learns_that_words_are_often_unknown(words):
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(["thought", "theft", "threat", "thrift"], 4)) for _ in range(100)]
-    numbers = calibration.fit(words, texts)
+    numbers = fitted(words, texts)
     calibrated = Calibration.of({"quality": {"calibration": numbers}})
     assert calibrated.unknown > 0.5
-    assert calibration.fit(words, texts[:2]) == {}
+    assert fitted(words, texts[:2]) == {}
     before = words.fill("the th___")[0]
     after = Infiller(dataclasses.replace(words.model, card={"quality": {"calibration": numbers}})).fill("the th___")[0]
     assert (after.text, after.score) == (before.text, pytest.approx(before.score))

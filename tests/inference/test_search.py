@@ -152,7 +152,7 @@ TEXTS = ["___", "", "a <m:1-3> b", "a b c " * 9 + "<m:2> a", "no blank", "<m:0>"
 def summary(result):
     """With numbers that compare loosely."""
     listed = [each for fill in result.fills for ranked in fill.alternatives for each in ranked]
-    numbers = [each.probability for each in (*result.fills, *listed)]
+    numbers = [each.probability or 0 for each in (*result.fills, *listed)]
     return result.error, [each.text for each in (*result.fills, *listed)], pytest.approx(numbers, rel=1e-3)
 
 
@@ -163,12 +163,13 @@ def test_batch_mates_change_nothing_and_nothing_retraces(aligned, options):
         (alone,) = aligned.results([text], 2, **options)
         error, texts, numbers = summary(alone)
         assert summary(result) == (error, texts, numbers.expected)
-    assert [function.experimental_get_tracing_count() for function in aligned.traces.fills.values()] in ([1], [1, 1])
+    functions = aligned.runner.fill_functions.values()
+    assert [each.traced.experimental_get_tracing_count() for each in functions] in ([1], [1, 1])
 
 
 def test_chunks_change_nothing(aligned, monkeypatch):
     monkeypatch.setattr(search, "LOGITS_AT_ONCE", 1)
-    chunked = Infiller(aligned.model).results(TEXTS, 2)
+    chunked = Infiller(aligned.model, eager_calls=1).results(TEXTS, 2)
     assert [summary(result)[:2] for result in chunked] == [summary(each)[:2] for each in aligned.results(TEXTS, 2)]
 
 

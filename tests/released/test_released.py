@@ -18,6 +18,8 @@ from tests import helpers
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text("utf-8"))
+for name, stored in json.loads((HERE / "format2/expected.json").read_text("utf-8")).items():
+    EXPECTED[f"format2/{name}"] = EXPECTED[f"format2/{name}.maskgan"] = stored
 
 
 @pytest.fixture
@@ -27,19 +29,23 @@ def released(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_fills_keep_their_scores_in_python_and_in_an_export(released, cli, name):
-    infiller = Infiller.load(name)
-    for text, fills in EXPECTED[name]["fills"].items():
-        got = infiller.fill(text, 2)
-        assert [fill.text for fill in got] == [fill["text"] for fill in fills[:2]]
-        assert [fill.score for fill in got] == pytest.approx([fill["score"] for fill in fills[:2]], abs=1e-4)
+def test_every_stored_fill_keeps_its_place_and_its_score(name):
+    fills_by_text = EXPECTED[name]["fills"]
+    results = Infiller(open_model(HERE / name), eager_calls=1).results(list(fills_by_text), 3)
+    for result, fills in zip(results, fills_by_text.values(), strict=True):
+        assert [fill.text for fill in result.fills] == [fill["text"] for fill in fills]
+        assert [fill.score for fill in result.fills] == pytest.approx([fill["score"] for fill in fills], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["finished", "interrupted", "imported", "format2/pretrained.maskgan"])
+def test_an_export_gives_the_stored_fills(released, cli, name):
     cli("export", f"--model={name}", "--output=export", "--signatures=serving_default")
     model = tf.saved_model.load("export")
     texts = model.signatures["serving_default"](text=tf.constant(list(EXPECTED[name]["fills"])))["text"]
     assert [text.decode() for text in texts.numpy()] == [fills[0]["text"] for fills in EXPECTED[name]["fills"].values()]
 
 
-@pytest.mark.parametrize("name", ["finished", "interrupted"])
+@pytest.mark.parametrize("name", ["finished", "interrupted", "format2/lstm", "format2/pretrained"])
 def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
     result = json.loads(cli("evaluate", f"--model={name}", "--json").out)
     assert result["blanks"] == EXPECTED[name]["blanks"]

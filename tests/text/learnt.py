@@ -5,8 +5,7 @@ import re
 
 import tensorflow as tf
 
-from maskgan_tf.text import blanks, learning, markers
-from maskgan_tf.text.splice import splice
+from maskgan_tf.text import blanks, learning, markers, splice
 from maskgan_tf.text.strings import split_corpus
 from maskgan_tf.text.tokenizer import pattern_for, tokenizer_for
 
@@ -41,7 +40,7 @@ def filled(tokenizer, text, *fills):
     parsed = blanks.parse(tokenizer, tf.constant([text]), markers.DEFAULT_MARKER)
     tokens = parsed.slots.tokens.numpy()
     tokens[parsed.slots.is_blank.numpy()] = [index for fill in fills for index in ids_of(tokenizer, fill)]
-    texts, strings = splice(tokenizer, parsed, tf.constant(tokens[:, None]))
+    texts, strings = splice.join(parsed.segments, splice.fill_segments(tokenizer, parsed, tf.constant(tokens[:, None])))
     in_place = iter(string.decode() for string in strings[0, 0].numpy())
     assert re.sub("<m[^>]*>|___", lambda _: next(in_place), text) == texts[0, 0].numpy().decode()
     return texts[0, 0].numpy().decode()

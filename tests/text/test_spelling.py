@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from maskgan_tf.text import blanks, markers
-from maskgan_tf.text.splice import splice
+from maskgan_tf.text import blanks, markers, splice
 from maskgan_tf.text.tokenizer import tokenizer_for
 from tests import helpers
 from tests.text.learnt import filled, ids_of, learnt, respelt
@@ -81,7 +80,7 @@ def test_hiding_any_one_word_and_putting_it_back_gives_the_text(kind):
     parsed = blanks.parse(tokenizer, tf.constant(texts), markers.marker_pattern(None))
     tokens = parsed.slots.tokens.numpy()
     tokens[parsed.slots.is_blank.numpy()] = hidden
-    written, _ = splice(tokenizer, parsed, tf.constant(tokens[:, None]))
+    written, _ = splice.join(parsed.segments, splice.fill_segments(tokenizer, parsed, tf.constant(tokens[:, None])))
     assert [text.decode() for text in written[:, 0].numpy()] == wanted
 
 

@@ -2,7 +2,8 @@
 
   ___          one word          th___t        letters inside a word
   <m>          any one token     <w:th????t>   a word that matches: ? is one letter, * any run
-  <m:3>        three tokens      <m:1-4>       one to four tokens
+  <m:3>        three tokens      <w:bad|had>   one of these words or patterns
+  <m:1-4>      one to four tokens
 
   maskgan infill --model=runs/imdb "The acting was ___ and the plot <m:1-3>."
   maskgan infill --model=runs/imdb --input=lines.txt --num_fills=5 --json
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FEW_TEXTS = 16
-
 Answer = Callable[[Iterable[str]], Iterator[Result]]
 
 
@@ -40,7 +39,7 @@ def define(flags: Flags) -> None:
     flags.add_model()
     flags.add_guidance()
     flags.add("input", str, None, "A file of texts: one a line, or a table such as CSV or JSON Lines.")
-    flags.add_settings(DataConfig, ["text_field", "format", "encoding"])
+    flags.add_settings(DataConfig, ["text_field", "format", "encoding", "sheet"])
     flags.add_settings(Decoding)
     flags.add_json()
     flags.heading("In place of filling:")
@@ -66,50 +65,36 @@ def run(flags: Flags) -> None:
         raise UserError(f"Choose one of {' and '.join(tasks)}.")
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
-    from maskgan_tf.inference.infiller import Infiller
+    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
 
-    infiller = Infiller(model, flags["guidance"])
-    infiller.traces.keep_in_cache(model, flags["guidance"])
+    infiller = Infiller(model, flags["guidance"], FEW_CALLS)
     if flags["augment"]:
-        augment.write_variants(infiller, inputs.table(flags), flags, flags.given_settings(Sampling))
+        augment.write_variants(infiller, augment.open_input(infiller, flags), flags, flags.given_settings(Sampling))
     elif flags["looks_real"]:
         _print_looks(infiller, flags)
     elif flags["candidates"]:
         _answer(_scoring(infiller, flags), flags)
     else:
-        _answer(infiller.session(**flags.given_settings(Decoding)), flags)
+        _answer(infiller.filler(**flags.given_settings(Decoding)), flags)
 
 
 def _answer(answer: Answer, flags: Flags) -> None:
     is_prompt = not flags.texts and not flags["input"] and sys.stdin.isatty()
     marker = flags["blank"] or "___"
-    printer = Printer(flags["json"], marker, with_scores=bool(flags["candidates"]), is_prompt=is_prompt)
+    printer = Printer(flags["json"], with_scores=bool(flags["candidates"]), is_prompt=is_prompt)
     if is_prompt:
         _prompt(answer, printer, marker)
         return
     total = 0
     for batch in inputs.batches(flags, BATCH_TEXTS):
-        with _optimised_graphs(len(batch) > _FEW_TEXTS):
-            for given, result in zip(batch, answer(given.text for given in batch), strict=True):
-                printer.print(result, given.place)
+        for given, result in zip(batch, answer(given.text for given in batch), strict=True):
+            printer.print(result, given.place)
         sys.stdout.flush()
         total += len(batch)
     if printer.failures and total > 1:
         raise UserError(f"{printer.failures:,} of {total:,} texts could not be filled. The others were.")
     if printer.failures:
         raise UserError("Nothing was filled.")
-
-
-@contextlib.contextmanager
-def _optimised_graphs(is_worth_it: bool) -> Iterator[None]:
-    """TensorFlow takes half a second to make a graph a tenth faster, which a few texts do not repay."""
-    import tensorflow as tf
-
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_worth_it})
-    try:
-        yield
-    finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def _prompt(answer: Answer, printer: Printer, marker: str) -> None:

@@ -12,14 +12,14 @@ from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference import sifting
+from maskgan_tf.inference import filtering
 from maskgan_tf.inference.options import Sampling
 from maskgan_tf.objectives.function import TextFunction
 from maskgan_tf.store.model import Model, open_model
 
 log = logging.getLogger(__name__)
 
-_READING = ("text_field", "format", "encoding")
+_READING = ("text_field", "format", "encoding", "sheet")
 
 
 def define(flags: Flags) -> None:
@@ -41,34 +41,34 @@ def define(flags: Flags) -> None:
 
 def run(flags: Flags) -> None:
     model = open_model(flags.required("model"), flags["stage"])
-    sieve = _sieve(flags, model)
+    sample_filter = _sample_filter(flags, model)
     console.load_tensorflow()
-    from maskgan_tf.inference.infiller import Infiller
+    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
 
     count = flags["count"]
-    limit = (flags["max_draws"] or sifting.usual_limit(count)) if sieve else count
-    infiller = Infiller(model, flags["guidance"])
+    limit = (flags["max_draws"] or filtering.usual_limit(count)) if sample_filter else count
+    infiller = Infiller(model, flags["guidance"], FEW_CALLS)
     draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Sampling))
-    if not sieve:
+    if not sample_filter:
         _print(draws, flags["json"])
         return
-    _print(sieve.sift(draws, count), flags["json"])
-    if sieve.kept < count:
+    _print(sample_filter.select(draws, count), flags["json"])
+    if sample_filter.kept < count:
         raise UserError(
-            f"{sieve.account()} That is the limit, and fewer than --count={count}. Raise --max_draws, try another "
-            "--temperature, or train towards the rule with --reward_function."
+            f"{sample_filter.report()} That is the limit, and fewer than --count={count}. Raise --max_draws, "
+            "try another --temperature, or train towards the rule with --reward_function."
         )
-    log.info("%s", sieve.account())
+    log.info("%s", sample_filter.report())
 
 
-def _sieve(flags: Flags, model: Model) -> sifting.Sieve | None:
+def _sample_filter(flags: Flags, model: Model) -> filtering.SampleFilter | None:
     if not flags["unique"] and not flags.given(["exclude", "keep_if"]):
         return None
     excluded = []
     if flags["exclude"] is not None:
-        excluded = sifting.texts_in(Path(flags["exclude"]).expanduser(), flags.given(_READING), model.config.data)
+        excluded = filtering.texts_in(Path(flags["exclude"]).expanduser(), flags.given(_READING), model.config.data)
     keep_if = None if flags["keep_if"] is None else TextFunction.of(flags["keep_if"], "--keep_if")
-    return sifting.Sieve(model.vocabulary.lowercase, flags["unique"], excluded, keep_if)
+    return filtering.SampleFilter(model.vocabulary.lowercase, flags["unique"], excluded, keep_if)
 
 
 def _print(texts: Iterable[str], as_json: bool) -> None:

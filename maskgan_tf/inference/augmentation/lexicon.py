@@ -2,25 +2,20 @@
 
 import re
 import unicodedata
-import weakref
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.augmentation.protection import FIXED_WORD
 from maskgan_tf.inference.options import Sampling
-
-if TYPE_CHECKING:
-    from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.models.interface import Generator
+from maskgan_tf.text.tokenizer import Tokenizer
 
 _COMMON_WORDS = 3_000
 _WIDTH_A_DIRECTION = 64
 _MOST_DIRECTIONS = 3
 _OPPOSITE_PREFIXES = ("un", "in", "im", "ir", "il", "dis", "non", "de", "anti")
 _INNER_APOSTROPHE = re.compile(r"(?<=.)['’](?=.)")
-
-_LEXICONS: "weakref.WeakKeyDictionary[Infiller, Lexicon]" = weakref.WeakKeyDictionary()
 
 
 def is_plain_word(token: str) -> bool:
@@ -36,9 +31,8 @@ class Lexicon:
         spellings: how each is written inside a sentence.
     """
 
-    def __init__(self, infiller: "Infiller") -> None:
-        tokenizer = infiller.tokenizer
-        size = infiller.model.vocabulary.outputs
+    def __init__(self, tokenizer: Tokenizer, generator: Generator) -> None:
+        size = tokenizer.vocabulary.output_size
         self.spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[:size]]
         is_whole = (tokenizer.is_word & ~tokenizer.continues).numpy()[:size]
         self._is_word = is_whole & np.array([is_plain_word(spelling) for spelling in self.spellings])
@@ -46,14 +40,8 @@ class Lexicon:
         self._ids: dict[str, list[int]] = {}
         for index in np.flatnonzero(self._is_word).tolist():
             self._ids.setdefault(self.spellings[index].casefold(), []).append(index)
-        vectors = infiller.generator.word_vectors()
+        vectors = generator.word_vectors()
         self._vectors = np.zeros((size, 1), np.float32) if vectors is None else self._meanings(vectors.numpy()[:size])
-
-    @classmethod
-    def of(cls, infiller: "Infiller") -> "Lexicon":
-        if infiller not in _LEXICONS:
-            _LEXICONS[infiller] = cls(infiller)
-        return _LEXICONS[infiller]
 
     def ids_of(self, word: str) -> list[int]:
         """In any letter case, the commonest first."""

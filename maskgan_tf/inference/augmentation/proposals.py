@@ -5,30 +5,30 @@ Every fourth word is hidden at once, so a text is read four times however long i
     ___ card was stolen ___ night      My ___ was stolen last ___      ...
 """
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import regex
 import tensorflow as tf
 
-from maskgan_tf.data.batching import Windows
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word
 from maskgan_tf.inference.options import Sampling
-
-if TYPE_CHECKING:
-    from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.scoring import Clozes, Scorer
 
 LIKENESS_WEIGHT = 25.0  # Against the log-probability in context.
 
 _READINGS = 4
 _CANDIDATES = 40
-_TOKENS_A_BATCH = 2_000
-_LOGITS_A_BATCH = 1 << 24
+_WORDS_A_PART = 200
+_LOGITS_A_BATCH = 1 << 22
 _RELATED = 0.4  # The likeness from which a word of a text and one of its class's name are about the same thing.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
 _NAME_WORD = re.compile(r"[^\W\d_][^\W\dA-Z_]+|[A-Z]+(?![a-z])")  # Of card_arrival, CardArrival or ATM fee.
 
 
@@ -80,53 +80,53 @@ class _Word(NamedTuple):
     place: Place | None  # None if it stays
 
 
-class _Window(NamedTuple):
-    """One reading of a part of a text."""
+class _Reading(NamedTuple):
+    """A text with some of its words hidden."""
 
-    tokens: list[int]  # the token before it comes first
-    blanks: dict[int, Place]  # by position
+    tokens: list[int]
+    is_hidden: list[bool]
     label: int
+    places: list[Place]
     proposal: Proposal
 
 
 class Proposer:
-    def __init__(self, infiller: "Infiller", sampling: Sampling, keep: re.Pattern[str] | None) -> None:
-        self._infiller = infiller
-        self._vocabulary = infiller.model.vocabulary
-        self._lexicon = Lexicon.of(infiller)
+    def __init__(self, scorer: Scorer, lexicon: Lexicon, sampling: Sampling, keep: regex.Pattern | None) -> None:
+        self._scorer = scorer
+        self._vocabulary = scorer.tokenizer.vocabulary
+        self._lexicon = lexicon
         self._allowed = self._lexicon.allowed(sampling)
         self._keep = keep
-        self._is_prose = infiller.tokenizer.unit != "other"
+        self._is_prose = scorer.tokenizer.unit != "other"
 
     def propose(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Proposal]:
         proposals = []
-        windows: list[_Window] = []
+        readings: list[_Reading] = []
         for text, label, words in zip(texts, labels, self._words(texts), strict=True):
             places = [word.place for word in words if word.place]
-            can_insert = self._is_prose and self._vocabulary.spaced
+            can_insert = self._is_prose and self._vocabulary.spaced and not _UNSPACED.search(text)
             proposal = Proposal(text, places, self._name_words(label, words) if can_insert else {}, can_insert)
             proposals.append(proposal)
-            windows += self._windows(words, self._label_id(label), proposal)
-        for batch in self._batches(windows):
+            readings += self._readings(words, self._label_id(label), proposal)
+        for batch in self._batches(readings):
             self._read(batch)
         return proposals
 
     def _label_id(self, label: str | None) -> int:
-        return self._vocabulary.label_id(as_known(label, self._vocabulary.labels) if self._vocabulary.labels else None)
+        """A class that the model lacks counts as none."""
+        return self._vocabulary.labels.get(as_known(label, self._vocabulary.labels) or "", self._vocabulary.end)
 
     def _words(self, texts: Sequence[str]) -> Iterator[list[_Word]]:
         """Each text's words and marks."""
-        data = [text.encode("utf-8", "replace") for text in texts]
-        encoded = self._infiller.tokenizer.encode(tf.constant(data, tf.string))
-        columns = (encoded.ids, encoded.starts_word, encoded.starts, encoded.ends)
-        tokens = np.stack([column.numpy() for column in columns], axis=1)
-        tokens_by_text = np.split(tokens, np.searchsorted(encoded.row.numpy(), np.arange(1, len(texts))))
-        for text, its_bytes, its_tokens in zip(texts, data, tokens_by_text, strict=True):
+        readable = [text.encode("utf-8", "replace").decode() for text in texts]
+        for text, its_text, encoded in zip(texts, readable, self._scorer.encode(readable), strict=True):
+            its_bytes = its_text.encode()
+            tokens = zip(encoded.ids, encoded.starts_word, encoded.starts, encoded.ends, strict=True)
             opens_character = np.frombuffer(its_bytes, np.uint8) & 0xC0 != 0x80
             character_at = np.append(0, np.cumsum(opens_character)).tolist()
             protected = protection.protected(text, self._keep, self._is_prose)
             words: list[_Word] = []
-            for token, starts_word, first_byte, end_byte in its_tokens.tolist():
+            for token, starts_word, first_byte, end_byte in tokens:
                 start = character_at[first_byte]
                 end = character_at[end_byte]
                 if not starts_word:
@@ -136,7 +136,7 @@ class Proposer:
                 else:
                     words.append(_Word([token], None))
             for word in words:
-                if word.place and len(word.ids) > 1 and not self._vocabulary.hides_whole_words:
+                if word.place and len(self._vocabulary.without_spelling(word.ids)) > 1:
                     word.place.token = self._vocabulary.unknown  # Its first piece says little of its meaning.
             yield words
 
@@ -159,52 +159,39 @@ class Proposer:
         lacking = name[self._allowed[name] & ~np.isin(name, present)]
         return {index: self._lexicon.spellings[index] for index in lacking.tolist()}
 
-    def _windows(self, words: list[_Word], label: int, proposal: Proposal) -> Iterator[_Window]:
-        """A hidden word is one blank, whatever its pieces."""
-        length = self._infiller.length
-        for reading in range(_READINGS):
-            tokens = [label]
-            places: list[Place | None] = []
-            for number, word in enumerate(words):
-                is_hidden = word.place and number % _READINGS == reading
-                tokens += word.ids[:1] if is_hidden else word.ids
-                places += [word.place] if is_hidden else [None] * len(word.ids)
-            if self._vocabulary.whole_records:
-                tokens.append(self._vocabulary.end)
-            for first in range(0, len(places), length):
-                if blanks := {at: place for at, place in enumerate(places[first : first + length]) if place}:
-                    yield _Window(tokens[first : first + length + 1], blanks, label, proposal)
+    def _readings(self, words: list[_Word], label: int, proposal: Proposal) -> Iterator[_Reading]:
+        """A long text is read in parts, so that the distributions of one reading fit in memory."""
+        for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_READINGS)):
+            reading = _Reading([], [], label, [], proposal)
+            for number, word in enumerate(words[first : first + _WORDS_A_PART]):
+                is_hidden = word.place is not None and number % _READINGS == offset
+                reading.tokens.extend(word.ids)
+                reading.is_hidden.extend([is_hidden] * len(word.ids))
+                if word.place and is_hidden:
+                    reading.places.append(word.place)
+            if reading.places:
+                yield reading
 
-    def _batches(self, windows: list[_Window]) -> Iterator[list[_Window]]:
-        """Windows of like length go together, so that little is padding."""
-        most_tokens = min(_TOKENS_A_BATCH, _READINGS * _LOGITS_A_BATCH // self._vocabulary.outputs)
-        batch: list[_Window] = []
-        for window in sorted(windows, key=lambda window: len(window.tokens)):
-            if batch and (len(batch) + 1) * len(window.tokens) > most_tokens:
+    def _batches(self, readings: list[_Reading]) -> Iterator[list[_Reading]]:
+        """Readings of like length go together, so that little is padding."""
+        most_places = _LOGITS_A_BATCH // self._vocabulary.output_size
+        batch: list[_Reading] = []
+        places = 0
+        for reading in sorted(readings, key=lambda reading: len(reading.tokens)):
+            if batch and places + len(reading.places) > most_places:
                 yield batch
                 batch = []
-            batch.append(window)
+                places = 0
+            batch.append(reading)
+            places += len(reading.places)
         if batch:
             yield batch
 
-    def _log_probs(self, windows: list[_Window]) -> np.ndarray:
-        """[N, V], for the windows' blanks in order."""
-        lengths = np.array([len(window.tokens) - 1 for window in windows])
-        width = lengths.max()
-        tokens = np.full((len(windows), width + 1), self._vocabulary.end, np.int32)
-        missing = np.zeros((len(windows), width), bool)
-        for row, window in enumerate(windows):
-            tokens[row, : len(window.tokens)] = window.tokens
-            missing[row, list(window.blanks)] = True
-        batch = Windows(tokens, lengths, np.array([window.label for window in windows], np.int32)).hiding(missing)
-        batch = batch._replace(extent=lengths.astype(np.int32))  # Its own length, whatever else is in the batch.
-        batch = (batch.blind() if self._infiller.model.blind else batch).as_tensors()
-        return tf.nn.log_softmax(self._infiller.generator.read_window(batch)[0]).numpy()
-
-    def _read(self, windows: list[_Window]) -> None:
-        """Completes the places that these windows hide."""
-        hidden = [(place, window.proposal) for window in windows for place in window.blanks.values()]
-        fits = self._log_probs(windows)
+    def _read(self, readings: list[_Reading]) -> None:
+        """Completes the places that these readings hide."""
+        hidden = [(place, reading.proposal) for reading in readings for place in reading.places]
+        tokens, is_hidden, labels, _, _ = zip(*readings, strict=True)
+        fits = self._scorer.distributions(Clozes.of(tokens, is_hidden, labels))
         distinct, index = np.unique([place.token for place, _ in hidden], return_inverse=True)
         likeness = self._lexicon.likeness(distinct)[index]  # [N, V]
         scores = np.where(self._allowed, fits + LIKENESS_WEIGHT * likeness, -np.inf)

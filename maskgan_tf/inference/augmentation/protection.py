@@ -4,6 +4,7 @@ import itertools
 import re
 
 import numpy as np
+import regex
 
 from maskgan_tf.errors import UserError
 
@@ -20,6 +21,8 @@ _NUMBERS = (
 # No variant loses one of these, and none gains one.
 FIXED_WORD = re.compile(rf"(?i)\b(?:{_NEGATIONS}|{_NUMBERS})\b|[不没沒無无未非别別〇零一二三四五六七八九十百千万萬]")
 
+_KEEP_SECONDS = 1
+_FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 _BRACKETED = re.compile(r"\{[^{}]{0,200}\}|<[^<>]{0,200}>|\[[^\[\]]{0,200}\]|`[^`]{0,200}`")
 _UNBROKEN = re.compile(r"[^\s\u2e80-\u9fff\uff00-\uffef]+")  # Up to a space, or to a script that has none.
 _ADDRESS = re.compile(r"://|www\.|\w@\w")
@@ -28,18 +31,33 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _ENDS_SENTENCE = re.compile(r"[.!?…\n]")
 
 
-def compiled(keep: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+def compiled(keep: str | re.Pattern[str] | None) -> regex.Pattern | None:
+    """The user's `--keep`. Unlike Python's own module, `regex` can stop a match that takes too long."""
+    if not keep:
+        return None
+    if isinstance(keep, re.Pattern):
+        letters = [letter for letter, flag in _FLAGS.items() if keep.flags & flag]
+        keep = f"(?{''.join(letters)}){keep.pattern}" if letters else keep.pattern
     try:
-        return re.compile(keep) if keep else None
-    except (re.error, RecursionError, OverflowError) as error:
+        return regex.compile(keep)
+    except (regex.error, RecursionError, OverflowError) as error:
         raise UserError(f"--keep={keep} is not a regular expression: {error}.") from None
 
 
-def protected(text: str, keep: re.Pattern[str] | None, is_prose: bool) -> np.ndarray:
+def kept_spans(text: str, keep: regex.Pattern | None) -> list[tuple[int, int]]:
+    try:
+        return [match.span() for match in keep.finditer(text, timeout=_KEEP_SECONDS)] if keep else []
+    except TimeoutError:
+        raise UserError(
+            f"--keep={keep and keep.pattern} takes too long to match {text[:40]!r}. A repeat inside a repeat, "
+            r"as in (\w+ ?)+, can do that. Write it with one repeat, as in [\w ]+."
+        ) from None
+
+
+def protected(text: str, keep: regex.Pattern | None, is_prose: bool) -> np.ndarray:
     """bool [characters]. Only prose is searched for codes and names; a molecule is not."""
-    spans = [
-        match.span() for pattern in filter(None, (FIXED_WORD, _BRACKETED, keep)) for match in pattern.finditer(text)
-    ]
+    spans = [match.span() for pattern in (FIXED_WORD, _BRACKETED) for match in pattern.finditer(text)]
+    spans += kept_spans(text, keep)
     for run in _UNBROKEN.finditer(text):
         if _ADDRESS.search(run[0]) or (is_prose and _CODE.search(run[0])):
             spans.append(run.span())

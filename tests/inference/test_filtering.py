@@ -1,20 +1,20 @@
 import itertools
 
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.inference.sifting import Sieve, texts_in
+from maskgan_tf.inference.filtering import SampleFilter, texts_in
 from maskgan_tf.objectives.function import TextFunction
 
 
-def test_the_sieve_drops_and_counts():
+def test_the_filter_drops_and_counts():
     keep_if = TextFunction(lambda texts: [len(text) - 1 for text in texts], "long")
-    sieve = Sieve(True, unique=True, excluded=[" where’s  it ? "], keep_if=keep_if)
+    kept = SampleFilter(True, unique=True, excluded=[" where’s  it ? "], keep_if=keep_if)
     draws = itertools.chain(["Where's it?", "a", "One", "one", "Two"], itertools.repeat("Three"))
-    assert list(sieve.sift(draws, 2)) == ["One", "Two"]
-    assert sieve.account() == "Kept 2 of 5 draws (--exclude dropped 1, --keep_if dropped 1, --unique dropped 1)."
+    assert list(kept.select(draws, 2)) == ["One", "Two"]
+    assert kept.report() == "Kept 2 of 5 draws (--exclude dropped 1, --keep_if dropped 1, --unique dropped 1)."
 
 
 def test_case_counts_for_a_model_that_keeps_it():
-    assert list(Sieve(False, excluded=["CCO"]).sift(["cco", "CCO", "cco"], 5)) == ["cco", "cco"]
+    assert list(SampleFilter(False, excluded=["CCO"]).select(["cco", "CCO", "cco"], 5)) == ["cco", "cco"]
 
 
 def test_a_table_is_read_by_the_column_that_the_model_was_trained_on(tmp_path):
@@ -28,7 +28,7 @@ def test_a_table_is_read_by_the_column_that_the_model_was_trained_on(tmp_path):
     assert texts_in(tmp_path / "lines.txt", {}, trained_on) == ["CC", "CO"]
 
 
-def test_the_command_sifts_and_stops_at_its_limit(trained, tmp_path, cli):
+def test_the_command_filters_and_stops_at_its_limit(trained, tmp_path, cli):
     rules = tmp_path / "rules.py"
     rules.write_text("def plot(texts): return ['plot' in text for text in texts]")
     known = tmp_path / "known.txt"

@@ -26,21 +26,19 @@ def texts_in(path: Path, reading: dict[str, str], trained_on: DataConfig) -> lis
     """The records of a file.
 
     Args:
-        reading: those of `encoding`, `text_field` and `format` that the user gave.
+        reading: those of `encoding`, `text_field`, `format` and `sheet` that the user gave.
         trained_on: the model's data settings. Its own text is read as it was then, and any table by the same column.
     """
     if trained_on.data_path and Path(trained_on.data_path).resolve() == path.resolve():
-        reading = {name: getattr(trained_on, name) for name in ("encoding", "text_field", "format")} | reading
+        reading = {name: getattr(trained_on, name) for name in ("encoding", "text_field", "format", "sheet")} | reading
     elif "text_field" not in reading and trained_on.text_field and tables.is_table(path, None, reading.get("format")):
         with contextlib.suppress(UserError):  # It has no such column.
             return texts_in(path, reading | {"text_field": trained_on.text_field}, trained_on)
-    rows = tables.read_rows(
-        path, reading.get("encoding", "utf-8"), reading.get("text_field"), format=reading.get("format")
-    )
+    rows = tables.read_rows(path, **{"encoding": "utf-8"} | reading)
     return [row.text for row in rows]
 
 
-class Sieve:
+class SampleFilter:
     """Texts are the same if they differ only in spacing or, for a model that `folds_case`, in letter case.
 
     Attributes:
@@ -60,7 +58,7 @@ class Sieve:
         self._keep_if = keep_if
         self._seen: set[str] = set()
 
-    def sift(self, draws: Iterable[str], count: int) -> Iterator[str]:
+    def select(self, draws: Iterable[str], count: int) -> Iterator[str]:
         """The first `count` of the draws that pass, or fewer if they run out."""
         draws = iter(draws)
         while self.kept < count and (batch := list(itertools.islice(draws, BATCH_TEXTS))):
@@ -69,7 +67,7 @@ class Sieve:
                 if self.kept < count and self._passes(text, score):
                     yield text
 
-    def account(self) -> str:
+    def report(self) -> str:
         """A sentence on what became of the draws."""
         reasons = ", ".join(f"{flag} dropped {number:,}" for flag, number in self.dropped.items() if number)
         return f"Kept {self.kept:,} of {self.draws:,} draws" + (f" ({reasons})." if reasons else ".")

@@ -1,1 +1,0 @@
-"""Scoring tokens that are already chosen, by the generator or by the discriminator."""
