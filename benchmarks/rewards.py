@@ -30,14 +30,14 @@ console.load_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 from maskgan_tf import Config, Infiller, train  # noqa: E402
-from maskgan_tf.evaluation.judge import Judge  # noqa: E402
+from maskgan_tf.evaluation.measures import Judge  # noqa: E402
 from maskgan_tf.store.run import Run  # noqa: E402
 
 TEXTS = 1_000
 VARIANTS = {
     "default": {},
     "no_discriminator": {"dis_reward_weight": 0.0},
-    "no_critic": {"baseline_method": "leave_one_out", "num_rollouts": 4},
+    "corrected_critic": {"baseline_method": "corrected_critic"},
     "critic_alone": {"baseline_method": "critic"},
     "no_anchor": {"kl_weight": 0.0},
 }

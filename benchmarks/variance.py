@@ -26,6 +26,7 @@ from maskgan_tf.models.noise import Noise  # noqa: E402
 from maskgan_tf.store.run import Run  # noqa: E402
 from maskgan_tf.store.snapshots import Snapshot  # noqa: E402
 from maskgan_tf.training.stages import GAN  # noqa: E402
+from maskgan_tf.training.trainers import build_trainer  # noqa: E402
 
 BATCHES, DRAWS, TIMED_STEPS = 2, 8, 5
 ESTIMATORS = {
@@ -43,7 +44,7 @@ ESTIMATORS = {
 def measure(snapshot: Snapshot, settings: dict) -> tuple[float, float]:
     """The variance, and the seconds of a whole `gan` step."""
     config = snapshot.config.replace(**settings, gan_learning_rate=0.0, dis_learning_rate=0.0, critic_learning_rate=0.0)
-    trainer = GAN.build(config, load_corpus(config.data))
+    trainer = build_trainer(GAN, config, load_corpus(config.data))
     trainer.family.take_over(snapshot.arrays)
     steps = []
     for step in range(TIMED_STEPS + 1):

@@ -12,7 +12,6 @@ from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 
 if TYPE_CHECKING:
-    from maskgan_tf.data.preparation import Loader
     from maskgan_tf.inference.infiller import Fill, Infiller
     from maskgan_tf.training.pipeline import train
 
@@ -22,23 +21,28 @@ __all__ = ["Config", "Fill", "Infiller", "UserError", "evaluate", "train"]
 _LAZY = {"Fill": "inference.infiller", "Infiller": "inference.infiller", "train": "training.pipeline"}
 
 
-def evaluate(
-    model: str | Path, stage: str | None = None, guidance: float = 0.0, *, load: "Loader | None" = None, **options: Any
-) -> dict[str, Any]:
+def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0, **options: Any) -> dict[str, Any]:
     """Measures a model, and returns what `bin/evaluate --json` prints.
 
     Args:
         model: a run folder, a model file, or hf://NAME.
         stage, guidance: as for `Infiller.load`.
-        load: reads a corpus, in place of the usual way.
         options: the other flags of `bin/evaluate`, by name.
     """
-    from maskgan_tf.data.preparation import load_corpus
     from maskgan_tf.evaluation.evaluation import Evaluation
     from maskgan_tf.evaluation.options import Options
-    from maskgan_tf.training.reverse import reverse_perplexity
+    from maskgan_tf.training.reverse_lm import reverse_perplexity
 
-    return Evaluation(model, stage, guidance, Options(**options), load or load_corpus).results(reverse_perplexity)
+    chosen = Options(**options)
+    evaluation = Evaluation(model, stage, guidance, chosen)
+    results = evaluation.results()
+    if chosen.reverse:  # This measure trains a model, and training comes above evaluation.
+        drawn, real = evaluation.texts_for_reverse_score(chosen.reverse)
+        score = reverse_perplexity(evaluation.model, drawn, real, chosen.seed)
+        results["samples"] |= {"reverse_perplexity": score, "reverse_samples": len(drawn)}
+    if chosen.report:
+        evaluation.write_report(Path(chosen.report), results)
+    return results
 
 
 def __getattr__(name: str) -> Any:

@@ -58,7 +58,6 @@ class Translation:
     evaluates: str | None = None
     checkpoint: str | None = None
     wants_language_model: bool = False
-    prefix_label: bool = True
 
 
 Rule = Callable[[Translation, str, Any], None]
@@ -195,7 +194,7 @@ HPARAMS: dict[str, tuple[type, Rule]] = {
 
 def translate(old: dict[str, Any], new: dict[str, Any], sampling: bool = False) -> Translation:
     """Translates the `old` flags that were given. The `new` settings win over what they imply."""
-    result = Translation(prefix_label=old.get("prefix_label", True))
+    result = Translation()
     for name, value in old.items():
         FLAGS[name][1](result, f"--{name}", value)
     for name, value in _hparams(old.get("hparams", "")).items():
@@ -217,6 +216,8 @@ def translate(old: dict[str, Any], new: dict[str, Any], sampling: bool = False) 
         result.warnings += [f"--{name} is ignored: only generate_samples reads it." for name in unused]
     if result.evaluates == "valid" and result.values.get("data_set") == "imdb" and "data_dir" in old:
         result.evaluates = "test"  # The original validates on test_lm.tfrecords.
+    if result.values.get("data_set") == "imdb" and not old.get("prefix_label", True):
+        result.values["data_set"] = "imdb:unlabelled"
     _choose_stages(result, old)
     result.checkpoint = old.get("maskgan_ckpt") or old.get("language_model_ckpt_dir") or None
     if old.get("language_model_ckpt_dir"):

@@ -2,28 +2,20 @@
 
 import functools
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.data.preparation import Loader
-from maskgan_tf.evaluation import inputs, measures, metrics, samples, summary
-from maskgan_tf.evaluation.judge import Judge
-from maskgan_tf.evaluation.likelihood import Scorer
-from maskgan_tf.evaluation.measures import Result
+from maskgan_tf.evaluation import inputs, measures, ngrams, samples, summary, word_accuracy
+from maskgan_tf.evaluation.likelihood import LikelihoodScorer
+from maskgan_tf.evaluation.measures import Judge, Result
 from maskgan_tf.evaluation.options import Options
-from maskgan_tf.evaluation.pages import report
-from maskgan_tf.evaluation.quality import advice, baseline, restoration
-from maskgan_tf.evaluation.quality.restoration import Gap
 from maskgan_tf.evaluation.samples import Ids
+from maskgan_tf.evaluation.word_accuracy import Gap
 from maskgan_tf.inference.infiller import Infiller
 
 log = logging.getLogger(__name__)
-
-# Takes a model, its samples, real texts and a seed. It trains a model, so it comes from above this package.
-ReverseScore = Callable[[Infiller, list[Ids], list[Ids], int], float]
 
 _GRID = [(layout, rate) for layout in ("random", "contiguous") for rate in (0.85, 0.5, 0.25)] + [("all", 0.0)]
 _BASELINE = ("baseline_word_accuracy", "baseline_word_accuracy_in_five")
@@ -33,28 +25,29 @@ _REAL_TEXTS_FOR_REVERSE = 10_000
 
 
 class Evaluation:
-    def __init__(self, place: str | Path, stage: str | None, guidance: float, options: Options, load: Loader) -> None:
+    def __init__(self, place: str | Path, stage: str | None, guidance: float, options: Options) -> None:
         """Opens the model and the text, and refuses what cannot work before anything slow is done."""
         if options.report:
+            from maskgan_tf.evaluation import report
+
             report.check_path(Path(options.report).expanduser(), options.data_path)
         self._options = options
         self._guidance = guidance
-        self._load = load
         self._run = inputs.run_at(place)
         self._infiller = inputs.open_infiller(place, stage, options.sequence_length, guidance)
-        self._model = self._infiller.model
-        self._kind = f"guided {self._model.stage}" if guidance else self._model.stage
-        self._name = f"{self._model.name}:{self._kind}"
+        self.model = self._infiller.model
+        self._kind = f"guided {self.model.stage}" if guidance else self.model.stage
+        self._name = f"{self.model.name}:{self._kind}"
         self._judge, self._judge_note = self._open_judge()
-        self._split_name, self._split = inputs.text_to_score(self._model, self._run, options, load)
+        self._split_name, self._split = inputs.text_to_score(self.model, self._run, options)
         self._wants_samples = bool(options.report or self._judge or options.samples or options.reverse)
-        self._count = options.samples or (_PRETRAINED_SAMPLES if self._model.vocabulary.published else _SAMPLES)
+        self._count = options.samples or (_PRETRAINED_SAMPLES if self.model.settings.is_pretrained else _SAMPLES)
 
-    def results(self, reverse_score: ReverseScore) -> Result:
+    def results(self) -> Result:
         options = self._options
         results: Result = {
             "model": self._name,
-            "stage": self._model.stage,
+            "stage": self.model.stage,
             "guidance": self._guidance,
             "split": self._split_name,
             "sequence_length": self._infiller.length,
@@ -65,15 +58,24 @@ class Evaluation:
             mask = (options.mask_strategy, options.is_present_rate)
             results["infill_bleu"] = measures.infill_bleu(self._infiller, self._split, *mask, options.seed)
         if self._wants_samples:
-            results |= self._samples(reverse_score)
+            results |= self._samples()
         if self._judge:
             results |= {"judge": f"{self._judge.model.name}:{self._judge.model.stage}", "judge_note": self._judge_note}
             results |= self._sweep(self._judge) if options.sweep() else {}
-        if options.report:
-            history = self._run.metrics() if self._run else []
-            report.write(Path(options.report).expanduser(), results, self._infiller, history, options.seed)
-            log.info("Wrote %s.", options.report)
         return results
+
+    def texts_for_reverse_score(self, count: int) -> tuple[list[Ids], list[Ids]]:
+        """Samples for a language model to learn from, and real texts for it to predict."""
+        drawn = samples.draw(self._infiller, count, self._options.temperature, self._options.seed + 1)
+        real = samples.openings(self._split, self.model.vocabulary, self._infiller.length, _REAL_TEXTS_FOR_REVERSE)
+        return drawn, real
+
+    def write_report(self, path: Path, results: Result) -> None:
+        from maskgan_tf.evaluation import report
+
+        history = self._run.metrics() if self._run else []
+        report.write(path.expanduser(), results, self._infiller, history, self._options.seed)
+        log.info("Wrote %s.", path)
 
     def _open_judge(self) -> tuple[Judge | None, str]:
         """The named judge, and what to know about it. A report falls back on the run's own first model."""
@@ -85,7 +87,7 @@ class Evaluation:
         else:
             return None, ""
         judge = inputs.open_infiller(place, stage)
-        shares_tokens = judge.model.vocabulary.tokens == self._model.vocabulary.tokens
+        shares_tokens = judge.model.vocabulary.tokens == self.model.vocabulary.tokens
         if judge.length < self._infiller.length or (shares_tokens and judge.length != self._infiller.length):
             judge = inputs.open_infiller(place, stage, self._infiller.length)
         note = ""
@@ -99,17 +101,17 @@ class Evaluation:
 
     @functools.cached_property
     def _training(self) -> Split | None:
-        return inputs.training_text(self._model, self._run, self._load, may_download=self._wants_samples)
+        return inputs.training_text(self.model, self._run, may_download=self._wants_samples)
 
     @functools.cached_property
     def _training_ids(self) -> np.ndarray | None:
-        return baseline.running_text(self._training, self._model.vocabulary) if self._training else None
+        return samples.running_text(self._training, self.model.vocabulary) if self._training else None
 
     def _infilling(self) -> Result:
         options = self._options
-        model = self._model
+        model = self.model
         carry = model.config.training.carry_state
-        scorer = Scorer(self._infiller.generator, model.vocabulary, self._infiller.length, carry, model.blind)
+        scorer = LikelihoodScorer(self._infiller.generator, model.vocabulary, self._infiller.length, carry)
         results = measures.infilling(scorer, self._split, options.mask_strategy, options.is_present_rate, options.seed)
         if options.grid or options.report:
             results["grid"] = [measures.infilling(scorer, self._split, *mask, options.seed) for mask in _GRID]
@@ -117,53 +119,48 @@ class Evaluation:
         return results
 
     def _summary(self) -> Result:
-        """The figures of the plain lines. Those that need the training text come from the card, if it has them."""
+        """The metrics of the plain lines. Those that need the training text come from the card, if it has them."""
         infiller = self._infiller
-        gaps = restoration.draw_gaps(self._split, infiller.tokenizer)
-        guesses = restoration.guess(infiller, gaps)
-        figures = summary.word_figures(infiller, guesses) | self._baseline(gaps)
-        stored = {} if self._guidance else summary.stored_figures(self._model.card)
-        figures |= {name: stored.get(name) for name in ("copied_share", "adversarial", "next_step")}
-        if not stored and self._run and self._training and self._training_ids is not None:
-            texts = summary.some_samples(infiller)
-            figures["copied_share"] = samples.copied_share(texts, self._training_ids, infiller.tokenizer.end)
-            figures["next_step"] = advice.next_step(figures, self._model, self._run, self._training)
-        if self._model.vocabulary.grows:  # A pretrained model that has met no corpus.
-            figures["next_step"] = "fine_tune"
-        shown = restoration.examples(infiller.tokenizer, gaps, guesses)
-        return figures | {"examples": [example._asdict() for example in shown]}
+        gaps = word_accuracy.draw_gaps(self._split, infiller.tokenizer)
+        guesses = word_accuracy.guess(infiller, gaps)
+        quality = summary.accuracy(infiller, guesses) | self._baseline(gaps)
+        stored = {} if self._guidance else summary.stored_quality(self.model.card)
+        quality |= {name: stored.get(name) for name in (*summary.COPYING, "adversarial", "next_step")}
+        lacks_labels = quality["has_labels"] and quality["most_copied_label"] is None
+        is_incomplete = lacks_labels or None in (quality["copied_share"], quality["playground_copied_share"])
+        if is_incomplete and self._run and self._training and self._training_ids is not None:
+            quality |= summary.copying(infiller, self._training_ids)
+            quality["next_step"] = summary.next_step(quality, self.model, self._run, self._training)
+        if not self.model.vocabulary.is_final:  # A pretrained model that has met no corpus.
+            quality["next_step"] = "fine_tune"
+        shown = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
+        return quality | {"examples": [example._asdict() for example in shown]}
 
     def _baseline(self, gaps: list[Gap]) -> Result:
         """Training stored it for the validation text, or for the part that it had time for."""
         stored: Result = {}
         if self._run and not self._options.data_path and self._options.split == "valid":
-            stored |= summary.stored_figures(self._run.card(self._run.model_header().facts))
+            stored |= summary.stored_quality(self._run.card(self._run.model_header().facts))
         if stored.get("hidden_words") != len(gaps) and self._training_ids is not None:
-            counted = baseline.guess(self._training_ids, self._infiller.tokenizer, gaps)
-            return summary.baseline_figures(counted, len(gaps))
+            return summary.baseline_accuracy(self._training_ids, self._infiller.tokenizer, gaps)
         return {name: stored.get(name) for name in _BASELINE}
 
-    def _samples(self, reverse_score: ReverseScore) -> Result:
+    def _samples(self) -> Result:
         options = self._options
         infiller = self._infiller
-        vocabulary = self._model.vocabulary
+        vocabulary = self.model.vocabulary
         texts = {
             "samples": samples.draw(infiller, self._count, options.temperature, options.seed),
             "real": samples.openings(self._split, vocabulary, infiller.length, self._count),
         }
         results = {name: measures.of_texts(its, infiller.tokenizer, self._judge) for name, its in texts.items()}
         held_out = [samples.words_of(record, vocabulary) for record in self._split.records()]
-        results["samples"] |= metrics.ngram_match(texts["samples"], held_out)
+        results["samples"] |= ngrams.ngram_match(texts["samples"], held_out)
         if self._training_ids is None:
             log.warning("The training text is not at hand, so the share copied from it is left out.")
         else:
             for name, its in texts.items():
-                results[name] |= metrics.copied(its, self._training_ids)
-        if options.reverse:
-            taught = samples.draw(infiller, options.reverse, options.temperature, options.seed + 1)
-            real = samples.openings(self._split, vocabulary, infiller.length, _REAL_TEXTS_FOR_REVERSE)
-            score = reverse_score(infiller, taught, real, options.seed)
-            results["samples"] |= {"reverse_perplexity": score, "reverse_samples": len(taught)}
+                results[name] |= ngrams.copied(its, self._training_ids)
         return {"temperature": options.temperature, **results}
 
     def _rivals(self) -> list[str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from maskgan_tf.config import STAGES
 from maskgan_tf.data import preparation, sources, tables
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.data.preparation import Loader
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation.options import Options
@@ -19,7 +18,7 @@ from maskgan_tf.text.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 
-_DATA_OPTIONS = ("data_set", "data_path", "text_field", "label_field", "format", "encoding", "layout")
+_DATA_OPTIONS = ("data_set", "data_path", "text_field", "label_field", "format", "sheet", "encoding", "layout")
 
 
 def place_and_stage(name: str) -> tuple[str, str | None]:
@@ -47,14 +46,14 @@ def stored_split(model: Model, run: Run | None, name: str) -> Split:
     return run.split(name)
 
 
-def text_to_score(model: Model, run: Run | None, options: Options, load: Loader) -> tuple[str, Split]:
+def text_to_score(model: Model, run: Run | None, options: Options) -> tuple[str, Split]:
     """The split that the options name, and what to call it."""
     name = options.split
     given = {option: value for option in _DATA_OPTIONS if (value := getattr(options, option))}
     data = dataclasses.replace(model.config.data, **given)
     if not options.data_path:
         if name == "train" and run:
-            return name, _corpus(data, model, run, load).splits[name]
+            return name, _corpus(data, model, run).splits[name]
         return name, stored_split(model, run, name)
 
     path = Path(options.data_path).expanduser()
@@ -63,27 +62,27 @@ def text_to_score(model: Model, run: Run | None, options: Options, load: Loader)
     is_archive = path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
     if data.data_set == "text" or not (path.is_dir() or is_archive):
         return path.name, _own_text(path, data, options, model.vocabulary)
-    splits = load(data, model.vocabulary, None).splits
+    splits = preparation.load_corpus(data, model.vocabulary).splits
     if name not in splits:
         raise UserError(f"{path} has no {name} split.")
     return name, splits[name]
 
 
-def training_text(model: Model, run: Run | None, load: Loader, may_download: bool) -> Split | None:
+def training_text(model: Model, run: Run | None, may_download: bool) -> Split | None:
     """None if the model has none, or if it is no longer where it was."""
     data = model.config.data
     is_local = data.data_set == "demo" or bool(data.data_path and Path(data.data_path).expanduser().exists())
     if run is None or not (is_local or may_download):
         return None
     try:
-        return _corpus(data, model, run, load).splits["train"]
+        return _corpus(data, model, run).splits["train"]
     except UserError:
         return None
 
 
-def _corpus(data: DataConfig, model: Model, run: Run, load: Loader) -> Corpus:
+def _corpus(data: DataConfig, model: Model, run: Run) -> Corpus:
     keeps_stored_cut = run.keeps_stored_cut() and run.has_split("valid")
-    return load(data, model.vocabulary, run.split("valid") if keeps_stored_cut else None)
+    return preparation.load_corpus(data, model.vocabulary, run.split("valid") if keeps_stored_cut else None)
 
 
 def _own_text(path: Path, data: DataConfig, options: Options, vocabulary: Vocabulary) -> Split:
@@ -95,6 +94,7 @@ def _own_text(path: Path, data: DataConfig, options: Options, vocabulary: Vocabu
             text_field=fields.text_field,
             label_field=fields.label_field if vocabulary.labels else None,
             format=options.format,
+            sheet=options.sheet,
             encoding=options.encoding or "utf-8",
             layout=options.layout,
         )

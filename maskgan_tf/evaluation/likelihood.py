@@ -42,20 +42,17 @@ class Likelihood:
         }
 
 
-class Scorer:
+class LikelihoodScorer:
     """Scores held-out text in consecutive windows of `length` tokens.
 
-    Args:
-        carry: let the model read the true text before each window of a stream.
-        blind: use the generator as a language model, without its encoder.
+    With `carry`, the model reads the true text before each window of a stream.
     """
 
-    def __init__(self, generator: Generator, vocabulary: Vocabulary, length: int, carry: bool, blind: bool) -> None:
+    def __init__(self, generator: Generator, vocabulary: Vocabulary, length: int, carry: bool) -> None:
         self._generator = generator
         self._vocabulary = vocabulary
         self._length = length
         self._carries = carry and vocabulary.layout == "stream"
-        self._blind = blind
         signature = [BATCH_SPEC, spec_of(self._first_carry(1))]
         self._read = tf.function(self._sums, input_signature=signature, autograph=False)
 
@@ -82,7 +79,7 @@ class Scorer:
         for windows in consecutive_windows(split, self._vocabulary, self._length, batch_size):
             batch = windows.masked(strategy, is_present_rate, rng)
             carry = carry or self._first_carry(len(batch.targets))
-            sums, carry = self._read(batch.blind() if self._blind else batch, carry)
+            sums, carry = self._read(batch, carry)
             rows.append(sums.numpy().astype(np.float64))
         table = np.concatenate(rows)
         if not table[:, 1].any():

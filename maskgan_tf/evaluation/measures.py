@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from maskgan_tf.data.batching import consecutive_windows
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.decoding.rollout import GREEDY
-from maskgan_tf.evaluation import intervals, metrics, samples
+from maskgan_tf.evaluation import intervals, ngrams, samples
 from maskgan_tf.evaluation.intervals import Interval
-from maskgan_tf.evaluation.judge import Judge
-from maskgan_tf.evaluation.likelihood import Scorer, perplexity_of
+from maskgan_tf.evaluation.likelihood import Likelihood, LikelihoodScorer, perplexity_of
 from maskgan_tf.evaluation.samples import Ids
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -24,7 +24,36 @@ _BLEU_WINDOWS = 2_000
 _BLEU_BATCH = 256
 
 
-def infilling(scorer: Scorer, split: Split, strategy: str, rate: float, seed: int) -> Result:
+class Judge:
+    """The model of `--judge`, which says how likely texts are, reading each from its start."""
+
+    def __init__(self, infiller: Infiller) -> None:
+        self.model = infiller.model
+        self._tokenizer = infiller.tokenizer
+        self._scorer = LikelihoodScorer(infiller.generator, self.model.vocabulary, infiller.length, carry=False)
+
+    def score(self, texts: Sequence[Ids], written_by: Tokenizer) -> Likelihood:
+        """The texts are in the ids of `written_by`. The scores are for the judge's own tokens."""
+        if written_by.vocabulary.tokens != self.model.vocabulary.tokens:
+            texts = translated(texts, written_by, self._tokenizer)
+        records = [np.array(text, int) for text in texts]
+        return self._scorer.score(Split.of(records, np.full(len(texts), self._tokenizer.end)), "all", 0)
+
+
+def translated(texts: Sequence[Ids], source: Tokenizer, target: Tokenizer) -> list[Ids]:
+    """The texts written out by one tokenizer and read by another. An end marker stays one."""
+    lines_by_text = ["".join(words).split("\n") for words in samples.decoded(source, texts)]
+    lines = [line for its_lines in lines_by_text for line in its_lines]
+    encoded = target.encode(tf.constant(lines))
+    ids_by_line = iter(np.split(encoded.ids.numpy(), np.searchsorted(encoded.row, np.arange(1, len(lines)))))
+    results = []
+    for its_lines in lines_by_text:
+        ids = [token for _ in its_lines for token in [*next(ids_by_line).tolist(), target.end]]
+        results.append(ids[:-1])  # No line break follows the last line.
+    return results
+
+
+def infilling(scorer: LikelihoodScorer, split: Split, strategy: str, rate: float, seed: int) -> Result:
     scores = scorer.score(split, strategy, rate, seed)
     loss, top1, top5 = intervals.of_ratios(np.stack([scores.loss, scores.top1, scores.top5]), scores.blanks)
     bounds = {"infill_perplexity": _as_perplexity(loss), "top1_accuracy": top1, "top5_accuracy": top5}
@@ -50,8 +79,8 @@ def bleu_counts(outputs: Sequence[Ids], references: Sequence[Ids]) -> np.ndarray
 def bleu(counts: np.ndarray) -> float:
     import sacrebleu
 
-    length, reference_length, *ngrams = counts.sum(axis=0).tolist()
-    return sacrebleu.BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score
+    length, reference_length, *orders = counts.sum(axis=0).tolist()
+    return sacrebleu.BLEU.compute_bleu(orders[:4], orders[4:], length, reference_length, smooth_method="exp").score
 
 
 def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, seed: int) -> Result:
@@ -62,7 +91,7 @@ def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, se
     texts: dict[str, list[Ids]] = {"filled": [], "emptied": [], "real": []}
     for windows in consecutive_windows(split, vocabulary, infiller.length, _BLEU_BATCH):
         batch = windows.masked(strategy, rate, rng)
-        filled = samples.fill(infiller, batch, GREEDY)
+        filled = samples.fill(infiller.generator, vocabulary, batch, GREEDY)
         for row in np.flatnonzero(windows.lengths):
             texts["filled"].append(samples.words_of(np.array(filled[row], int), vocabulary))
             texts["emptied"].append(samples.words_of(batch.targets[row, batch.given[row]], vocabulary))
@@ -79,7 +108,7 @@ def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, se
 
 def of_texts(texts: Sequence[Ids], tokenizer: Tokenizer, judge: Judge | None) -> Result:
     """The diversity of the texts and, with a judge, their quality."""
-    diversity = metrics.Diversity(texts)
+    diversity = ngrams.Diversity(texts)
     result: Result = {"count": len(texts), "mean_length": float(np.mean([len(text) for text in texts]))}
     result |= diversity.measure(np.ones(len(texts), bool))
     bounds = intervals.of_percentages(diversity.measure, len(texts))

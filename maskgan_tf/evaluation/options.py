@@ -21,6 +21,7 @@ class Options(Settings):
     text_field: str | None = setting(None, "Column of --data_path that holds the text (auto: the run's).")
     label_field: str | None = setting(None, "Column of --data_path that holds each record's class (auto: the run's).")
     format: str | None = setting(None, "The kind of file in --data_path, where its name misleads.", choices=FORMATS)
+    sheet: str | None = setting(None, "The sheet to read, if --data_path is a workbook.")
     encoding: str | None = setting(None, "Encoding of --data_path (auto: UTF-8).")
     layout: str | None = setting(
         None,

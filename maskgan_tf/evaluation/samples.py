@@ -1,6 +1,6 @@
 """Texts as token ids: the model's own, and real ones to set beside them.
 
-Unlike `Infiller.sample`, these ban no token and use no search, so they show the model's own distribution.
+`draw` bans no token, so it shows the model's own distribution. `draw_for_users` writes as `Infiller.sample` does.
 """
 
 import math
@@ -13,46 +13,69 @@ import tensorflow as tf
 from maskgan_tf.data.batching import Batch, Windows
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.decoding import rollout
-from maskgan_tf.evaluation.quality.restoration import rows_in_time
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.noise import Noise
+from maskgan_tf.objectives.user_reward import RestrictedGenerator
 from maskgan_tf.text.tokenizer import Tokenizer
 from maskgan_tf.text.vocabulary import Vocabulary
 
 Ids = list[int]
 
-_FIRST_BATCH = 16  # Small, so that a slow model overruns a deadline by little.
+_MOST_TOKENS = 10_000_000  # Of a larger corpus, only so much is read.
 _TOKENS_A_BATCH = 5_000
+_PRETRAINED_TOKENS_A_BATCH = 800  # Few, so that a slow model overruns a deadline by little.
 
 
-def fill(infiller: Infiller, batch: Batch, temperature: float, seed: Sequence[int] = (0, 0)) -> list[Ids]:
+def fill(
+    generator: Generator, vocabulary: Vocabulary, batch: Batch, temperature: float, seed: Sequence[int] = (0, 0)
+) -> list[Ids]:
     """Each row of the batch, with its blanks drawn. Runs eagerly, which costs little in batches this large."""
-    generator = infiller.generator
-    end = infiller.model.vocabulary.record_end
     batch = batch.as_tensors()
-    context = generator.encode(batch.blind() if infiller.model.blind else batch)
-    drawn = rollout.sample(generator, context, batch, Noise(tf.constant(seed, tf.int64)), end, temperature)
+    noise = Noise(tf.constant(seed, tf.int64))
+    drawn = rollout.sample(generator, generator.encode(batch), batch, noise, vocabulary.record_end, temperature)
     tokens = drawn.tokens.numpy()[:, 0]
     kept = (drawn.chosen[:, 0] | batch.given).numpy()
     return [row[where].tolist() for row, where in zip(tokens, kept, strict=True)]
 
 
-def draw(infiller: Infiller, count: int, temperature: float, seed: int, deadline: float = math.inf) -> list[Ids]:
-    """Texts of a window's length, from the start of a record or line. A record stops at its end marker.
+def draw(infiller: Infiller, count: int, temperature: float, seed: int) -> list[Ids]:
+    """Texts of a window's length, from the start of a record or line. A record stops at its end marker."""
+    openers = [infiller.model.vocabulary.end] * count
+    return _draw(infiller, infiller.generator, openers, temperature, seed, math.inf)
 
-    There are fewer if `time.monotonic()` nears the deadline.
+
+def draw_for_users(
+    infiller: Infiller, openers: Sequence[int], temperature: float, seed: int, deadline: float
+) -> list[Ids]:
+    """A text with no marker for each opener: a label's id, or the end marker for no label.
+
+    It stops early if `time.monotonic()` passes the deadline.
     """
+    generator = RestrictedGenerator(infiller.generator, infiller.model.vocabulary)
+    return _draw(infiller, generator, openers, temperature, seed, deadline)
+
+
+def _draw(
+    infiller: Infiller, generator: Generator, openers: Sequence[int], temperature: float, seed: int, deadline: float
+) -> list[Ids]:
+    model = infiller.model
     length = infiller.length
-    largest_batch = max(_TOKENS_A_BATCH // length, 1)
-    size = largest_batch if deadline == math.inf else min(_FIRST_BATCH, largest_batch)
+    is_slow = model.settings.is_pretrained and deadline < math.inf
+    size = max((_PRETRAINED_TOKENS_A_BATCH if is_slow else _TOKENS_A_BATCH) // length, 1)
     texts: list[Ids] = []
-    while (rows := min(size, count - len(texts))) > 0:
-        started = time.monotonic()
-        ends = np.full((rows, length + 1), infiller.tokenizer.end, np.int32)
-        batch = Windows(ends, np.full(rows, length), ends[:, 0]).hiding(np.ones((rows, length), bool))
-        texts += fill(infiller, batch, temperature, (seed, len(texts)))
-        size = rows_in_time(rows, started, deadline, largest_batch)
+    while len(texts) < len(openers) and time.monotonic() < deadline:
+        labels = np.array(openers[len(texts) :][:size], np.int32)
+        tokens = np.full((len(labels), length + 1), model.vocabulary.end, np.int32)
+        tokens[:, 0] = labels
+        batch = Windows(tokens, np.full(len(labels), length), labels).hiding(np.ones((len(labels), length), bool))
+        texts += fill(generator, model.vocabulary, batch, temperature, (seed, len(texts)))
     return texts
+
+
+def running_text(split: Split, vocabulary: Vocabulary) -> np.ndarray:
+    """int32 [N]: an end marker and then the records end to end, without spelling pieces."""
+    return vocabulary.without_spelling(np.concatenate([[vocabulary.end], *split.head(_MOST_TOKENS).records()]))
 
 
 def openings(split: Split, vocabulary: Vocabulary, length: int, count: int) -> list[Ids]:
@@ -61,18 +84,17 @@ def openings(split: Split, vocabulary: Vocabulary, length: int, count: int) -> l
     if vocabulary.layout == "records":
         records = split.select(rng.permutation(len(split))[:count]).records()
         return [words_of(record, vocabulary)[:length] for record in records]
-    ids = next(split.records())
-    ids = ids[~vocabulary.spelling_pieces[ids]]
+    ids = vocabulary.without_spelling(next(split.records()))
     starts = np.append(0, np.flatnonzero(ids[:-length] == vocabulary.end) + 1)
     return [ids[start : start + length].tolist() for start in rng.permutation(starts)[:count]]
 
 
 def words_of(ids: np.ndarray, vocabulary: Vocabulary) -> Ids:
     """The ids without spelling pieces."""
-    return ids[~vocabulary.spelling_pieces[ids]].tolist()
+    return vocabulary.without_spelling(ids).tolist()
 
 
-def spelt(tokenizer: Tokenizer, texts: Sequence[Ids]) -> list[list[str]]:
+def decoded(tokenizer: Tokenizer, texts: Sequence[Ids]) -> list[list[str]]:
     """Each token as it is written, with any space before it. An end marker is a line break."""
     padded = np.full((len(texts), max(map(len, texts), default=0)), -1, np.int32)
     for row, text in zip(padded, texts, strict=True):
@@ -82,20 +104,20 @@ def spelt(tokenizer: Tokenizer, texts: Sequence[Ids]) -> list[list[str]]:
 
 
 def shown(tokenizer: Tokenizer, texts: Sequence[Ids]) -> list[list[str]]:
-    """`spelt` for a reader: a record's end is left out, and a line's end is a slash."""
+    """`decoded` for a reader: a record's end is left out, and a line's end is a slash."""
     if tokenizer.vocabulary.layout == "records":
         texts = [text[:-1] if text[-1:] == [tokenizer.end] else text for text in texts]
-    return [[word.replace("\n", " / ") for word in words] for words in spelt(tokenizer, texts)]
+    return [[word.replace("\n", " / ") for word in words] for words in decoded(tokenizer, texts)]
 
 
-def copied_share(texts: Sequence[Ids], training: np.ndarray, end: int) -> float:
-    """The share of texts that open a record or line of the `running_text`, token for token to their own end."""
+def are_copies(texts: Sequence[Ids], training: np.ndarray, end: int) -> np.ndarray:
+    """bool [texts]: whether each opens a record or line of the `running_text`, token for token to its own end."""
     starts = np.flatnonzero(training[:-1] == end) + 1
     first_tokens = training[starts]
-    copies = 0
+    found = []
     for text in texts:
         matching = starts[(first_tokens == text[0]) & (starts + len(text) <= len(training))]
         for offset, token in enumerate(text):
             matching = matching[training[matching + offset] == token]
-        copies += len(matching) > 0
-    return copies / len(texts)
+        found.append(len(matching) > 0)
+    return np.array(found, bool)

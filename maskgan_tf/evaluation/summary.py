@@ -1,4 +1,4 @@
-"""Is it any good? The few figures that training ends with, and that `evaluate` begins with."""
+"""Is it any good? The few metrics that training ends with, and that `evaluate` begins with."""
 
 import gc
 import math
@@ -10,104 +10,90 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.evaluation import metrics, plain, samples
-from maskgan_tf.evaluation.quality import advice, baseline, restoration
-from maskgan_tf.evaluation.quality.restoration import GUESSES, NO_ID, Example, Gap, Guesses
+from maskgan_tf.evaluation import ngrams, plain, samples, word_accuracy
+from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Guesses
 from maskgan_tf.inference import calibration
 from maskgan_tf.inference.infiller import Infiller
-from maskgan_tf.store.model import open_model
+from maskgan_tf.settings import settled
+from maskgan_tf.store.model import Model, open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import Tokenizer
 
-Figures = dict[str, Any]  # JSON
+Quality = dict[str, Any]  # JSON, as a model's card holds it.
+
+COPYING = ("copied_share", "playground_copied_share", "has_labels", "most_copied_label")
 
 _SAMPLES = 200
 _PRETRAINED_SAMPLES = 50
+_SCREENING_ROUNDS = 10  # All labels together are screened with this many times as many samples,
+_SUSPECTS = 4  # and so many of them are then measured in full.
 _CALIBRATION_TOKENS = 100_000
 _LONGEST_TEXT = 200
+
+# For the advice.
+_MOSTLY_UNKNOWN = 0.5
+_OFTEN_UNKNOWN = 0.1
+_OFTEN_COPIED = 0.3
+_PASSES = (4, 12)  # Few, and enough, over the training text, for a model that starts from nothing.
+_PRETRAINED_PASSES = (1, 4)
+_FEW_TOKENS = 1_000_000
+_PREDICTABLE = 0.5  # On text that is this easy to restore, a model of one's own does as well as a pretrained one.
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`figures` holds no text of the corpus, so it may travel with the model. `examples` does."""
+    """`quality` holds no text of the corpus, so it may travel with the model. `examples` does."""
 
-    figures: Figures
+    quality: Quality
     examples: list[Example]
 
     def lines(self) -> list[str]:
-        return plain.lines(self.figures, [example._asdict() for example in self.examples])
+        return plain.lines(self.quality, [example._asdict() for example in self.examples])
 
 
-class _Clock:
-    """Shares a time limit among the steps of a job. What one step leaves goes to the later ones."""
+def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
+    """Measures the run's last model on the validation text, and stores the results in its card.
 
-    def __init__(self, seconds: float | None) -> None:
-        self._end = time.monotonic() + (math.inf if seconds is None else seconds)
-
-    def deadline(self, share_of_rest: float) -> float:
-        now = time.monotonic()
-        return now + (self._end - now) * share_of_rest
-
-    def has_run_out(self) -> bool:
-        return time.monotonic() >= self._end
-
-
-@dataclass(frozen=True)
-class _Measured:
-    """One model's summary, and what is needed to put another model to the same test."""
-
-    summary: Summary
-    gaps: list[Gap]
-    guesses: Guesses
-    texts: list[samples.Ids]
-
-
-def summarize(run: Run, corpus: Corpus, seconds: float | None = None) -> Summary:
-    """Measures the run's last model on the validation text, and stores the figures in its card, with its calibration.
-
-    Short of `seconds`, it hides fewer words and draws fewer samples, and then leaves out all but word accuracy.
+    Word accuracy comes first. If `seconds` are too few, the later measures use fewer samples or are left out.
     """
-    clock = _Clock(seconds)
-    facts = run.model_header().facts
-    is_adversarial = facts["stage"] == "gan" and "mle" in run.stages()
-    last = _measure(run, corpus, clock, models=2 if is_adversarial else 1)
-    figures = last.summary.figures
-    if is_adversarial and not clock.has_run_out():
-        gc.collect()  # Frees the last model: two pretrained ones at once would take more memory than training does.
-        figures["adversarial"] = _change(Infiller(open_model(run.path, "mle")), last, clock)
-    run.save_quality(facts, figures)
-    return last.summary
-
-
-def _measure(run: Run, corpus: Corpus, clock: _Clock, models: int) -> _Measured:
-    """The run's last model, as the first of so many `models` that share the clock."""
+    end = time.monotonic() + seconds
+    header = run.model_header()
     infiller = Infiller(open_model(run.path))
-    gaps = restoration.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
-    training = baseline.running_text(corpus.splits["train"], corpus.vocabulary)
-    counted = baseline.guess(training, infiller.tokenizer, gaps)
-    guesses = restoration.guess(infiller, gaps, clock.deadline(0.4))
+    training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
+    gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
+    guesses = word_accuracy.guess(infiller, gaps, _part_way(end, 0.3), _part_way(end, 0.9))
     gaps = gaps[: len(guesses)]
-
-    figures = word_figures(infiller, guesses) | baseline_figures(counted, len(gaps))
-    figures |= {"copied_share": None, "adversarial": None}
-    if not clock.has_run_out():
+    quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)
+    if time.monotonic() < end:
         held_out = _as_texts(corpus.splits["valid"], infiller.tokenizer)
-        figures["calibration"] = calibration.fit(infiller, held_out, deadline=clock.deadline(0.7 / models))
-    texts = []
-    if not clock.has_run_out():
-        texts = some_samples(infiller, clock.deadline(0.9 / models**2))
-        figures["copied_share"] = samples.copied_share(texts, training, corpus.vocabulary.end)
-    figures["next_step"] = advice.next_step(figures, infiller.model, run, corpus.splits["train"])
-    examples = restoration.examples(infiller.tokenizer, gaps, guesses)
-    return _Measured(Summary(figures, examples), gaps, guesses, texts)
+        quality["calibration"] = calibration.fit(infiller, held_out, deadline=_part_way(end, 0.3))
+    quality |= copying(infiller, training, _part_way(end, 0.8))
+    quality["next_step"] = next_step(quality, infiller.model, run, corpus.splits["train"])
+    examples = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
+
+    quality["adversarial"] = None
+    if header.state.stage == "gan" and "mle" in run.stages() and time.monotonic() < end:
+        after = (guesses, _unlabelled(infiller, 1.0, _part_way(end, 0.3)))
+        del infiller
+        gc.collect()  # Two pretrained models at once would take more memory than training does.
+        quality["adversarial"] = _adversarial_change(Infiller(open_model(run.path, "mle")), gaps, *after, end)
+    run.save_quality(header.facts, quality)
+    return Summary(quality, examples)
 
 
-def some_samples(infiller: Infiller, deadline: float = math.inf) -> list[samples.Ids]:
-    count = _PRETRAINED_SAMPLES if infiller.model.vocabulary.published else _SAMPLES
-    return samples.draw(infiller, count, 1.0, 0, deadline)
+def _part_way(end: float, share: float) -> float:
+    """A deadline that uses this share of the time from now to the `end`."""
+    now = time.monotonic()
+    return now + (end - now) * share
 
 
-def word_figures(infiller: Infiller, guesses: Guesses) -> Figures:
+def stored_quality(card: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What `summarize` left in a model's card, if anything."""
+    quality = card.get("quality")
+    return quality if isinstance(quality, Mapping) else {}
+
+
+def accuracy(infiller: Infiller, guesses: Guesses) -> Quality:
     return {
         "unit": _unit(infiller),
         "hidden_words": len(guesses),
@@ -117,25 +103,68 @@ def word_figures(infiller: Infiller, guesses: Guesses) -> Figures:
     }
 
 
-def baseline_figures(guesses: Guesses, count: int) -> Figures:
-    """For the first `count` gaps."""
-    first = Guesses(guesses.answers[:count], guesses.guessed[:count])
-    return {"baseline_word_accuracy": first.accuracy(1), "baseline_word_accuracy_in_five": first.accuracy(GUESSES)}
+def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -> Quality:
+    guesses = word_accuracy.guess_by_counting(training, tokenizer, gaps)
+    return {"baseline_word_accuracy": guesses.accuracy(1), "baseline_word_accuracy_in_five": guesses.accuracy(GUESSES)}
 
 
-def stored_figures(card: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What `summarize` left in a model's card, if anything."""
-    quality = card.get("quality")
-    return quality if isinstance(quality, Mapping) else {}
+def copying(infiller: Infiller, training: np.ndarray, deadline: float = math.inf) -> Quality:
+    """The share of samples that repeat the `training` text, at the settings that people get. None if time ran out."""
+    end = infiller.model.vocabulary.end
+    has_labels = bool(infiller.model.vocabulary.labels)
+    parts = 6 if has_labels else 2  # Labels need most of the time.
+    quality: Quality = {}
+    for name, temperature in (("playground_copied_share", plain.PLAYGROUND_TEMPERATURE), ("copied_share", 1.0)):
+        texts = _unlabelled(infiller, temperature, _part_way(deadline, 1 / (parts - len(quality))))
+        quality[name] = float(samples.are_copies(texts, training, end).mean()) if texts else None
+    return quality | {"has_labels": has_labels, "most_copied_label": _most_copied_label(infiller, training, deadline)}
+
+
+def _sample_count(infiller: Infiller) -> int:
+    return _PRETRAINED_SAMPLES if infiller.model.settings.is_pretrained else _SAMPLES
+
+
+def _unlabelled(infiller: Infiller, temperature: float, deadline: float) -> list[samples.Ids]:
+    openers = [infiller.model.vocabulary.end] * _sample_count(infiller)
+    return samples.draw_for_users(infiller, openers, temperature, 0, deadline)
+
+
+def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float) -> Quality | None:
+    """The `label` whose samples are most often copies in the playground, and their `share`.
+
+    The highest of many rough shares is too high, so the suspects are measured again with new samples.
+    """
+    vocabulary = infiller.model.vocabulary
+
+    def shares(labels: list[str], rounds: int, seed: int, until: float) -> dict[str, float]:
+        """Empty unless every label got a sample."""
+        openers = [vocabulary.labels[label] for label in labels] * rounds
+        texts = samples.draw_for_users(infiller, openers, plain.PLAYGROUND_TEMPERATURE, seed, until)
+        if len(texts) < len(labels):
+            return {}
+        copies = samples.are_copies(texts, training, vocabulary.end)
+        return {label: float(copies[place :: len(labels)].mean()) for place, label in enumerate(labels)}
+
+    suspects = list(vocabulary.labels)
+    count = _sample_count(infiller)
+    if len(suspects) > _SUSPECTS:
+        rounds = math.ceil(_SCREENING_ROUNDS * count / len(suspects))
+        rough = shares(suspects, min(rounds, count), 1, _part_way(deadline, 0.7))
+        suspects = sorted(rough, key=rough.__getitem__, reverse=True)[:_SUSPECTS]
+    measured = shares(suspects, count, 2, deadline)
+    if not measured:
+        return None
+    worst = max(measured, key=measured.__getitem__)
+    return {"label": worst, "share": measured[worst]}
 
 
 def _as_texts(split: Split, tokenizer: Tokenizer) -> list[str]:
     """Records or lines, with `<unk>` for a word that has no id. A long one is cut into several."""
     shuffled = split.select(np.random.default_rng(0).permutation(len(split)))
-    ids = baseline.running_text(shuffled.head(_CALIBRATION_TOKENS), tokenizer.vocabulary)
+    ids = samples.running_text(shuffled.head(_CALIBRATION_TOKENS), tokenizer.vocabulary)
     lines = [line[1:].tolist() for line in np.split(ids, np.flatnonzero(ids == tokenizer.end))]
     texts = [line[first : first + _LONGEST_TEXT] for line in lines for first in range(0, len(line), _LONGEST_TEXT)]
-    return ["".join(words) for words in samples.spelt(tokenizer, texts)]
+    return ["".join(words) for words in samples.decoded(tokenizer, texts)]
 
 
 def _unit(infiller: Infiller) -> str:
@@ -144,16 +173,20 @@ def _unit(infiller: Infiller) -> str:
     return "character" if infiller.model.vocabulary.tokenizer == "char" else "token"
 
 
-def _change(earlier: Infiller, last: _Measured, clock: _Clock) -> Figures:
-    """The model before the adversarial stage and after it, on the same words and on equally many samples."""
-    earlier_guesses = restoration.guess(earlier, last.gaps, clock.deadline(0.6))
-    earlier_texts = samples.draw(earlier, len(last.texts), 1.0, 0, clock.deadline(1.0))
-    hits = {"before": earlier_guesses.hits(1), "after": last.guesses.hits(1)[: len(earlier_guesses)]}
-    drawn = {"before": earlier_texts, "after": last.texts[: len(earlier_texts)]}
-    change: Figures = {
+def _adversarial_change(
+    earlier: Infiller, gaps: list[Gap], guesses: Guesses, texts: list[samples.Ids], end: float
+) -> Quality | None:
+    """Compares the `earlier` model with the last one's guesses and texts. None if too little could be measured."""
+    earlier_texts = _unlabelled(earlier, 1.0, _part_way(end, 0.4))[: len(texts)]
+    earlier_guesses = word_accuracy.guess(earlier, gaps, end, end)
+    if len(earlier_guesses) < plain.FEWEST_WORDS_TO_COMPARE or not earlier_texts:
+        return None
+    hits = {"before": earlier_guesses.hits(1), "after": guesses.hits(1)[: len(earlier_guesses)]}
+    drawn = {"before": earlier_texts, "after": texts[: len(earlier_texts)]}
+    change: Quality = {
         when: {
-            "word_accuracy": float(hits[when].sum() / max(len(earlier_guesses), 1)),
-            "variety": metrics.unique_ngrams(drawn[when])["unique_3grams"] / 100,
+            "word_accuracy": float(hits[when].mean()),
+            "variety": ngrams.unique_ngrams(drawn[when])["unique_3grams"] / 100,
         }
         for when in ("before", "after")
     }
@@ -161,3 +194,50 @@ def _change(earlier: Infiller, last: _Measured, clock: _Clock) -> Figures:
     gained = int(np.sum(hits["after"] & ~hits["before"]))
     lost = int(np.sum(hits["before"] & ~hits["after"]))
     return change | {"beyond_chance": abs(gained - lost) > 1.96 * math.sqrt(gained + lost)}
+
+
+def next_step(quality: Mapping[str, Any], model: Model, run: Run, training: Split) -> str | None:
+    """What is most worth doing next, as a key of `plain.NEXT_STEPS`: the first rule of thumb that applies."""
+    if model.config.gan.reward_weight:  # It was trained for the user's own reward, of which these metrics say nothing.
+        return None
+    vocabulary = model.vocabulary
+    is_pretrained = model.settings.is_pretrained
+    has_own_words = quality["unit"] == "word" and not is_pretrained
+    unknown = quality["unknown_share"] or 0
+    first_try = quality["word_accuracy"] or 0
+    beats_baseline = first_try > (quality["baseline_word_accuracy"] or 0)
+    passes, is_improving = _progress(run, training)
+    few_passes, enough_passes = _PRETRAINED_PASSES if is_pretrained else _PASSES
+    train_longer = "more_time" if _ran_out_of_time(run) else "train_longer"
+
+    if model.causal_only:
+        return "train_mle"
+    if has_own_words and unknown > _MOSTLY_UNKNOWN:
+        return "characters"
+    if is_improving and passes < few_passes:
+        return train_longer
+    if has_own_words and unknown > _OFTEN_UNKNOWN and len(vocabulary) >= model.config.data.vocabulary_limit:
+        return "larger_vocabulary"
+    if (quality["copied_share"] or 0) > _OFTEN_COPIED:
+        return "add_text"
+    if has_own_words and training.num_tokens < _FEW_TOKENS and first_try < _PREDICTABLE:
+        return "pretrained"
+    if is_improving and (not beats_baseline or passes < enough_passes):
+        return train_longer
+    return "add_text"
+
+
+def _ran_out_of_time(run: Run) -> bool:
+    checkpoint = run.checkpoint_header("mle")
+    return checkpoint is not None and checkpoint.state.ended == "time"
+
+
+def _progress(run: Run, training: Split) -> tuple[float, bool]:
+    """About how often the mle stage went through the text, and whether its last validation was its best."""
+    checks = [entry for entry in run.metrics() if entry["stage"] == "mle" and entry.get("valid_perplexity")]
+    if not checks or "mle" not in run.stages():
+        return 0.0, True
+    settings = run.model_header("mle").config.training
+    windows = np.ceil(training.lengths / settled(settings.sequence_length)).sum()
+    passes = checks[-1]["step"] * settled(settings.batch_size) / windows
+    return passes, checks[-1]["valid_perplexity"] <= min(entry["valid_perplexity"] for entry in checks)

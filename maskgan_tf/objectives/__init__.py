@@ -1,1 +1,1 @@
-"""What training minimises: losses, rewards, baselines and regularisers."""
+"""What training minimises: losses, rewards and baselines."""

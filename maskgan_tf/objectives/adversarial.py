@@ -1,8 +1,13 @@
-"""What the adversarial stages minimise, for one replica's batch.
+"""The MaskGAN objective (Fedus, Goodfellow and Dai, 2018), for one replica's batch.
+
+The generator draws a token x_t at each blank t, and the discriminator gives it the reward r_t = log D(x_t). With the
+return R_t = sum over s >= t of discount^(s - t) r_s, and the critic's estimate b_t of that return, the generator
+follows the REINFORCE gradient: sum over t of (R_t - b_t) grad log G(x_t).
 
 Losses and statistics are sums. The step divides them by the blanks of the global batch.
 """
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -19,10 +24,12 @@ from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.objectives import losses, rewards
 from maskgan_tf.objectives.baselines import BASELINES, Evidence
-from maskgan_tf.objectives.regularisers import REGULARISERS
 from maskgan_tf.objectives.rewards import REWARDS, Episode, Reward, Rewards
+from maskgan_tf.objectives.user_reward import RestrictedGenerator, where_text_may_end
 
 Sums = dict[str, tf.Tensor]
+
+CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell, and what a new critic expects.
 
 
 class Feedback(NamedTuple):
@@ -32,7 +39,7 @@ class Feedback(NamedTuple):
     rewards: Rewards
     values: tf.Tensor  # [B, K, T], the critic's
     anchor_log_probs: tf.Tensor | None  # [N, V], the starting model's
-    outcomes: tf.Tensor | None = None  # [B, K], earned by the finished text, and so by each of its blanks in full
+    outcomes: tf.Tensor | None = None  # [B, K], the user's reward for each text, which each of its blanks earns in full
 
 
 class Signal(NamedTuple):
@@ -45,31 +52,39 @@ class Signal(NamedTuple):
     advantages: tf.Tensor
 
 
-def needs_anchor(settings: GanConfig) -> bool:
-    """Whether a regulariser reads the model that the stage began with."""
-    return any(getattr(settings, name) for name, each in REGULARISERS.items() if each.needs_anchor)
-
-
 def _total(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.where(where, tf.cast(x, tf.float32), 0.0))
 
 
 class Adversarial:
-    """The game between the three networks. `anchor` is a frozen copy of the generator as the stage began."""
+    """The losses of the generator, the discriminator and the critic.
 
-    def __init__(self, family: Family, settings: GanConfig, anchor: Generator | None = None) -> None:
+    Args:
+        anchor: a frozen copy of the generator as the stage began, for `kl_weight`.
+        has_user_reward: each finished text also earns a reward from a user's function. That function must see what a
+            user would get, so the generator then writes no marker.
+    """
+
+    def __init__(
+        self, family: Family, settings: GanConfig, anchor: Generator | None = None, has_user_reward: bool = False
+    ) -> None:
         self.family = family
         self.settings = settings
         self.anchor = anchor
+        self.has_user_reward = has_user_reward
         self.reward = REWARDS[settings.reward]
         self.discount = 0.0 if self.reward.is_return else settings.rl_discount_rate
         self.end = family.vocabulary.record_end
+        self._restricted = RestrictedGenerator(family.generator, family.vocabulary) if has_user_reward else None
 
     def encode(self, batch: Batch, noise: Noise) -> Context:
         return self.family.generator.encode(batch, Dropout(noise, self.settings.gan_keep_prob))
 
-    def sample(self, batch: Batch, context: Context, noise: Noise, copies: int = 1) -> Rollout:
-        return rollout.sample(self.family.generator, context, batch, noise, self.end, copies=copies)
+    def sample(
+        self, batch: Batch, context: Context, noise: Noise, copies: int = 1, temperature: tf.Tensor | None = None
+    ) -> Rollout:
+        generator = self.family.generator if self._restricted is None else self._restricted
+        return rollout.sample(generator, context, batch, noise, self.end, temperature, copies)
 
     def horizon(self, batch: Batch) -> tf.Tensor:
         """[B, 1, T]: the discounted number of blanks from each position on, and at least 1."""
@@ -78,11 +93,19 @@ class Adversarial:
 
     def values(self, batch: Batch, verdict: Verdict, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the return that the critic expects of each blank."""
-        return self.family.critic(verdict, self.horizon(batch), dropout=dropout)
+        if not self.has_user_reward:
+            return self.family.critic(verdict, self.horizon(batch), dropout=dropout)
+        # The user's reward is most of a return. It is near 0, however many blanks are to come.
+        values = self.family.critic(verdict, tf.ones_like(verdict.logits), dropout=dropout)
+        return tf.where(verdict.where, values - CHANCE_REWARD, 0.0)
 
     def policy_logits(self, generator: Generator, batch: Batch, context: Context, fake: Rollout) -> tf.Tensor:
         """[N, V]: the logits that `sample` would draw from with this generator, at the chosen positions."""
-        return generator(context, fake.tokens, fake.chosen)
+        logits = generator(context, fake.tokens, fake.chosen)
+        if self._restricted is None:
+            return logits
+        may_end = for_each_fill(where_text_may_end(batch), dimension(fake.tokens, 1))
+        return self._restricted.restricted(logits, Positions(fake.chosen, generator.compute).take(may_end))
 
     def discriminator_losses(
         self, batch: Batch, fake: Rollout, noise: Noise | None
@@ -114,12 +137,16 @@ class Adversarial:
     def feedback(
         self, batch: Batch, context: Context, fake: Rollout, noise: Noise, reward: Reward | None = None
     ) -> Feedback:
-        """Judges fills that were drawn with this context. Call it outside the gradient tape."""
+        """Scores fills that were drawn with this context. Call it outside the gradient tape."""
         verdict = self.family.discriminator(batch, fake.tokens, fake.chosen)
         episode = Episode(self.family, self.settings, self.end, batch, context, fake, verdict, noise)
         earned = (reward or self.reward).of(episode)
         if self.settings.shuffle_rewards:
             earned = rewards.shuffled(earned, episode)
+        if self.has_user_reward:  # Rewards count from chance: if all were negative, the shortest text would win.
+            weight = self.settings.dis_reward_weight
+            each_word = None if earned.each_word is None else weight * earned.each_word
+            earned = Rewards(weight * (earned.sampled - CHANCE_REWARD), each_word)
         anchor_log_probs = None
         if self.anchor is not None:
             anchor_log_probs = tf.nn.log_softmax(
@@ -189,10 +216,11 @@ class Adversarial:
             loss += self.settings.likelihood_weight * sums["likelihood_loss"]
         return loss, signal, sums
 
-    def _penalties(self, distributions: tf.Tensor, feedback: Feedback) -> tf.Tensor:
-        """[N]: the weighted sum of the regularisers."""
-        total = tf.zeros([dimension(distributions, 0)])
-        for name, regulariser in REGULARISERS.items():
-            if weight := getattr(self.settings, name):
-                total += weight * regulariser.penalty(distributions, feedback.anchor_log_probs)
+    def _penalties(self, log_probs: tf.Tensor, feedback: Feedback) -> tf.Tensor:
+        """[N]: the negative entropy of the distributions [N, V] and their KL divergence from the anchor, weighted."""
+        total = tf.zeros([dimension(log_probs, 0)])
+        if self.settings.entropy_weight:
+            total += self.settings.entropy_weight * losses.expectation(log_probs, log_probs)
+        if self.settings.kl_weight:
+            total += self.settings.kl_weight * losses.expectation(log_probs, log_probs - feedback.anchor_log_probs)
         return total

@@ -1,6 +1,9 @@
 """A user's own function of texts: loading it, calling it, and checking what it returns. Loads no TensorFlow."""
 
 import contextlib
+import hashlib
+import importlib.machinery
+import inspect
 import itertools
 import math
 import reprlib
@@ -16,7 +19,7 @@ from typing import SupportsFloat, TypeVar
 
 import numpy as np
 
-from maskgan_tf.config.gan import FUNCTION_SECONDS
+from maskgan_tf.config import FUNCTION_SECONDS
 from maskgan_tf.errors import FunctionError, UserError
 
 Function = Callable[[list[str]], Iterable[SupportsFloat] | np.ndarray]
@@ -35,12 +38,18 @@ class TextFunction:
     """Scores texts with a user's function, which sees each distinct text once.
 
     Attributes:
+        name: the function's own name.
+        name_digest, source_digest: of its module's name and its own, and of its module's code. They tell functions
+            apart, and can be stored without naming anything that could be run.
         seconds: the limit on one call.
         limit_flag: the flag that sets that limit, for the message.
     """
 
-    def __init__(self, function: Function, name: str) -> None:
+    def __init__(self, function: Function, name: str, path: Path | None = None) -> None:
+        module = path.stem if path else getattr(function, "__module__", "").rpartition(".")[2]
         self.name = name
+        self.name_digest = _digest(f"{module}:{name}".encode())
+        self.source_digest = _digest(name.encode() + (path.read_bytes() if path else _source_of(function)))
         self.seconds = FUNCTION_SECONDS
         self.limit_flag: str | None = None
         self._function = function
@@ -103,20 +112,22 @@ class TextFunction:
             if not math.isfinite(number):
                 raise FunctionError(
                     f"The function {self.name} returned {reprlib.repr(value)} for {text[:200]!r}. Every score must be "
-                    "a finite number, not NaN, infinity or None: give a text that cannot be scored a low one."
+                    "one finite number, not a list, NaN, infinity or None: give a text that cannot be scored a low one."
                 )
         return numbers
 
 
 def _as_float(value: object) -> float:
-    """NaN for whatever is no number."""
+    """NaN for whatever is no number. A list of one number, as in an array of shape [N, 1], is that number."""
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
     if isinstance(value, SupportsFloat) and not isinstance(value, str):
         with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
             return float(value)
     return math.nan
 
 
-def _load(named: str, flag: str) -> tuple[Function, str]:
+def _load(named: str, flag: str) -> tuple[Function, str, Path]:
     file, _, name = named.strip().rpartition(":")
     if not file or not name.isidentifier():
         raise UserError(f"{flag}={named} is not possible: give a file and a function in it, as in rules.py:score.")
@@ -124,11 +135,12 @@ def _load(named: str, flag: str) -> tuple[Function, str]:
     if not path.is_file():
         raise UserError(f"{flag}: there is no file {path}.")
     source = path.read_bytes()
-    module = types.ModuleType(f"maskgan_function_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # Dataclasses and pickle look it up.
     if str(path.parent) not in sys.path:  # It may import its neighbours, as a script does.
         sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
+    module = types.ModuleType(_module_name(path))
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses and pickle look it up.
     try:
         with contextlib.redirect_stdout(sys.stderr):
             exec(compile(source, path, "exec"), vars(module))  # With no cached bytecode, an edit always counts.
@@ -138,7 +150,27 @@ def _load(named: str, flag: str) -> tuple[Function, str]:
     if not callable(function):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise UserError(f"{flag}: {path} has no function {name}. It has: {', '.join(own) or 'none'}.")
-    return function, name
+    return function, name, path
+
+
+def _module_name(path: Path) -> str:
+    """The name that imports this file, as a `spawn` process pool must; or a new one, if another module has that."""
+    spec = importlib.machinery.PathFinder.find_spec(path.stem)
+    imported = sys.modules.get(path.stem)
+    is_taken = path.stem in sys.builtin_module_names or (imported and getattr(imported, "__file__", None) != str(path))
+    return path.stem if spec and spec.origin == str(path) and not is_taken else f"maskgan_function_{path.stem}"
+
+
+def _source_of(function: Function) -> bytes:
+    """The file that defines a function. Empty if there is none, as at Python's prompt."""
+    try:
+        return Path(inspect.getfile(function)).read_bytes()
+    except (TypeError, OSError):
+        return b""
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _own_traceback(error: BaseException) -> str:

@@ -9,7 +9,7 @@ import itertools
 import json
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -205,6 +205,22 @@ class Run:
         self._model_path(stage).unlink()
         return copy
 
+    def lost_frozen_weights(self) -> set[str]:
+        """The keys of the files of `frozen/` that a model or a checkpoint needs, and that are missing or damaged."""
+        needed: set[str] = set()
+        for stage in (IMPORTED, *STAGES):
+            for path in (self._model_path(stage), *self._checkpoint_paths(stage)):
+                with contextlib.suppress(DamageError):
+                    needed.update(snapshots.read_header(path).pooled)
+        return {key for key in needed if not snapshots.is_intact(self._pool / f"{key}.npz", "array")}
+
+    def restore_frozen_weights(self, arrays: Iterable[np.ndarray]) -> None:
+        """Stores those of the arrays that were lost, which are known by their content."""
+        lost = self.lost_frozen_weights()
+        for array in arrays:
+            if snapshots.pool_key(array) in lost:
+                snapshots.add_to_pool(array, self._pool, replace=True)
+
     # Checkpoints.
 
     def checkpoint(self, stage: str) -> Snapshot | None:
@@ -248,10 +264,10 @@ class Run:
         text = json.dumps(self._stored_card() | entries, indent=2, ensure_ascii=False)
         files.write_text(self.path / "card.json", text + "\n")
 
-    def save_quality(self, model: Facts, figures: dict[str, Any]) -> None:
-        """Ties figures to the weights that gave them, so that further training cannot leave stale ones."""
+    def save_quality(self, model: Facts, metrics: dict[str, Any]) -> None:
+        """Ties metrics to the weights that gave them, so that further training cannot leave stale ones."""
         earlier = self._stored_card().get("quality_by_model", {})
-        self.update_card(quality_by_model=earlier | {model["digest"]: figures})
+        self.update_card(quality_by_model=earlier | {model["digest"]: metrics})
 
     def _stored_card(self) -> dict[str, Any]:
         if not (self.path / "card.json").exists():

@@ -10,7 +10,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ Arrays = Mapping[str, np.ndarray]
 Facts = dict[str, Any]  # JSON, such as `stage` and `step`.
 
 _SMALLEST_POOLED = 1 << 16  # In bytes. A smaller array is not worth a file.
+_STORED_NAMES = {"causal_only": "blind", "eval_config": "yardstick"}  # Of the fields of `StageState`.
 _SIGNS_OF_DAMAGE = (
     OSError,
     EOFError,
@@ -42,6 +43,49 @@ class DamageError(UserError):
     """A stored file cannot be read."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class StageState:
+    """What a model or a checkpoint records of its stage. A field that an earlier format lacks has its default.
+
+    Attributes:
+        origin: the `stage` and `digest` of the run's model that the stage started from.
+        causal_only: the generator is a plain language model.
+        selection: the metrics that new weights are compared with, and how many checks in a row have failed.
+        plan: the `minutes` and the `steps` that the command had.
+        clock: the seconds that the command had used.
+        rule: digests that identify the user's reward function.
+    """
+
+    stage: str
+    step: int = 0
+    origin: dict[str, str] | None = None
+    causal_only: bool = False
+    selection: dict[str, float] = field(default_factory=dict)
+    plan: dict[str, Any] = field(default_factory=dict)
+    clock: float = 0.0
+    rule: dict[str, str | None] | None = None
+
+    # Of a model.
+    digest: str | None = None
+    eval_config: dict[str, Any] | None = field(default_factory=dict)  # How it was measured; None if it was not.
+    precedes_checkpoints: bool = False
+
+    # Of a checkpoint.
+    ended: str | None = None  # By its "steps", by "time" or by "validation".
+    progress: float | None = None
+    curriculum: dict[str, Any] | None = None
+    moments_from: int = 0  # The step at which the optimizers' moments were zero.
+    average_reward: float | None = None
+
+    @classmethod
+    def from_json(cls, stored: Facts) -> "StageState":
+        keys = {each.name: _STORED_NAMES.get(each.name, each.name) for each in fields(cls)}
+        return cls(**{name: stored[key] for name, key in keys.items() if key in stored})
+
+    def to_json(self) -> Facts:
+        return {_STORED_NAMES.get(name, name): value for name, value in asdict(self).items()}
+
+
 @dataclass(frozen=True)
 class Header:
     """What a snapshot says of itself, which is quick to read however large it is."""
@@ -49,6 +93,11 @@ class Header:
     names: Collection[str]
     config: Config
     facts: Facts
+    pooled: Collection[str] = ()  # The keys of the pool's files that it refers to.
+
+    @property
+    def state(self) -> StageState:
+        return StageState.from_json(self.facts)
 
     @property
     def has_discriminator(self) -> bool:
@@ -63,6 +112,10 @@ class Snapshot:
     config: Config
     facts: Facts
     frozen: Collection[str] = ()
+
+    @property
+    def state(self) -> StageState:
+        return StageState.from_json(self.facts)
 
     @property
     def has_discriminator(self) -> bool:
@@ -97,7 +150,7 @@ def write(path: Path, snapshot: Snapshot, pool: Path) -> None:
     pooled = {}
     for name in sorted(snapshot.frozen):
         if name in arrays and arrays[name].nbytes >= _SMALLEST_POOLED:
-            pooled[name] = _add_to_pool(arrays.pop(name), pool)
+            pooled[name] = add_to_pool(arrays.pop(name), pool)
     about = {
         "format_version": migrations.FORMAT,
         "config": snapshot.config.values(),
@@ -123,11 +176,11 @@ def read(path: Path, pool: Path) -> Snapshot:
     return Snapshot(arrays, contents.header.config, contents.header.facts, contents.pooled.keys())
 
 
-def is_intact(path: Path) -> bool:
+def is_intact(path: Path, member: str = "about") -> bool:
     """Checks an archive against its checksums, without holding it in memory."""
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
-            return "about.npy" in archive.namelist() and archive.testzip() is None
+            return f"{member}.npy" in archive.namelist() and archive.testzip() is None
     except DamageError:
         return False
 
@@ -142,13 +195,17 @@ class _Contents:
         self.members = {migrations.array_name(name, version): name for name in archive if name != "about"}
         pooled = about.get("frozen", {})
         self.pooled = {migrations.array_name(name, version): Path(key).name for name, key in pooled.items()}
-        self.header = Header([*self.members, *self.pooled], config, about["facts"])
+        self.header = Header([*self.members, *self.pooled], config, about["facts"], self.pooled.values())
 
 
-def _add_to_pool(array: np.ndarray, pool: Path) -> str:
-    key = "-".join([digest({"array": array}), *map(str, array.shape)])
+def pool_key(array: np.ndarray) -> str:
+    return "-".join([digest({"array": array}), *map(str, array.shape)])
+
+
+def add_to_pool(array: np.ndarray, pool: Path, replace: bool = False) -> str:
+    key = pool_key(array)
     path = pool / f"{key}.npz"
-    if not path.exists():
+    if replace or not path.exists():
         with files.replacing(path) as file:
             np.savez(file, allow_pickle=False, array=array)
     return key

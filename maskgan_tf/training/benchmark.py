@@ -16,6 +16,7 @@ from maskgan_tf.text.vocabulary import END, Vocabulary
 from maskgan_tf.training import recipe
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.stages import by_name
+from maskgan_tf.training.trainers import build_trainer
 
 
 def _random_corpus(size: int) -> Corpus:
@@ -47,10 +48,10 @@ def peak_gigabytes() -> float:
 def measure(config: Config, stage: str, repeats: int) -> dict[str, float]:
     """The median seconds of a step, and the seconds to the end of the first."""
     gc.collect()
-    corpus = _random_corpus(config.data.vocab_size)
+    corpus = _random_corpus(config.data.vocabulary_limit)
     config = recipe.settle(config, corpus)
     began = time.perf_counter()
-    trainer = by_name(stage).build(config, corpus)
+    trainer = build_trainer(by_name(stage), config, corpus)
     trainer.family.initialize(0)
     trainer.begin()
     trainer.step(0, 0.5)

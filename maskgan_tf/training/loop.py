@@ -2,28 +2,35 @@
 
 import logging
 import math
+import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import tensorflow as tf
 
+from maskgan_tf.config import Config
+from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.errors import FunctionError, UserError
-from maskgan_tf.store.snapshots import Facts
-from maskgan_tf.training.control.budget import Pace
-from maskgan_tf.training.control.keeper import Keeper
-from maskgan_tf.training.job import Job
-from maskgan_tf.training.runtime.progress import Recent
-from maskgan_tf.training.runtime.summaries import Summaries
-from maskgan_tf.training.trainers import Trainer
+from maskgan_tf.store.run import Run
+from maskgan_tf.store.snapshots import StageState
+from maskgan_tf.training.control.budget import Budget, progress_by_time
+from maskgan_tf.training.control.checkpoints import Checkpointer
+from maskgan_tf.training.runtime.cluster import Cluster
+from maskgan_tf.training.runtime.logs import MetricsWriter, ProgressBar, RunningMeans
+from maskgan_tf.training.trainers import Metrics, Trainer
 
 log = logging.getLogger(__name__)
 
+# Takes the stage's name, the share of it that is done, and the metrics of a check.
+Listener = Callable[[str, float, Metrics], None]
+
 _FEWEST_STEPS_BETWEEN_CHECKS = 10
+_TRAINING_TO_CHECKING = 15  # A stage that is short of time trains this many times as long as a check takes.
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
 _PROFILED_STEPS = range(2, 7)
-_SECONDS_BETWEEN_EXAMPLES = 60
-_TRAINING_TO_EXAMPLES = 50
-_EXAMPLES_TO_CHECK = 2  # Their cost in checks, until it is measured.
+_SECONDS_BETWEEN_EXAMPLES = 120
 _ENDINGS = {
     "steps": "done after {:,} steps",
     "time": "out of time after {:,} steps",
@@ -31,102 +38,128 @@ _ENDINGS = {
 }
 
 
+@dataclass(frozen=True)
+class TrainContext:
+    """What all the stages of one command share. `stop` is set when a signal asks training to save and end."""
+
+    config: Config
+    corpus: Corpus
+    run: Run
+    cluster: Cluster
+    budget: Budget
+    stop: threading.Event
+    listener: Listener | None = None
+
+
 class StageLoop:
-    """Trains a stage to its end.
+    """Trains a stage to its end. Its progress runs from 0 to 1, by its steps or by the clock, whichever is further.
 
     Args:
-        resumed: the facts of the checkpoint or model whose weights the trainer has, if the stage goes on from one.
+        resumed: the state of the checkpoint or model whose weights the trainer has, if the stage goes on from one.
         began: when building the trainer began, by the budget's clock.
     """
 
-    def __init__(self, job: Job, trainer: Trainer, keeper: Keeper, resumed: Facts | None, began: float) -> None:
-        self._job = job
+    def __init__(
+        self,
+        context: TrainContext,
+        trainer: Trainer,
+        checkpointer: Checkpointer,
+        resumed: StageState | None,
+        began: float,
+    ) -> None:
+        self._context = context
         self._trainer = trainer
-        self._keeper = keeper
+        self._checkpointer = checkpointer
         self._stage = trainer.stage
         self._began = began
-        self._training = job.config.training
-        self._steps = self._stage.steps(job.config)
-        self._resumed_at: int | None = resumed["step"] if resumed else None
+        self._clock = context.budget.clock
+        self._training = context.config.training
+        self._steps = self._stage.steps(context.config)
+        self._resumed_at = resumed.step if resumed else None
         self._step = self._resumed_at or 0
         self._progress = self._step / self._steps
-        if resumed and not resumed.get("ended", True) and job.budget.same_plan(resumed):
-            self._progress = resumed["progress"]
-        self._summaries: Summaries | None = None
-        self._recent = Recent()
+        if resumed and resumed.progress and not resumed.ended and resumed.plan == context.budget.plan:
+            self._progress = resumed.progress
+        self._bar = ProgressBar(self._stage.title, context.cluster.is_chief)
+        self._writer: MetricsWriter | None = None
+        self._means = RunningMeans()
         self._skipped_in_a_row = 0
         self._is_profiling = False
-        self._examples_due_at = 0.0
-        self._examples_seconds = 0.0
+        self._check_seconds = 0.0
+        self._next_check_at = 0.0
+        self._next_examples_at = began + _SECONDS_BETWEEN_EXAMPLES
 
     def run(self) -> None:
         """After a signal it saves, and raises KeyboardInterrupt."""
-        job = self._job
-        if job.cluster.is_chief:
-            self._summaries = Summaries(job.run, self._stage.name, job.config, job.corpus.vocabulary, self._resumed_at)
+        context = self._context
+        if context.cluster.is_chief:
+            vocabulary = context.corpus.vocabulary
+            self._writer = MetricsWriter(context.run, self._stage.name, context.config, vocabulary, self._resumed_at)
         try:
-            selection = self._keeper.selection
-            if selection.measures_start and self._step == 0 and not selection.bar:
-                self._log(self._keeper.measure_start())
+            if self._checkpointer.needs_start():
+                measured = self._checkpointer.measure_start(self._step)
+                if self._step == 0:
+                    self._log(measured)
             ended = self._train() if self._step < self._steps else self._end_at_once()
         except FunctionError:  # It is called between updates, so the state is that of a finished step.
-            self._save_unfinished()
+            self._save(ended=None, needs_model=True)
+            log.info("%s: saved at step %d. Mend the function, then repeat the command.", self._stage, self._step)
             raise
         finally:
             self._profile(False)
-            if self._summaries:
-                self._summaries.close()
-        if job.stop.is_set() or ended is None:
+            self._bar.close()
+            if self._writer:
+                self._writer.close()
+        if context.stop.is_set() or ended is None:
             log.info("%s: saved at step %d. Repeat the command to resume.", self._stage, self._step)
             raise KeyboardInterrupt
         log.info("%s: %s.", self._stage, _ENDINGS[ended].format(self._step))
 
-    def _save_unfinished(self) -> None:
-        if not self._keeper.has_model:
-            self._keeper.save_model(self._step)
-        self._keeper.save_checkpoint(self._step, self._progress, None)
-        log.info("%s: saved at step %d. Mend the function, then repeat the command.", self._stage, self._step)
-
     def _end_at_once(self) -> str:
-        """For a budget that was lowered below what is already done."""
-        self._keeper.check(self._step)
-        self._keeper.save_checkpoint(self._step, 1.0, "steps")
+        """For a number of steps that was lowered below what is already done."""
+        self._checkpointer.check(self._step)
+        self._checkpointer.save_checkpoint(self._step, 1.0, "steps")
         return "steps"
 
     def _train(self) -> str | None:
         """Returns why the stage ended, or None if a signal stopped it. Every decision is the chief's."""
-        job = self._job
-        clock = job.budget.clock
-        pace = Pace(job.budget, self._stage, self._steps, self._step, self._progress)
+        context = self._context
         first_step = self._step
-        step_began = self._began
-        saved_at = clock()
+        first_progress = self._progress
+        self._take_step(profiled=False)  # It compiles the graphs, so the schedule starts after it.
+        stepping_from = saved_at = self._clock()
+        context.budget.record_start_up(stepping_from - self._began)
+        deadline = context.budget.deadline(self._stage)
         while True:
-            self._take_step(profiled=self._step - first_step in _PROFILED_STEPS)
-            pace.stepped(clock() - step_began)
             before = self._progress
-            (self._progress, may_check), stop = job.cluster.agree([pace.progress, pace.may_check()], job.stop.is_set())
+            by_time = progress_by_time(self._clock(), stepping_from, deadline - self._check_seconds, first_progress)
+            by_steps = self._step / self._steps
+            may_check = by_time <= by_steps or self._clock() >= self._next_check_at
+            agreed, stop = context.cluster.agree([max(by_steps, by_time), may_check], context.stop.is_set())
+            self._progress = agreed[0]
             ended = self._ending()
 
             measured = None
-            if ended or self._check_is_due(before, bool(may_check)):
-                measured = self._check(pace, is_last=ended is not None)
-                if not ended and self._keeper.selection.gives_up():
+            if ended or self._check_is_due(before, may_check=bool(agreed[1])):
+                measured = self._check(is_last=ended is not None, is_short_of_time=by_time > by_steps)
+                if not ended and self._checkpointer.selection.gives_up():
                     ended = "validation"
             if measured is not None or self._step % self._training.log_every == 0:
-                self._log(self._recent.take() | (measured or {}))
-            if self._step > first_step + 1:
-                job.bar.advance(self._step, pace.seconds_to_the_end())
+                self._log(self._means.take() | (measured or {}))
+            self._bar.advance(self._step, self._progress)
 
-            if stop and not self._keeper.has_model:
-                self._keeper.save_model(self._step)  # Something to use meanwhile; the first check replaces it.
-            is_due = self._step % self._training.checkpoint_every == 0 or clock() - saved_at > _MOST_SECONDS_UNSAVED
-            if ended or stop or is_due:
-                self._keeper.save_checkpoint(self._step, self._progress, ended)
-                saved_at = clock()
+            is_overdue = self._clock() - saved_at > _MOST_SECONDS_UNSAVED
+            if ended or stop or is_overdue or self._step % self._training.checkpoint_every == 0:
+                self._save(ended, needs_model=stop)
+                saved_at = self._clock()
             if ended or stop:
                 return None if stop else ended
-            step_began = clock()
+            self._take_step(profiled=self._step - first_step in _PROFILED_STEPS)
+
+    def _save(self, ended: str | None, needs_model: bool) -> None:
+        if needs_model and not self._checkpointer.has_model:
+            self._checkpointer.save_model(self._step)  # Something to use meanwhile; the first check replaces it.
+        self._checkpointer.save_checkpoint(self._step, self._progress, ended)
 
     def _ending(self) -> str | None:
         if self._step >= self._steps:
@@ -134,16 +167,16 @@ class StageLoop:
         return "time" if self._progress >= 1 else None
 
     def _take_step(self, profiled: bool) -> None:
-        self._profile(profiled and self._training.profile and self._job.cluster.is_chief)
+        self._profile(profiled and self._training.profile and self._context.cluster.is_chief)
         began = time.perf_counter()
         with tf.profiler.experimental.Trace("train", step_num=self._step, _r=1):
-            values = self._trainer.step(self._step, self._progress)
-        self._recent.add(values, time.perf_counter() - began)
+            metrics = self._trainer.step(self._step, self._progress)
+        self._means.add(metrics, time.perf_counter() - began)
         self._step += 1
-        self._check_finite(values)
+        self._check_finite(metrics)
 
-    def _check_finite(self, values: dict[str, float]) -> None:
-        is_finite = all(math.isfinite(value) for name, value in values.items() if name.endswith("gradient_norm"))
+    def _check_finite(self, metrics: Metrics) -> None:
+        is_finite = all(math.isfinite(value) for name, value in metrics.items() if name.endswith("gradient_norm"))
         self._skipped_in_a_row = 0 if is_finite else self._skipped_in_a_row + 1
         if self._skipped_in_a_row == 1:
             log.warning("Step %d had a gradient that is not finite, and that update was skipped.", self._step)
@@ -154,7 +187,7 @@ class StageLoop:
 
     def _profile(self, on: bool) -> None:
         if on and not self._is_profiling:
-            tf.profiler.experimental.start(str(self._job.run.path / "tensorboard" / self._stage.name))
+            tf.profiler.experimental.start(str(self._context.run.path / "tensorboard" / self._stage.name))
         elif self._is_profiling and not on:
             tf.profiler.experimental.stop()
         self._is_profiling = on
@@ -165,28 +198,20 @@ class StageLoop:
         count = min(self._stage.checks, self._steps // _FEWEST_STEPS_BETWEEN_CHECKS)
         return may_check and int(self._progress * count + 1e-9) > int(progress_before * count + 1e-9)
 
-    def _check(self, pace: Pace, is_last: bool) -> dict[str, float]:
-        began = self._job.budget.clock()
-        measured = self._keeper.check(self._step)
-        pace.checked(self._job.budget.clock() - began)
+    def _check(self, is_last: bool, is_short_of_time: bool) -> Metrics:
+        began = self._clock()
+        measured = self._checkpointer.check(self._step)
+        self._check_seconds = self._clock() - began
+        self._next_check_at = self._clock() + _TRAINING_TO_CHECKING * self._check_seconds
         log.debug("%s, step %d: %s", self._stage.name, self._step, {k: round(v, 3) for k, v in measured.items()})
-        self._write_examples(is_last)
-        if self._job.listener:
-            self._job.listener(self._stage.name, self._progress, measured)
+        # The examples for TensorBoard are drawn eagerly, which is slow for a large model.
+        if self._writer and not is_short_of_time and (is_last or began >= self._next_examples_at):
+            self._writer.examples(self._step, self._checkpointer.validator.examples())
+            self._next_examples_at = self._clock() + _SECONDS_BETWEEN_EXAMPLES
+        if self._context.listener:
+            self._context.listener(self._stage.name, self._progress, measured)
         return measured
 
-    def _write_examples(self, is_last: bool) -> None:
-        """Fills for TensorBoard. They are drawn eagerly, which is slow for a large model, so their time is rationed."""
-        budget = self._job.budget
-        began = budget.clock()
-        expected = self._examples_seconds or _EXAMPLES_TO_CHECK * budget.check_seconds()
-        is_due = is_last or began >= self._examples_due_at
-        if self._summaries and is_due and budget.is_negligible(expected):
-            self._summaries.examples(self._step, self._keeper.validator.examples())
-            self._examples_seconds = budget.clock() - began
-            pause = max(_SECONDS_BETWEEN_EXAMPLES, _TRAINING_TO_EXAMPLES * self._examples_seconds)
-            self._examples_due_at = began + pause
-
-    def _log(self, values: dict[str, float]) -> None:
-        if self._summaries:
-            self._summaries.scalars(self._step, values)
+    def _log(self, metrics: Metrics) -> None:
+        if self._writer:
+            self._writer.scalars(self._step, metrics)

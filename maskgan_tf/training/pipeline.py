@@ -1,7 +1,6 @@
 """`train`: runs the stages in order, each from the one before, in a folder that it can resume."""
 
 import contextlib
-import dataclasses
 import gc
 import logging
 import signal
@@ -12,31 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from maskgan_tf.config import Config
-from maskgan_tf.data.preparation import Loader, load_corpus
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import summary
 from maskgan_tf.objectives.function import Function, TextFunction
 from maskgan_tf.store.model import Model
-from maskgan_tf.store.snapshots import Facts
-from maskgan_tf.training import reading, recipe, resolver
-from maskgan_tf.training.control import handover
+from maskgan_tf.store.snapshots import StageState
+from maskgan_tf.training import recipe, resolver, run_corpus, user_reward
+from maskgan_tf.training.control import checkpoints
 from maskgan_tf.training.control.budget import Budget
-from maskgan_tf.training.control.keeper import Keeper
-from maskgan_tf.training.control.standing import Standing, check_architecture
-from maskgan_tf.training.job import Job, Listener
-from maskgan_tf.training.loop import StageLoop
-from maskgan_tf.training.rewarded import report
-from maskgan_tf.training.rewarded import settings as reward_settings
+from maskgan_tf.training.control.checkpoints import Checkpointer
+from maskgan_tf.training.control.plan import Action, StageStatus, check_architecture, plan, read_status
+from maskgan_tf.training.loop import Listener, StageLoop, TrainContext
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.cluster import Cluster
-from maskgan_tf.training.runtime.progress import ProgressBar
-from maskgan_tf.training.stages import Stage, chosen_stages
-from maskgan_tf.training.trainers import Trainer
+from maskgan_tf.training.stages import GAN, Stage, chosen_stages
+from maskgan_tf.training.trainers import Trainer, build_family, build_trainer
 
 log = logging.getLogger(__name__)
 
 _AMPLE_SUMMARY_SECONDS = 60  # Only a large model needs more, and gets it after long training.
-_SUMMARY_SHARE = 0.8  # Of the time left. The summary ends the batch in hand.
 
 
 def train(
@@ -45,7 +38,6 @@ def train(
     reward_function: Function | str | None = None,
     listener: Listener | None = None,
     summarize: bool = True,
-    load: Loader = load_corpus,
     defaults: Mapping[str, Any] | None = None,
     started: float | None = None,
 ) -> Path:
@@ -55,9 +47,8 @@ def train(
         config: the settings. Those that are not given keep the run's values, or follow the model to start from.
         reward_function: a rule for the gan stage to train towards, or its "FILE.py:NAME". It takes a list of texts
             and returns a number for each, higher for better. It is not stored, so pass it again to resume.
-        listener: called after each check on held-out text with the stage, its progress and the figures.
+        listener: called after each check on held-out text with the stage, its progress and the metrics.
         summarize: end by measuring the model, for its card and the closing lines.
-        load: reads the corpus.
         defaults: settings that take the place of the program's defaults and of the run's own values.
         started: when `max_minutes` began to count, by `time.monotonic`. By default, now.
 
@@ -67,157 +58,210 @@ def train(
     """
     started = time.monotonic() if started is None else started
     function = None if reward_function is None else TextFunction.of(reward_function, "--reward_function")
-    if function:
-        config = reward_settings.for_command(config, function.name)
-    run = resolver.folder_for(config, defaults or {})
+    function_name = function.name if function else None
+    asked = config.given_values().keys()
+    run = resolver.folder_for(config, defaults or {}, function_name)
+    resolver.check_strategy(config, function_name)
     cluster = Cluster(config.training.strategy, config.training.worker_timeout)
     with cluster.watched(), run.locked() if cluster.is_chief else contextlib.nullcontext():
-        asked = frozenset(config.given_values())
-        if function:  # Against the clock, a stage that was asked for gets its share.
-            asked |= {"gan_steps"}
-        config, start = resolver.resolve(config, defaults or {}, rewarded=function is not None)
-        corpus = reading.read_corpus(config, run, start, load)
-        config = dataclasses.replace(recipe.settle(config, corpus), given=asked)
-        reading.describe(corpus, is_borrowed=start is not None or run.borrows_vocabulary())
-        budget = Budget(config, chosen_stages(config, function), started, summarize)
-        job = Job(config, corpus, run, cluster, budget, ProgressBar(cluster.is_chief), threading.Event(), listener)
-        pipeline = _Pipeline(job, start)
+        config, start = resolver.resolve(config, defaults or {}, function_name)
+        corpus = run_corpus.read_corpus(config, run, start)
+        config = recipe.settle(config, corpus)
+        run_corpus.describe(corpus, config, is_borrowed=start is not None or run.borrows_vocabulary())
+        budget = Budget(config, chosen_stages(config, function), asked, started, summarize)
+        context = TrainContext(config, corpus, run, cluster, budget, threading.Event(), listener)
+        pipeline = _Pipeline(context, start, function)
         del start  # Its weights are freed once a stage has taken them.
-        with _signals_set(job.stop), contextlib.closing(job.bar):
-            pipeline.run()
+        with _signals_set(context.stop):
+            pipeline.train()
         if summarize and cluster.is_chief:
-            _summarize(job)
-        if function:
-            for line in report.closing_lines(run):
-                log.info("%s", line)
+            pipeline.summarize()
+        pipeline.report_reward()
         cluster.wait()
     return run.path
 
 
-def _summarize(job: Job) -> None:
-    """Measures the last model, unless that is done. A run of format 1 has no card until it has trained further."""
-    card = job.run.card(job.run.model_header().facts)
-    if "data" in card and "quality" not in card:
-        unhurried = max(_AMPLE_SUMMARY_SECONDS, job.budget.clock() / 10)
-        seconds = min(unhurried, max(job.budget.time_left(), 0.0) * _SUMMARY_SHARE)
-        log.info("Measuring the model on held-out text.")
-        for line in summary.summarize(job.run, job.corpus, seconds).lines():
-            log.info("%s", line)
-
-
 class _Pipeline:
-    """Nothing in the folder changes until a stage has its networks and is about to train."""
+    """No setting or model in the folder changes until a stage has its networks and is about to train."""
 
-    def __init__(self, job: Job, start: Model | None) -> None:
-        self._job = job
+    def __init__(self, context: TrainContext, start: Model | None, function: TextFunction | None) -> None:
+        self._context = context
+        self._run = context.run
+        self._config = context.config
         self._start = start
         self._has_recorded = False
+        self._rule = None
+        if function:
+            function.seconds = context.config.gan.reward_timeout
+            function.limit_flag = "--reward_timeout"
+            self._rule = user_reward.rule_digests(function, context.config, context.corpus)
 
-    def run(self) -> None:
-        self._check()
-        for stage in self._job.budget.stages:
-            self._job.cluster.wait()
-            standing = Standing.of(stage, self._job.run)
-            if self._should_train(standing):
-                self._build_and_train(standing)
+    def train(self) -> None:
+        context = self._context
+        self._check_settings()
+        self._check_rule()
+        if context.cluster.is_chief and self._run.lost_frozen_weights():
+            self._restore_frozen_weights()
+        self._carry_on_clock()
+        for stage in context.budget.stages:
+            context.cluster.wait()
+            status = read_status(self._run, stage)
+            action = plan(stage, status, self._config)
+            if action is Action.DONE:
+                log.info("%s is already finished. Raise --%s_steps to train it further.", stage, stage.name)
+            elif action is not Action.BEGIN or self._may_begin(stage):
+                self._build_and_train(stage, status, action)
                 gc.collect()  # Traced graphs refer to each other in cycles.
 
-    def _check(self) -> None:
-        job = self._job
-        if not job.budget.stages:
+    def summarize(self) -> None:
+        """Measures the last model, unless that is done. A run of format 1 has no card until it has trained further."""
+        budget = self._context.budget
+        card = self._run.card(self._run.model_header().facts)
+        if "data" in card and "quality" not in card:
+            seconds = min(max(_AMPLE_SUMMARY_SECONDS, budget.clock() / 10), budget.limit - budget.clock())
+            log.info("Measuring the model on held-out text.")
+            for line in summary.summarize(self._run, self._context.corpus, seconds).lines():
+                log.info("%s", line)
+
+    def report_reward(self) -> None:
+        if self._rule:
+            model = self._run.model_header(GAN.name).state if GAN.name in self._run.stages() else None
+            for line in user_reward.closing_lines(model, self._rule):
+                log.info("%s", line)
+
+    def _check_settings(self) -> None:
+        stages = self._context.budget.stages
+        if not stages:
             raise UserError("Every chosen stage has 0 steps, so there is nothing to train.")
-        replicas = job.cluster.strategy.num_replicas_in_sync
-        for size in (job.config.training.batch_size, job.config.gan.gan_batch_size):
+        replicas = self._context.cluster.strategy.num_replicas_in_sync
+        for size in (self._config.training.batch_size, self._config.gan.gan_batch_size):
             if size and size % replicas:
                 raise UserError(f"{replicas} replicas cannot share a batch of {size} equally. Change --batch_size.")
-        standings = [Standing.of(stage, job.run) for stage in job.budget.stages]
-        check_architecture(job.run, job.config, standings)
-        job.budget.carry_on(each.checkpoint.facts for each in standings if each.checkpoint)
+        check_architecture(self._run, self._config, stages)
 
-    def _should_train(self, standing: Standing) -> bool:
-        job = self._job
-        stage = standing.stage
-        if not standing.begins:
-            has_work = standing.model is None or standing.has_more_steps(job.config, job.budget)
-            if not has_work:
-                log.info("%s is already finished. Raise --%s_steps to train it further.", stage, stage.name)
-            return has_work
-        prepared = job.budget.after(stage)[:1] if stage.is_warm_up else []
-        if any(not Standing.of(each, job.run).begins for each in prepared):
-            log.info("%s is left out, as the stage that it prepares has begun without it.", stage)
-            return False
-        [is_admitted], _ = job.cluster.agree([job.budget.admits(stage)])
-        if not is_admitted:
-            log.info("%s is skipped: within --max_minutes it would not repay its start-up.", stage)
-        return bool(is_admitted)
+    def _check_rule(self) -> None:
+        """Refuses to go on with another reward function than the run's, and says so if the run's own has changed."""
+        latest = read_status(self._run, GAN).latest if self._rule else None
+        if self._rule is None or latest is None or latest.state.step == 0 or latest.state.rule == self._rule:
+            return
+        stored = latest.state.rule
+        if stored and user_reward.is_another_rule(stored, self._rule):
+            raise UserError(
+                f"{self._run.path} was trained towards another reward function. Name that one again to go on, or "
+                "give this one a new --base_directory."
+            )
+        log.warning(
+            '%s. Any further training is measured afresh, with the model of step %d as its "before".',
+            "The reward function has changed" if stored else "This run does not record which reward function it had",
+            latest.state.step,
+        )
 
-    def _build_and_train(self, standing: Standing) -> None:
-        job = self._job
-        stage = standing.stage
-        began = job.budget.clock()
-        job.bar.begin(stage.title)
-        with job.cluster.strategy.scope():
-            trainer = stage.build(job.config, job.corpus)
+    def _restore_frozen_weights(self) -> None:
+        """Weights that never train are the same in a new model from the same start."""
+        corpus = self._context.corpus
+        folder = self._run.path / "frozen"
+        problem = f"Weights in {folder} are missing or damaged, and cannot be made again from the run's first model."
+        remedy = "Restore that folder from a copy, or train again in a new --base_directory."
         try:
-            self._train(trainer, standing, began)
-        finally:
-            hardware.free(trainer.variables().values(), job.cluster.strategy)
+            start = self._opened_start()
+        except UserError as error:
+            raise UserError(f"{problem} {error} {remedy}") from None
+        if start:
+            family = build_family(self._config, corpus, adversarial=True)
+            family.initialize(self._config.training.seed, corpus)
+            family.warm_start(start.weights, start.causal_only)
+            self._run.restore_frozen_weights(family.arrays().values())
+            hardware.free(family.named_weights().values(), self._context.cluster.strategy)
+        if self._run.lost_frozen_weights():
+            raise UserError(f"{problem} {remedy}")
+        log.info("The weights in %s were missing or damaged, and have been made again.", folder)
 
-    def _train(self, trainer: Trainer, standing: Standing, began: float) -> None:
-        job = self._job
-        stage = standing.stage
-        resumed = None if standing.begins else handover.resume(trainer, job, standing)
-        origin = resumed["origin"] if resumed else handover.begin(trainer, job, self._opened_start)
-        job.cluster.wait()  # All have read before the chief writes.
+    def _carry_on_clock(self) -> None:
+        budget = self._context.budget
+        headers = filter(None, (self._run.checkpoint_header(stage.name) for stage in budget.stages))
+        budget.carry_on(max((each.state.clock for each in headers if each.state.plan == budget.plan), default=0.0))
+
+    def _may_begin(self, stage: Stage) -> bool:
+        budget = self._context.budget
+        following = budget.stages[budget.stages.index(stage) + 1 :]
+        if stage.is_warm_up and following:
+            prepared = following[0]
+            if plan(prepared, read_status(self._run, prepared), self._config) is not Action.BEGIN:
+                log.info("%s is left out, as the stage that it prepares has begun without it.", stage)
+                return False
+        [has_time], _ = self._context.cluster.agree([budget.admits(stage)])
+        if not has_time:
+            log.info("%s is skipped, as --max_minutes leaves too little time for it.", stage)
+        return bool(has_time)
+
+    def _build_and_train(self, stage: Stage, status: StageStatus, action: Action) -> None:
+        strategy = self._context.cluster.strategy
+        began = self._context.budget.clock()
+        with strategy.scope():
+            trainer = build_trainer(stage, self._config, self._context.corpus)
+        try:
+            self._train(trainer, status, action, began)
+        finally:
+            hardware.free(trainer.variables().values(), strategy)
+
+    def _train(self, trainer: Trainer, status: StageStatus, action: Action, began: float) -> None:
+        context = self._context
+        stage = trainer.stage
+        resumed = None if action is Action.BEGIN else checkpoints.restore(trainer, self._run, status)
+        origin = resumed.origin if resumed else checkpoints.initialize(trainer, self._run, self._opened_start)
+        context.cluster.wait()  # All have read before the chief writes.
         self._record()
         self._start = None
 
-        kept = None if standing.begins else standing.model
-        if kept is None and job.cluster.is_chief:
-            self._set_aside(standing)
-        keeper = Keeper(job, trainer, kept, origin)
+        kept = None if action is Action.BEGIN else status.model
+        if kept is None and context.cluster.is_chief:
+            self._set_aside(stage, status, action)
+        rule = self._rule if stage.reward_function else None
+        identity = StageState(stage=stage.name, origin=origin, causal_only=stage.causal_only, rule=rule)
+        checkpointer = Checkpointer(self._run, context.cluster, context.budget, trainer, identity, kept)
         if resumed:
-            keeper.resume(resumed)
-        if resumed and kept is None and not standing.has_more_steps(job.config, job.budget):
-            self._restore_model(keeper, stage, resumed)
+            checkpointer.resume(resumed)
+        if resumed and action is Action.REMAKE_MODEL:
+            self._remake_model(checkpointer, stage, resumed.step)
             return
-        log.info("%s: %s.", stage, f"resumes at step {resumed['step']}" if resumed else "begins")
-        StageLoop(job, trainer, keeper, resumed, began).run()
+        log.info("%s: %s.", stage, f"resumes at step {resumed.step}" if resumed else "begins")
+        StageLoop(context, trainer, checkpointer, resumed, began).run()
 
     def _opened_start(self) -> Model | None:
         """Only a stage with no model before it needs the start, so a run that has begun hardly ever does."""
-        if self._start is None and self._job.run.has_trained():
-            self._start = resolver.reopen_start(self._job.config, self._job.run)
+        if self._start is None and self._run.has_trained():
+            self._start = resolver.reopen_start(self._config, self._run)
         return self._start
 
     def _record(self) -> None:
-        job = self._job
-        if job.cluster.is_chief and not self._has_recorded:
-            is_new = not job.run.has_trained()
-            reading.record_corpus(job.config, job.corpus, job.run, self._start)
-            job.run.update(config=job.config.values())
+        cluster = self._context.cluster
+        if cluster.is_chief and not self._has_recorded:
+            is_new = not self._run.has_trained()
+            run_corpus.record_corpus(self._config, self._context.corpus, self._run, self._start)
+            self._run.update(config=self._config.values())
             if is_new:
-                job.run.update(start=resolver.start_name(job.config))
-            hardware.report(job.config, job.cluster.strategy.num_replicas_in_sync)
+                self._run.update(start=resolver.start_name(self._config))
+            hardware.report(self._config, cluster.strategy.num_replicas_in_sync)
         self._has_recorded = True
 
-    def _set_aside(self, standing: Standing) -> None:
+    def _set_aside(self, stage: Stage, status: StageStatus, action: Action) -> None:
         """Clears away what the stage cannot use. No model is deleted, not even a damaged one."""
-        run = self._job.run
-        stage = standing.stage
-        if standing.is_outdated:
+        if status.is_outdated:
             log.info("%s begins again, because the stage before it has been trained further.", stage)
-        if standing.begins:
-            run.drop_checkpoints(stage.name, keep=0)
-        if copy := run.set_aside(stage.name):
+        if action is Action.BEGIN:
+            self._run.drop_checkpoints(stage.name, keep=0)
+        if copy := self._run.set_aside(stage.name):
             log.info("Its earlier model is now %s.", copy)
 
-    def _restore_model(self, keeper: Keeper, stage: Stage, facts: Facts) -> None:
-        keeper.check(facts["step"])
-        if keeper.has_model:
+    def _remake_model(self, checkpointer: Checkpointer, stage: Stage, step: int) -> None:
+        if checkpointer.needs_start():
+            checkpointer.measure_start(step)
+        else:
+            checkpointer.check(step)
+        if checkpointer.has_model:
             log.info("%s had lost its model, which is now made from its checkpoint.", stage)
-        elif self._job.cluster.is_chief:
-            self._job.run.drop_checkpoints(stage.name, keep=0)
+        elif self._context.cluster.is_chief:
+            self._run.drop_checkpoints(stage.name, keep=0)
             log.warning("%s has lost its model. Repeat the command to train it again.", stage)
 
 

@@ -7,33 +7,50 @@ import numpy as np
 from maskgan_tf.config import Config
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.models.families import family_of
-from maskgan_tf.training.rewarded import settings as reward_settings
 
 
-class _Budget(NamedTuple):
+class _Length(NamedTuple):
     tokens: float  # It suits a corpus of up to this many.
     passes: int
     most_steps: int
 
 
-_BUDGETS = (
-    _Budget(50_000, 20, 1_500),
-    _Budget(500_000, 15, 2_500),
-    _Budget(5_000_000, 8, 8_000),
-    _Budget(np.inf, 3, 12_000),
+_LENGTHS = (
+    _Length(50_000, 20, 1_500),
+    _Length(500_000, 15, 2_500),
+    _Length(5_000_000, 8, 8_000),
+    _Length(np.inf, 3, 12_000),
 )
 _FEWEST_STEPS = 300
 
+# The defaults with a user's reward. docs/rewards.md has the measurements behind them.
+REWARD_RECIPE = {
+    "dis_steps": 0,  # The discriminator learns along the way.
+    "gan_steps": 150,
+    "gan_batch_size": 16,
+    "num_rollouts": 4,
+    "gan_learning_rate": 8e-4,
+    "critic_learning_rate": 0.02,
+    "baseline_method": "leave_one_out",
+    "kl_weight": 0.15,
+    "guard_perplexity_ratio": 100.0,  # Text that keeps a rule is meant to differ from the held-out text.
+}
+# The given text decides much of a fill's score, so fills alone need a weaker anchor and larger steps.
+_FILLS_RECIPE = {"gan_learning_rate": 3e-3, "kl_weight": 0.02}
+# A wide network's steps are slow, and it needs fewer and smaller ones.
+_WIDE = 384
+_WIDE_RECIPE = {"gan_steps": 60, "gan_batch_size": 8, "gan_learning_rate": 1e-4}
+
 
 def settle(config: Config, corpus: Corpus) -> Config:
-    """The config with a value for every size and budget that is open. A family may also change fixed defaults."""
+    """The config with a value for every setting that is open. A family may also change fixed defaults."""
     general = _general(config, corpus)
     values = config.values()
     sized = values | {"sequence_length": general["sequence_length"]}
     chosen = general | family_of(config.model).defaults(corpus, sized)
     if config.gan.reward_weight:
         model = _filled_in(config, chosen).model
-        chosen |= reward_settings.defaults(config, family_of(model).product_width(model))
+        chosen |= _for_user_reward(config, family_of(model).product_width(model))
     return _filled_in(config, chosen)
 
 
@@ -47,9 +64,9 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
     training = config.training
     length = training.sequence_length or max(_window(corpus), training.curriculum_start or 0)
     batch_size = training.batch_size or 32
-    budget = next(budget for budget in _BUDGETS if train.num_tokens <= budget.tokens)
+    suited = next(each for each in _LENGTHS if train.num_tokens <= each.tokens)
     windows = int(np.ceil(train.lengths / length).sum())
-    steps = int(np.clip(budget.passes * windows / batch_size, _FEWEST_STEPS, budget.most_steps))
+    steps = int(np.clip(suited.passes * windows / batch_size, _FEWEST_STEPS, suited.most_steps))
     return {
         "learning_rate": 0.001,
         "gen_keep_prob": 1.0,
@@ -62,6 +79,22 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
         "dis_steps": min(steps // 20, 100),
         "gan_steps": min(steps // 40, 50),
     }
+
+
+def _for_user_reward(config: Config, width: int) -> dict[str, object]:
+    """In place of the usual defaults, for a network whose matrix products are this wide."""
+    given = config.given_values()
+    blanks = given.get("mask_strategy", "mixed")
+    values: dict[str, object] = {**REWARD_RECIPE, "whole_text_share": 0.5 if blanks == "mixed" else 0.0}
+    if given.get("num_rollouts") == 1:  # There is no other fill to compare with.
+        values["baseline_method"] = "critic"
+    if width >= _WIDE:
+        values |= _WIDE_RECIPE
+    elif blanks not in ("mixed", "all") and not given.get("whole_text_share"):
+        values |= _FILLS_RECIPE
+    if config.training.init_from and "stages" not in given:
+        values["mle_steps"] = 0
+    return values
 
 
 def _window(corpus: Corpus) -> int:

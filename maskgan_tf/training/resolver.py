@@ -6,19 +6,25 @@ From the weakest to the strongest:
 3. the caller's `defaults`, such as those of the TF1 original;
 4. the family's settings of the model to start from;
 5. what the user gave.
+
+A setting that could have no effect is refused or named, and is never recorded as if it had been used.
 """
 
 import dataclasses
 import logging
+import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
+from maskgan_tf.models.masked_lm.settings import HUB_PREFIX
 from maskgan_tf.store.model import Model, open_model
 from maskgan_tf.store.run import IMPORTED, Run
-from maskgan_tf.training.rewarded import settings as reward_settings
+from maskgan_tf.text.vocabulary import Vocabulary
+from maskgan_tf.training.recipe import REWARD_RECIPE
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +33,21 @@ Values = dict[str, Any]
 # What one command asks for. The next command in the same folder does not inherit it.
 _PER_COMMAND = ("base_directory", "stages", "max_minutes", "init_from", "init_stage", "profile", "strategy")
 _PATHS = ("data_path", "valid_path", "test_path")
-_NAMING_THE_FOLDER = ("base_directory", "data_set", "data_path")
+_NAMING_THE_TEXT = ("data_set", "data_path")
+_NAMING_THE_FOLDER = ("base_directory", *_NAMING_THE_TEXT)
+_SHAPING_THE_SPLITS = ("valid_fraction", "split_seed")
+_FOR_A_USER_REWARD = ("reward_weight", "dis_reward_weight", "whole_text_share", "reward_timeout", "guard_variety_share")
 
 
-def folder_for(config: Config, defaults: Mapping[str, Any]) -> Run:
+def folder_for(config: Config, defaults: Mapping[str, Any], function_name: str | None = None) -> Run:
+    """The run that a command means. `function_name` is that of its reward function, if it has one."""
     values = {**defaults, **given_values(config)}
-    return Run(
-        Config().replace(**{name: values[name] for name in _NAMING_THE_FOLDER if name in values}).run_directory()
-    )
+    if function_name and "init_from" in values and "base_directory" not in values:
+        # A folder that is named after the data would often be the start itself.
+        name = f"{Path(values['init_from']).expanduser().resolve().stem}-{function_name.strip('<>_')}"
+        return Run(Path("runs", re.sub(r"[^\w.-]", "_", name)))
+    naming = {name: values[name] for name in _NAMING_THE_FOLDER if name in values}
+    return Run(Config().replace(**naming).run_directory())
 
 
 def given_values(config: Config) -> Values:
@@ -45,28 +58,34 @@ def given_values(config: Config) -> Values:
     return values
 
 
-def resolve(config: Config, defaults: Mapping[str, Any], rewarded: bool = False) -> tuple[Config, Model | None]:
-    """The settings to train with, and the model to start from if the run has not begun and there is one.
-
-    `rewarded` says that the command names a reward function.
-    """
-    run = folder_for(config, defaults)
+def resolve(
+    config: Config, defaults: Mapping[str, Any], function_name: str | None = None
+) -> tuple[Config, Model | None]:
+    """The settings to train with, and the model to start from if the run has not begun and there is one."""
+    run = folder_for(config, defaults, function_name)
     given = given_values(config)
     start = None
     if run.has_trained():
         stored = {name: value for name, value in run.config().values().items() if name not in _PER_COMMAND}
         _check_same_kind(config, run)
         layers = stored | dict(defaults) | _from_earlier_start(config, run)
+        given |= _fixed_by_run(given, run)
     else:
         start = open_start(config)
         layers = dict(defaults) | (_inherited(start, defaults) if start else {})
-    if rewarded:
-        layers = reward_settings.with_function(layers, given, run, start)
+        given |= _fixed_by_start(given, start) if start else {}
+    if function_name:
+        layers = _with_user_reward(layers, given, run, start)
     else:
-        reward_settings.check_needs_no_function(layers, given, run)
+        _check_needs_no_function(layers, given, run)
     # The family that the user chose stays, even if all of its settings are at their defaults.
     blank = Config(model=type(config.model)())
     return blank.replace(**layers | given | {"base_directory": str(run.path)}), start
+
+
+def check_strategy(config: Config, function_name: str | None) -> None:
+    if function_name and config.training.strategy == "multi_worker":
+        raise UserError("--reward_function runs on one machine. Use --strategy=mirrored for all of its GPUs.")
 
 
 def check_has_text(config: Config, defaults: Mapping[str, Any]) -> None:
@@ -86,6 +105,8 @@ def start_name(config: Config) -> str | None:
 
 def open_start(config: Config) -> Model | None:
     name = start_name(config)
+    if config.training.init_stage and not name:
+        raise UserError("--init_stage chooses a stage of the run that --init_from names. Give --init_from too.")
     return open_model(name, config.training.init_stage) if name else None
 
 
@@ -95,7 +116,7 @@ def reopen_start(config: Config, run: Run) -> Model | None:
     if not name:
         return None
     start = open_model(name, config.training.init_stage)
-    if not start.vocabulary.grows and start.vocabulary.tokens != run.vocabulary().tokens:
+    if start.vocabulary.is_final and start.vocabulary.tokens != run.vocabulary().tokens:
         raise UserError(
             f"{name} has another vocabulary than {run.path}. To start from it, name a new --base_directory."
         )
@@ -106,7 +127,7 @@ def _inherited(start: Model, defaults: Mapping[str, Any]) -> Values:
     values = _family_values(start.config, start.has_discriminator)
     is_trained = start.stage in (IMPORTED, *STAGES)  # A pretrained model as it comes has no window of its own.
     if is_trained and "sequence_length" not in defaults:
-        values["sequence_length"] = start.config.training.sequence_length
+        values["sequence_length"] = start.window
     return values
 
 
@@ -137,3 +158,94 @@ def _check_same_kind(config: Config, run: Run) -> None:
             f"{run.path} holds another kind of model, which has no --{min(foreign)}. "
             "Leave that out to go on with it, or name a new --base_directory."
         )
+
+
+def _fixed_by_start(given: Values, start: Model) -> Values:
+    """The settings that the start's vocabulary has fixed. A pretrained one is still to gain the corpus's words."""
+    values = _vocabulary_settings(start.config, start.vocabulary)
+    if not start.vocabulary.is_final:
+        values = {name: values[name] for name in ("lowercase", "token_pattern")}
+    return _fixed_by_borrowed_vocabulary(given, values, start.name)
+
+
+def _fixed_by_run(given: Values, run: Run) -> Values:
+    """The settings that the stored vocabulary and held-out text have fixed."""
+    manifest = run.manifest()
+    stored = run.config()
+    values = _vocabulary_settings(stored, run.vocabulary())
+    has_corpus = manifest["corpus"] is not None  # Imported weights have met none yet.
+    has_learnt_words = not run.borrows_vocabulary() or (manifest.get("start") or "").startswith(HUB_PREFIX)
+    unchangeable = {name: getattr(stored.data, name) for name in _SHAPING_THE_SPLITS} | (
+        values if has_learnt_words else {}
+    )
+    for name, value in unchangeable.items():
+        if has_corpus and given.get(name, value) != value:
+            raise UserError(
+                f"{run.path} was trained on another corpus, or with other data settings. Use its --{name}={value}, "
+                "or train again in a new --base_directory."
+            )
+    return _fixed_by_borrowed_vocabulary(given, values, str(run.path))
+
+
+def _vocabulary_settings(config: Config, vocabulary: Vocabulary) -> Values:
+    data = config.data
+    return {
+        "vocab_size": data.vocabulary_limit,
+        "min_count": data.min_count,
+        "lowercase": vocabulary.lowercase,
+        "token_pattern": vocabulary.token_pattern,
+    }
+
+
+def _fixed_by_borrowed_vocabulary(given: Values, values: Values, source: str) -> Values:
+    """Refuses what such a vocabulary cannot honour. Recipes name a size and a minimum count, so those may differ."""
+    for name, value in values.items():
+        if given.get(name, value) == value:
+            continue
+        if name == "vocab_size" or (name == "min_count" and given[name] < value):
+            log.warning("--%s=%s is not used, as the vocabulary is that of %s.", name, given[name], source)
+        else:
+            raise UserError(
+                f"--{name}={given[name]} cannot change the vocabulary that comes with {source}. Leave it out, or "
+                "train a new model with it."
+            )
+    return {name: value for name, value in values.items() if name in ("vocab_size", "min_count")}
+
+
+def _with_user_reward(layers: Values, given: Values, run: Run, start: Model | None) -> Values:
+    """The `layers` of settings under those that the user has `given`, for a command that names a function."""
+    if layers.get("reward_weight"):
+        return layers
+    if run.has_begun("gan"):
+        raise UserError(
+            f"The gan stage in {run.path} was trained without a reward function. To train towards one, add "
+            f"--init_from={shlex.quote(str(run.path))} and name a new --base_directory."
+        )
+    if run.has_trained():  # What it holds for its gan stage was chosen for one without a function.
+        layers = {name: value for name, value in layers.items() if name not in REWARD_RECIPE}
+    elif start and "init_from" in given:
+        layers = _text_of(start, layers | given) | layers
+    return layers | {"reward_weight": 1.0}
+
+
+def _text_of(start: Model, values: Values) -> Values:
+    """The start's data settings, unless the user names another text."""
+    data = vars(start.config.data)
+    named = {name: values[name] for name in _NAMING_THE_TEXT if name in values}
+    if not named and data["data_set"] == "text" and not data["data_path"]:
+        raise UserError(
+            f"{start.name} does not say which text it was trained on, and real text keeps the model's own natural. "
+            "Give --data_path=FILE."
+        )
+    return data if named.items() <= data.items() else {}
+
+
+def _check_needs_no_function(layers: Values, given: Values, run: Run) -> None:
+    if layers.get("reward_weight"):
+        raise UserError(
+            f"{run.path} is trained towards a reward function, which a run never stores. To go on, name it again with "
+            "--reward_function=FILE.py:NAME. To train without it, use --init_from with a new --base_directory."
+        )
+    for name in _FOR_A_USER_REWARD:
+        if name in given and given[name] != layers.get(name, Config.fields()[name].default):
+            raise UserError(f"--{name} needs --reward_function=FILE.py:NAME.")

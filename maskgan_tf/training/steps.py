@@ -11,10 +11,12 @@ import tensorflow as tf
 
 from maskgan_tf.config import Config
 from maskgan_tf.data.batching import BATCH_SPEC, Batch
+from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models import softmax
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import State, spec_of
+from maskgan_tf.models.interface import Generator, State, spec_of
 from maskgan_tf.models.noise import Dropout, Noise
+from maskgan_tf.objectives import losses
 from maskgan_tf.objectives.adversarial import Adversarial, Sums
 from maskgan_tf.objectives.likelihood import likelihood_loss
 from maskgan_tf.training.runtime.optimizer import Optimizer
@@ -106,8 +108,9 @@ def _dense(gradient: tf.Tensor | tf.IndexedSlices | None, variable: tf.Variable)
 class LikelihoodSteps(Steps):
     """`lm` and `mle`. `carry` is an example of what each row takes on to its next window, or empty."""
 
-    def __init__(self, family: Family, config: Config, carry: State) -> None:
+    def __init__(self, family: Family, generator: Generator, config: Config, carry: State) -> None:
         super().__init__(family, config)
+        self._generator = generator
         self._add_optimizer("generator", config.training.optimizer, config.training.weight_decay or 0.0)
         self.update = self._compiled(self._step, spec_of(carry), NUMBER, NUMBER, COUNT)
 
@@ -117,7 +120,7 @@ class LikelihoodSteps(Steps):
         batch, carry = rows
         dropout = Dropout(noise, self.config.training.gen_keep_prob or 1.0)
         with self._tape("generator") as tape:
-            loss, carry = likelihood_loss(self.family.generator, batch, dropout, carry, words)
+            loss, carry = likelihood_loss(self._generator, batch, dropout, carry, words)
         return self._gradients(tape, loss, blanks, "generator"), {"loss": loss}, carry
 
     def _step(
@@ -139,48 +142,105 @@ def _from_all_replicas(own_rows: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 
 class AdversarialSteps(Steps):
-    """`dis` and, with `trains_generator`, `gan`."""
+    """`dis` and, with `trains_generator`, `gan`.
 
-    def __init__(self, game: Adversarial, config: Config, trains_generator: bool) -> None:
-        super().__init__(game.family, config)
-        self.game = game
+    Usually `update_discriminator` and `update_generator` take turns, and each draws its own fills. A user's reward is
+    computed in Python, so then `draw` returns the fills, and `update_all` trains all three networks on them.
+    """
+
+    def __init__(self, objective: Adversarial, config: Config, trains_generator: bool) -> None:
+        super().__init__(objective.family, config)
+        self.objective = objective
         self._add_optimizer("discriminator", with_embedding=config.gan.dis_trains_embedding)
         self._add_optimizer("critic")
         if trains_generator:
             self._add_optimizer("generator", config.training.optimizer)
         self.update_discriminator = self._compiled(self._discriminator_step, NUMBER)
         self.update_generator = self._compiled(self._generator_step, NUMBER, NUMBER, NUMBER)
+        shape = [None, config.gan.num_rollouts, None]
+        fake = Rollout(tf.TensorSpec(shape, tf.int32), tf.TensorSpec(shape, tf.bool))
+        self.draw = tf.function(self._draw, input_signature=[BATCH_SPEC, SEED, NUMBER], autograph=False)
+        self.update_all = self._compiled(self._joint_step, fake, tf.TensorSpec(shape[:2]), NUMBER, NUMBER, NUMBER)
 
     def discriminator_gradients(self, noise: Noise, blanks: tf.Tensor, batch: Batch) -> tuple[Gradients, Sums]:
-        fake = self.game.sample(batch, self.game.encode(batch, noise), noise)
+        fake = self.objective.sample(batch, self.objective.encode(batch, noise), noise)
         with self._tape("discriminator", "critic") as tape:
-            dis_loss, critic_loss, sums = self.game.discriminator_losses(batch, fake, noise)
+            dis_loss, critic_loss, sums = self.objective.discriminator_losses(batch, fake, noise)
             both = dis_loss + critic_loss  # Neither loss reaches the other's variables.
         return self._gradients(tape, both, blanks, "discriminator", "critic"), sums
 
     def generator_gradients(
         self, noise: Noise, blanks: tf.Tensor, batch: Batch, average_reward: tf.Tensor
     ) -> tuple[Gradients, Sums]:
-        game = self.game
+        objective = self.objective
         tape = self._tape("generator")
         with tape:
-            context = game.encode(batch, noise)
-        fake = game.sample(batch, context, noise, self.config.gan.num_rollouts)
-        feedback = game.feedback(batch, context, fake, noise)
+            context = objective.encode(batch, noise)
+        fake = objective.sample(batch, context, noise, self.config.gan.num_rollouts)
+        feedback = objective.feedback(batch, context, fake, noise)
         with tape:
-            loss, _, sums = game.generator_loss(batch, context, fake, feedback, average_reward)
+            loss, _, sums = objective.generator_loss(batch, context, fake, feedback, average_reward)
         return self._gradients(tape, loss, blanks, "generator"), sums
 
-    def _judges_rates(self) -> dict[str, tf.Tensor]:
+    def _dis_and_critic_rates(self) -> dict[str, tf.Tensor]:
         gan = self.config.gan
         return {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
 
     def _discriminator_step(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor) -> Sums:
         gradients, sums = self._local(self.discriminator_gradients, seed, batch, batch)
-        return self._update(batch, gradients, sums, self._judges_rates(), step)
+        return self._update(batch, gradients, sums, self._dis_and_critic_rates(), step)
 
     def _generator_step(
         self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, average_reward: tf.Tensor
     ) -> Sums:
         gradients, sums = self._local(self.generator_gradients, seed, batch, batch, average_reward)
         return self._update(batch, gradients, sums, {"generator": rate}, step)
+
+    def _draw(self, batch: Batch, seed: tf.Tensor, temperature: tf.Tensor) -> Rollout:
+        """For the global batch, on one device. With the same seed, `update_all` has the same dropout."""
+        noise = Noise(seed)
+        return self.objective.sample(
+            batch, self.objective.encode(batch, noise), noise, self.config.gan.num_rollouts, temperature
+        )
+
+    def _joint_gradients(
+        self, noise: Noise, blanks: tf.Tensor, rows: tuple[Batch, Rollout, tf.Tensor], average_reward: tf.Tensor
+    ) -> tuple[Gradients, Sums]:
+        objective = self.objective
+        batch, fake, outcomes = rows
+        tape = self._tape("generator")
+        with tape:
+            context = objective.encode(batch, noise)
+        feedback = objective.feedback(batch, context, fake, noise)._replace(outcomes=outcomes)
+        with tape:
+            loss, signal, sums = objective.generator_loss(batch, context, fake, feedback, average_reward)
+        gradients = self._gradients(tape, loss, blanks, "generator")
+
+        copies = self.config.gan.num_rollouts
+        with self._tape("critic") as tape:
+            values = objective.values(batch, feedback.verdict)
+            sums["critic_loss"] = tf.reduce_sum(losses.critic_loss(values, signal.returns, fake.chosen)) / copies
+        gradients |= self._gradients(tape, sums["critic_loss"], blanks, "critic")
+
+        if self.config.gan.dis_train_iterations:
+            first_fill = Rollout(fake.tokens[:, :1], fake.chosen[:, :1])
+            with self._tape("discriminator") as tape:
+                loss, _, dis_sums = objective.discriminator_losses(batch, first_fill, noise)
+            gradients |= self._gradients(tape, loss, blanks, "discriminator")
+            sums |= {name: value for name, value in dis_sums.items() if name.startswith("dis_")}
+        return gradients, sums
+
+    def _joint_step(
+        self,
+        batch: Batch,
+        seed: tf.Tensor,
+        fake: Rollout,
+        outcomes: tf.Tensor,
+        rate: tf.Tensor,
+        step: tf.Tensor,
+        average_reward: tf.Tensor,
+    ) -> Sums:
+        gradients, sums = self._local(self._joint_gradients, seed, batch, (batch, fake, outcomes), average_reward)
+        # A weight that two optimizers share must not change while a gradient is still being taken.
+        with tf.control_dependencies(tf.nest.flatten(gradients)):
+            return self._update(batch, gradients, sums, self._dis_and_critic_rates() | {"generator": rate}, step)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,21 +10,20 @@ import tensorflow as tf
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.data.batching import Batch, TrainingWindows
 from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models.families import family_of
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Generator
+from maskgan_tf.models.interface import CausalOnly
 from maskgan_tf.models.layers import Variables, Weights, values_of
-from maskgan_tf.objectives.adversarial import Adversarial, needs_anchor
+from maskgan_tf.objectives.adversarial import CHANCE_REWARD, Adversarial
 from maskgan_tf.settings import settled
-from maskgan_tf.store.snapshots import Facts
-from maskgan_tf.training.control.curriculum import Curriculum
+from maskgan_tf.store.snapshots import StageState
 from maskgan_tf.training.runtime import hardware
+from maskgan_tf.training.stages import Stage
 from maskgan_tf.training.steps import AdversarialSteps, LikelihoodSteps
+from maskgan_tf.training.user_reward import UserReward
 
-if TYPE_CHECKING:
-    from maskgan_tf.training.stages import Stage
-
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 _WARM_UP_STEPS = 50
 _WARM_UP_SHARE = 0.1  # Of the stage, if that ends sooner.
@@ -34,26 +33,61 @@ _COLD_START_SHARE = 0.1  # Rows of a stream that forget the earlier text, as a u
 _ANCHOR = "anchor."
 _CARRIED = "carried_state"
 
+# The learning rate with a user's reward.
+_REWARD_WARM_UP_STEPS = 5
+_REWARD_DECAY_FROM = 0.4  # Share of the stage after which the rate falls,
+_REWARD_LAST_RATE = 0.1  # to this share of its peak.
+
+# The curriculum.
+_CONVERGED = 0.02  # Gain in the mean loss, as a share, below which a length has converged.
+_GROWTH = 1.5
+_FULL_LENGTH_BY = 0.6  # Share of the stage after which the full length is used, converged or not.
+
+
+@dataclasses.dataclass
+class Curriculum:
+    """Lengthens the windows when the mean loss of one block of steps is hardly below that of the block before."""
+
+    length: int
+    block: list[float] = dataclasses.field(default_factory=list)
+    previous: float | None = None
+
+    def observe(self, loss: float, progress: float, window: int, full_length: int) -> None:
+        if self.length >= full_length or progress >= _FULL_LENGTH_BY:
+            self.length = full_length
+            return
+        if math.isfinite(loss):
+            self.block.append(loss)
+        if len(self.block) < window:
+            return
+        mean = sum(self.block) / len(self.block)
+        self.block = []
+        if self.previous is not None and self.previous - mean < _CONVERGED * abs(self.previous):
+            self.length = min(math.ceil(self.length * _GROWTH), full_length)
+            self.previous = None
+        else:
+            self.previous = mean
+
 
 class Drawn(NamedTuple):
-    """A batch, the source of whatever else is random in its step, and figures to log."""
+    """A batch, the source of whatever else is random in its step, and metrics to log."""
 
     batch: Batch
     rng: np.random.Generator
-    figures: Figures
+    metrics: Metrics
 
 
 class Trainer:
     """Everything random in a step follows from the seed, the stage and the step's number."""
 
-    adversarial: ClassVar[bool] = False
     steps: LikelihoodSteps | AdversarialSteps
 
-    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+    def __init__(self, stage: Stage, config: Config, corpus: Corpus) -> None:
         self.stage = stage
         self.config = config
         self.corpus = corpus
-        self.family = _build_family(config, corpus, self.adversarial)
+        self.family = build_family(config, corpus, stage.adversarial)
+        self.generator = CausalOnly(self.family.generator) if stage.causal_only else self.family.generator
         self.batch_size = settled(config.training.batch_size)
         self._seed = [config.training.seed, STAGES.index(stage.name)]
         self._windows = TrainingWindows(corpus.splits["train"], corpus.vocabulary, self._seed, self._reads_in_order())
@@ -63,7 +97,7 @@ class Trainer:
         self._curriculum = Curriculum(first_length or self._full_length)
         self._moments_from = 0  # The step at which the optimizers' moments were zero.
 
-    def step(self, step: int, progress: float) -> Figures:
+    def step(self, step: int, progress: float) -> Metrics:
         """Takes the step with this number, from 0, when the share `progress` of the stage is done."""
         raise NotImplementedError
 
@@ -83,22 +117,25 @@ class Trainer:
     def state_bytes(self) -> int:
         return sum(4 * math.prod(variable.shape) for variable in self.variables().values())
 
-    def state(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a checkpoint holds."""
         return values_of(self.variables())
 
-    def facts(self) -> Facts:
-        return {"curriculum": dataclasses.asdict(self._curriculum), "moments_from": self._moments_from}
+    def with_own_state(self, state: StageState) -> StageState:
+        """Adds what `restore` needs beside the arrays."""
+        curriculum = dataclasses.asdict(self._curriculum)
+        return dataclasses.replace(state, curriculum=curriculum, moments_from=self._moments_from)
 
-    def restore(self, arrays: Weights, facts: Facts) -> None:
+    def restore(self, arrays: Weights, state: StageState) -> None:
         """Goes on from a checkpoint; or from a model, with optimizers that start afresh."""
         for name, variable in self.variables().items():
             if name in arrays:  # An option that was switched on since has no state yet.
                 variable.assign(arrays[name])
         has_moments = any(name.startswith("optimizer.") for name in arrays)
         needs_moments = any(optimizer.state() for optimizer in self.steps.optimizers.values())
-        self._moments_from = facts["step"] if needs_moments and not has_moments else facts.get("moments_from", 0)
+        self._moments_from = state.step if needs_moments and not has_moments else state.moments_from
         if self.config.training.curriculum_start:
-            self._curriculum = Curriculum(**facts.get("curriculum", {"length": self._full_length}))
+            self._curriculum = Curriculum(**state.curriculum or {"length": self._full_length})
 
     def draw(self, index: int, step: int) -> Drawn:
         """The stage's batch with this index, masked as suits the `step`."""
@@ -109,13 +146,11 @@ class Trainer:
         if self._rare is not None:  # New text has about as many unknown words as this text has words seen once.
             is_forgotten = self._rare[windows.tokens] & (rng.random(windows.tokens.shape) < 0.5)
             windows.tokens[is_forgotten] = self.corpus.vocabulary.unknown
-        if self.stage.blind:
-            batch = windows.masked("all", 0, rng).blind()
+        if self.stage.causal_only:
+            batch = windows.masked("all", 0, rng)
         else:
             batch = windows.masked(training.mask_strategy, self._present_rate(step), rng)
-        tokens = int(windows.lengths.sum())
-        figures = {"tokens": tokens, "sequence_length": length, "is_present_rate": batch.given.sum() / tokens}
-        return Drawn(batch, rng, figures)
+        return Drawn(batch, rng, _batch_metrics(batch, int(windows.lengths.sum()), length))
 
     def _present_rate(self, step: int) -> float:
         training = self.config.training
@@ -139,16 +174,16 @@ class LikelihoodTrainer(Trainer):
 
     steps: LikelihoodSteps
 
-    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+    def __init__(self, stage: Stage, config: Config, corpus: Corpus) -> None:
         super().__init__(stage, config, corpus)
         self._carried = self.family.generator.first_carry(self.batch_size) if self._reads_in_order() else ()
-        self.steps = LikelihoodSteps(self.family, config, self._carried)
+        self.steps = LikelihoodSteps(self.family, self.generator, config, self._carried)
 
     def _reads_in_order(self) -> bool:
         return self.config.training.carry_state and self.corpus.vocabulary.layout == "stream"
 
-    def step(self, step: int, progress: float) -> Figures:
-        batch, rng, figures = self.draw(step, step)
+    def step(self, step: int, progress: float) -> Metrics:
+        batch, rng, metrics = self.draw(step, step)
         rate = self._rate(step, progress)
         is_exact = progress >= _EXACT_SOFTMAX_FROM
         softmax_words = self.family.generator.vocab_size if is_exact else self.config.training.sampled_softmax or 0
@@ -156,9 +191,9 @@ class LikelihoodTrainer(Trainer):
         carry = tf.nest.map_structure(lambda rows: (np.nan_to_num(rows).T * is_warm).T, self._carried)
         count = step - self._moments_from + 1.0
         means, self._carried = self.steps.update(batch, seed_from(rng), carry, rate, count, softmax_words)
-        figures |= floats(means)
-        self._observe(figures["loss"], progress)
-        return figures | {"perplexity": math.exp(min(figures["loss"], 80)), "learning_rate": rate}
+        metrics |= floats(means)
+        self._observe(metrics["loss"], progress)
+        return metrics | {"perplexity": math.exp(min(metrics["loss"], 80)), "learning_rate": rate}
 
     def _rate(self, step: int, progress: float) -> float:
         training = self.config.training
@@ -171,12 +206,12 @@ class LikelihoodTrainer(Trainer):
         falling = (1 - progress) / (1 - _DECAY_FROM)
         return rate * min(1.0, rising, falling)
 
-    def state(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         parts = [np.ravel(part) for part in tf.nest.flatten(self._carried)]
-        return super().state() | {_CARRIED: np.concatenate([np.zeros(0, np.float32), *parts])}
+        return super().arrays() | {_CARRIED: np.concatenate([np.zeros(0, np.float32), *parts])}
 
-    def restore(self, arrays: Weights, facts: Facts) -> None:
-        super().restore(arrays, facts)
+    def restore(self, arrays: Weights, state: StageState) -> None:
+        super().restore(arrays, state)
         parts = tf.nest.flatten(self._carried)
         ends = np.cumsum([np.size(part) for part in parts])
         if parts and _CARRIED in arrays and arrays[_CARRIED].size == ends[-1]:  # Another batch size starts cold.
@@ -188,49 +223,79 @@ class LikelihoodTrainer(Trainer):
 class AdversarialTrainer(Trainer):
     """Updates the discriminator and the critic and then, if the stage trains it, the generator."""
 
-    adversarial = True
     steps: AdversarialSteps
 
-    def __init__(self, stage: "Stage", config: Config, corpus: Corpus) -> None:
+    def __init__(self, stage: Stage, config: Config, corpus: Corpus) -> None:
         super().__init__(stage, config, corpus)
+        function = stage.reward_function
         self.batch_size = config.gan.gan_batch_size or self.batch_size
-        is_anchored = stage.trains_generator and needs_anchor(config.gan)
-        self._anchor = _build_family(config, corpus, adversarial=False) if is_anchored else None
-        self.average_reward = math.log(0.5)
-        self._set_up(self._anchor.generator if self._anchor else None)
-
-    def _set_up(self, anchor: Generator | None) -> None:
-        self.game = Adversarial(self.family, self.config.gan, anchor)
-        self.steps = AdversarialSteps(self.game, self.config, self.stage.trains_generator)
+        self.user_reward = UserReward(function, config, corpus, self._seed) if function else None
+        self.average_reward = 0.0 if function else CHANCE_REWARD
+        is_anchored = stage.trains_generator and config.gan.kl_weight
+        self._anchor = build_family(config, corpus, adversarial=False) if is_anchored else None
+        anchor = self._anchor.generator if self._anchor else None
+        self.objective = Adversarial(self.family, config.gan, anchor, has_user_reward=function is not None)
+        self.steps = AdversarialSteps(self.objective, config, stage.trains_generator)
 
     def begin(self) -> None:
         if self._anchor:
             self._anchor.take_over(self.family.arrays())
 
-    def step(self, step: int, progress: float) -> Figures:
+    def step(self, step: int, progress: float) -> Metrics:
+        if self.user_reward:
+            return self._step_with_user_reward(self.user_reward, step, progress)
         updates = self.config.gan.dis_train_iterations if self.stage.trains_generator else 1
         batches_a_step = updates + self.stage.trains_generator
         drawn = [self.draw(step * batches_a_step + n, step) for n in range(batches_a_step)]
         steps_before = step - self._moments_from
-        figures = drawn[-1].figures | {"tokens": sum(each.figures["tokens"] for each in drawn)}
+        metrics = drawn[-1].metrics | {"tokens": sum(each.metrics["tokens"] for each in drawn)}
         for n in range(updates):
-            figures |= self._update_discriminator(drawn[n], steps_before * updates + n + 1)
+            metrics |= self._update_discriminator(drawn[n], steps_before * updates + n + 1)
         if self.stage.trains_generator:
             rate = self._decayed(self.config.gan.gan_learning_rate, step)
-            figures |= self._update_generator(drawn[-1], rate, steps_before + 1)
-            self._observe(-figures["reward"], progress)
-        return figures
+            metrics |= self._update_generator(drawn[-1], rate, steps_before + 1)
+            self._observe(-metrics["reward"], progress)
+        return metrics
 
-    def _update_discriminator(self, drawn: Drawn, count: int) -> Figures:
+    def _update_discriminator(self, drawn: Drawn, count: int) -> Metrics:
         means = floats(self.steps.update_discriminator(drawn.batch, seed_from(drawn.rng), float(count)))
         variance = means.pop("return_squared") - means["return"] ** 2
         return means | {"critic_explained_variance": 1 - means["critic_loss"] / max(variance, 1e-8)}
 
-    def _update_generator(self, drawn: Drawn, rate: float, count: int) -> Figures:
+    def _update_generator(self, drawn: Drawn, rate: float, count: int) -> Metrics:
         seed = seed_from(drawn.rng)
         means = floats(self.steps.update_generator(drawn.batch, seed, rate, float(count), self.average_reward))
         self._track_reward(means["reward"], drawn.batch)
         return means | {"learning_rate": rate}
+
+    def _step_with_user_reward(self, user_reward: UserReward, step: int, progress: float) -> Metrics:
+        """Nothing changes until the function has answered, so its failure leaves the state of the step before."""
+        gan = self.config.gan
+        rng = np.random.default_rng([*self._seed, 2, step])
+        batch = user_reward.batch(step, self.batch_size, self._present_rate(step), rng)
+        seed = seed_from(rng)
+        fake, texts, scores = self.scored_fills(batch, seed)
+        outcomes = user_reward.outcomes(batch, texts, scores)
+        if gan.shuffle_rewards:
+            outcomes = rng.permutation(outcomes)
+        outcomes = outcomes.reshape(self.batch_size, -1).astype(np.float32)
+
+        count = step - self._moments_from + 1.0
+        falling = float(np.interp(progress, [_REWARD_DECAY_FROM, 1], [1, _REWARD_LAST_RATE]))
+        rate = self._decayed(gan.gan_learning_rate, step) * min(count / _REWARD_WARM_UP_STEPS, falling)
+        means = floats(self.steps.update_all(batch, seed, fake, outcomes, rate, count, self.average_reward))
+        self._track_reward(means["reward"], batch)
+        metrics = _batch_metrics(batch, int((batch.given | batch.missing).sum()), self._full_length)
+        return metrics | means | {"function_reward": float(scores.mean()), "learning_rate": rate}
+
+    def scored_fills(
+        self, batch: Batch, seed: np.ndarray, temperature: float = 1.0
+    ) -> tuple[Rollout, list[str], np.ndarray]:
+        """K fills of each text, the B * K texts that they make, and the scores [B * K] of the user's function."""
+        user_reward = settled(self.user_reward)
+        fake = Rollout(*(part.numpy() for part in self.steps.draw(batch, seed, temperature)))
+        texts = user_reward.texts(batch, fake)
+        return fake, texts, user_reward.function(texts)
 
     def _track_reward(self, reward: float, batch: Batch) -> None:
         if math.isfinite(reward) and batch.missing.any():
@@ -246,24 +311,39 @@ class AdversarialTrainer(Trainer):
     def frozen(self) -> list[str]:
         return super().frozen() + [_ANCHOR + name for name in (self._anchor.frozen() if self._anchor else [])]
 
-    def facts(self) -> Facts:
-        return super().facts() | {"average_reward": self.average_reward}
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | (self.user_reward.arrays() if self.user_reward else {})
 
-    def restore(self, arrays: Weights, facts: Facts) -> None:
+    def with_own_state(self, state: StageState) -> StageState:
+        return dataclasses.replace(super().with_own_state(state), average_reward=self.average_reward)
+
+    def restore(self, arrays: Weights, state: StageState) -> None:
         if self._anchor:  # If none is stored, the generator anchors itself from here on.
             self._anchor.take_over(arrays)
-        super().restore(arrays, facts)
-        self.average_reward = facts.get("average_reward", self.average_reward)
+        super().restore(arrays, state)
+        if state.average_reward is not None:
+            self.average_reward = state.average_reward
+        if self.user_reward:
+            self.user_reward.restore(arrays, state.rule)
 
 
-def _build_family(config: Config, corpus: Corpus, adversarial: bool) -> Family:
+def build_trainer(stage: Stage, config: Config, corpus: Corpus) -> Trainer:
+    kind = AdversarialTrainer if stage.adversarial else LikelihoodTrainer
+    return kind(stage, config, corpus)
+
+
+def build_family(config: Config, corpus: Corpus, adversarial: bool) -> Family:
     compute = hardware.compute_for(config)
     return family_of(config.model)(config.model, corpus.vocabulary, compute, adversarial, config.training.seed)
+
+
+def _batch_metrics(batch: Batch, tokens: int, length: int) -> Metrics:
+    return {"tokens": tokens, "sequence_length": length, "is_present_rate": batch.given.sum() / tokens}
 
 
 def seed_from(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(0, 2**62, 2)
 
 
-def floats(means: dict[str, tf.Tensor]) -> Figures:
+def floats(means: dict[str, tf.Tensor]) -> Metrics:
     return {name: float(value) for name, value in means.items()}

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import filelock
 import optuna
 from optuna.distributions import distribution_to_json
-from optuna.storages.journal import JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
@@ -22,7 +23,6 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.store import migrations
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
-from maskgan_tf.tuning.journal import Journal, is_journal
 from maskgan_tf.tuning.space import Space
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 Report = Callable[[int, float], None]  # Takes the percentage done, and the objective so far.
 Attempt = Callable[["Sweep", Config, Report], float]
 
-_INTERRUPTED = "interrupted"
+_JOURNAL_OPENING = b'{"op_code"'
 _HOPELESS = 10  # This many failures with no success mean that the set-up is wrong, not the trials.
 _OUR_NAMES = ("best", "best.flags", "trials", "tensorboard", ".best")
 
@@ -40,10 +40,10 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
     from maskgan_tf.training.pipeline import train
     from maskgan_tf.training.stages import chosen_stages
 
-    judged = [stage.name for stage in chosen_stages(config) if stage.trains_generator][-1:]
+    ranked = [stage.name for stage in chosen_stages(config) if stage.trains_generator][-1:]
 
     def listen(stage: str, progress: float, measured: dict[str, float]) -> None:
-        if stage in judged and progress < 1 and sweep.objective in measured:
+        if stage in ranked and progress < 1 and sweep.objective in measured:
             report(round(100 * progress), measured[sweep.objective])
 
     run = Run(train(config, listener=listen, summarize=False))
@@ -52,6 +52,26 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
     if sweep.objective not in entry:
         raise UserError(f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}.")
     return entry[sweep.objective]
+
+
+class _Journal(JournalFileBackend):
+    """Optuna skips a last line that a crash cut short, but would append to it, which breaks the file for good."""
+
+    def __init__(self, path: Path, lock: Any) -> None:
+        super().__init__(str(path), lock)
+        self._path = path
+        self._file_lock = lock
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with self._file_lock:
+            content = self._path.read_bytes()
+            os.truncate(self._path, content.rfind(b"\n") + 1)
+            super().append_logs(logs)
+
+
+def _is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _JOURNAL_OPENING.startswith(file.read(len(_JOURNAL_OPENING)))
 
 
 class Sweep:
@@ -81,7 +101,7 @@ class Sweep:
 
     def _check_folder(self) -> None:
         journal = self.folder / "journal.log"
-        files.check_replaceable(journal, is_journal, "--study")
+        files.check_replaceable(journal, _is_journal, "--study")
         if not journal.exists():
             for name in _OUR_NAMES:
                 files.check_replaceable(self.folder / name, lambda _: False, "--study")
@@ -116,7 +136,7 @@ class Sweep:
 
     def study(self) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        storage = JournalStorage(Journal(self.folder / "journal.log", self._lock("journal")))
+        storage = JournalStorage(_Journal(self.folder / "journal.log", self._lock("journal")))
         pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=30)
         direction = StudyDirection.MAXIMIZE if self.maximize else StudyDirection.MINIMIZE
         with self._lock("study"):
@@ -149,24 +169,21 @@ class Sweep:
             return self._wants_more(study)
 
     def _wants_more(self, study: optuna.Study) -> bool:
-        self._requeue_killed(study)
+        self._clear_killed(study)
         counted = self.counted(study)
         is_hopeless = len(counted) >= _HOPELESS and all(trial.state == TrialState.FAIL for trial in counted)
         return len(counted) < self.trials and not is_hopeless
 
-    def _requeue_killed(self, study: optuna.Study) -> None:
+    def _clear_killed(self, study: optuna.Study) -> None:
         for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             with contextlib.suppress(filelock.Timeout), self._lock(f"trial-{trial.number}").acquire(timeout=0):
                 study.tell(trial.number, state=TrialState.FAIL)
                 shutil.rmtree(self.trial_folder(trial.number), ignore_errors=True)
-                if not trial.user_attrs.get("second_try"):  # Once only: the trial itself may be the killer.
-                    study.set_user_attr(_INTERRUPTED, [*study.user_attrs.get(_INTERRUPTED, []), trial.number])
-                    study.enqueue_trial(trial.params, {"second_try": True})
 
     def counted(self, study: optuna.Study) -> list[FrozenTrial]:
-        interrupted = set(study.user_attrs.get(_INTERRUPTED, []))
+        """The trials that have begun, but for those that were killed, which failed with no error of their own."""
         begun = [trial for trial in study.get_trials(deepcopy=False) if trial.state != TrialState.WAITING]
-        return [trial for trial in begun if trial.number not in interrupted]
+        return [trial for trial in begun if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
 
     def _try(self, study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:
         def report(percent: int, value: float) -> None:
@@ -204,7 +221,7 @@ class Sweep:
     def _record(self, trial: FrozenTrial) -> None:
         import tensorflow as tf
 
-        from maskgan_tf.training.runtime.summaries import write_hparams
+        from maskgan_tf.training.runtime.logs import write_hparams
 
         folder = self.folder / "tensorboard" / str(trial.number)
         values = trial.intermediate_values | ({100: trial.value} if trial.state == TrialState.COMPLETE else {})

@@ -13,7 +13,6 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.tuning.sweep import Sweep
 
 _TRIALS_A_PROCESS = 8  # TensorFlow does not give back all of a graph's memory.
-_MOST_CRASHES = 10
 
 
 def usable_cores() -> int:
@@ -24,13 +23,12 @@ def usable_cores() -> int:
 
 
 def supervise(sweep: Sweep, workers: int, prepare: Callable[[], None]) -> None:
-    """Keeps `workers` processes at work, each of which calls `prepare` first. One that crashes is replaced."""
+    """Keeps `workers` processes at work, each of which calls `prepare` first."""
     context = multiprocessing.get_context("spawn")
     running: list[BaseProcess] = []
-    crashes = 0
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        while crashes < _MOST_CRASHES:
+        while True:
             while len(running) < workers and sweep.wants_more():
                 running.append(context.Process(target=_work, args=(sweep, workers, prepare)))
                 running[-1].start()
@@ -38,11 +36,11 @@ def supervise(sweep: Sweep, workers: int, prepare: Callable[[], None]) -> None:
                 return
             multiprocessing.connection.wait([process.sentinel for process in running])
             for ended in [process for process in running if not process.is_alive()]:
-                crashes = crashes + 1 if ended.exitcode else 0
+                if ended.exitcode:
+                    raise UserError(
+                        "A worker has crashed. Check the free memory and disk space, and repeat the command."
+                    )
                 running.remove(ended)
-        raise UserError(
-            f"{crashes} workers in a row have crashed. Check the free memory and disk space, and repeat the command."
-        )
     finally:
         signal.signal(signal.SIGTERM, previous)
         for process in running:

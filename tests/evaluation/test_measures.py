@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import math
 import re
@@ -10,18 +11,18 @@ from hypothesis import strategies as st
 
 import maskgan_tf
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.evaluation import intervals, judge, measures, metrics, samples
-from maskgan_tf.evaluation.likelihood import Scorer
+from maskgan_tf.evaluation import intervals, measures, ngrams, samples
+from maskgan_tf.evaluation.likelihood import LikelihoodScorer
 from maskgan_tf.store.model import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
-from maskgan_tf.training.reverse import reverse_perplexity
+from maskgan_tf.training.reverse_lm import reverse_perplexity
 from tests import helpers
 
 
 def self_bleu(texts):
-    return metrics.Diversity(texts).self_bleu(np.ones(len(texts), bool))
+    return ngrams.Diversity(texts).self_bleu(np.ones(len(texts), bool))
 
 
 @given(st.lists(st.tuples(st.text("abc", max_size=7), st.booleans()), min_size=1, max_size=8))
@@ -29,18 +30,18 @@ def test_a_part_of_the_texts_measures_as_it_would_alone(rows):
     texts = ["ab", *(text for text, _ in rows)]
     included = np.array([True, *(is_in for _, is_in in rows)])
     part = [text for text, is_in in zip(texts, included, strict=True) if is_in]
-    measured = metrics.Diversity(texts).measure(included)
+    measured = ngrams.Diversity(texts).measure(included)
     assert all(map(math.isfinite, measured.values()))
-    assert measured == pytest.approx(metrics.Diversity(part).measure(np.ones(len(part), bool)))
+    assert measured == pytest.approx(ngrams.Diversity(part).measure(np.ones(len(part), bool)))
 
 
 def test_ngram_metrics_worked_by_hand():
     # Bigrams ab ba ab | ab bc; trigrams aba bab | abc; one 4-gram.
-    assert metrics.unique_ngrams(["abab", "abc"]) == {"unique_2grams": 60, "unique_3grams": 100, "unique_4grams": 100}
-    assert metrics.ngram_match(["abab", "abc"], ["xabc"]) == pytest.approx(
+    assert ngrams.unique_ngrams(["abab", "abc"]) == {"unique_2grams": 60, "unique_3grams": 100, "unique_4grams": 100}
+    assert ngrams.ngram_match(["abab", "abc"], ["xabc"]) == pytest.approx(
         {"matched_2grams": 40, "matched_3grams": 100 / 3, "matched_4grams": 0}
     )
-    assert metrics.copied([range(1, 10), range(1, 9), [0] * 8, [1]], np.arange(9)) == {"copied_8grams": 50}
+    assert ngrams.copied([range(1, 10), range(1, 9), [0] * 8, [1]], np.arange(9)) == {"copied_8grams": 50}
 
 
 def test_self_bleu_worked_by_hand():
@@ -75,7 +76,9 @@ def test_perplexity_and_accuracy_worked_by_hand():
     )
     split = Split.of([np.array([1, 5, 0]), np.array([0])], np.zeros(2, int))
     summary = (
-        Scorer(model.generator, helpers.letters(8, layout="records"), 2, False, False).score(split, "all", 0).summary()
+        LikelihoodScorer(model.generator, helpers.letters(8, layout="records"), 2, False)
+        .score(split, "all", 0)
+        .summary()
     )
     assert summary == pytest.approx(
         {"infill_perplexity": (4 * 64 * 2 * 2) ** 0.25, "blanks": 4, "top1_accuracy": 0.5, "top5_accuracy": 0.75}
@@ -88,7 +91,7 @@ def test_carrying_state_equals_one_long_window():
         Split.of([np.random.default_rng(0).integers(0, 6, 30)], np.zeros(1, int)),
     )
     carried, whole, cold = (
-        Scorer(generator, helpers.letters(), n, carry, False).score(split, "all", 0).perplexity
+        LikelihoodScorer(generator, helpers.letters(), n, carry).score(split, "all", 0).perplexity
         for n, carry in ((4, True), (30, False), (4, False))
     )
     assert carried == pytest.approx(whole, rel=1e-5)
@@ -110,13 +113,15 @@ def test_the_verdict_reads_the_curve_at_equal_diversity(perplexity, diversity, o
 def test_the_reverse_score_punishes_a_collapsed_sampler(trained, infiller):
     real = samples.openings(Run(trained).split("valid"), infiller.model.vocabulary, infiller.length, 99)
     drawn = samples.draw(infiller, 300, 1.0, 0)
-    assert reverse_perplexity(infiller, drawn[:1] * 300, real, 0) > 1.5 * reverse_perplexity(infiller, drawn, real, 0)
+    assert reverse_perplexity(infiller.model, drawn[:1] * 300, real, 0) > 1.5 * reverse_perplexity(
+        infiller.model, drawn, real, 0
+    )
 
 
 def test_a_judge_with_other_tokens_reads_the_text():
     words = tokenizer_for(helpers.letters(tokens=["<eos>", "<unk>", "ab", "ba"]))
     letters = tokenizer_for(helpers.letters(tokens=["<unk>", "<eos>", " ", "a", "b"], tokenizer="char"))
-    assert judge.translated([[2, 3, 0], [0, 3]], words, letters) == [[3, 4, 2, 4, 3, 1], [1, 4, 3]]
+    assert measures.translated([[2, 3, 0], [0, 3]], words, letters) == [[3, 4, 2, 4, 3, 1], [1, 4, 3]]
 
 
 def test_the_command_prints_what_the_library_returns_and_needs_no_corpus(trained, tmp_path, cli):
@@ -126,11 +131,9 @@ def test_the_command_prints_what_the_library_returns_and_needs_no_corpus(trained
 
     run = Run(shutil.copytree(trained, tmp_path / "moved"))
     (run.path / "card.json").unlink(missing_ok=True)
-
-    def gone(*_):
-        raise maskgan_tf.UserError("There is no such file.")
-
-    assert maskgan_tf.evaluate(run.path, load=gone)["baseline_word_accuracy"] is None
+    moved = run.model()
+    run.save_model(dataclasses.replace(moved, config=moved.config.replace(data_path=tmp_path / "gone.csv")))
+    assert maskgan_tf.evaluate(run.path)["baseline_word_accuracy"] is None
 
 
 def test_a_model_file_is_scored_on_given_text_and_an_unknown_word_is_a_miss(trained, tmp_path, cli):

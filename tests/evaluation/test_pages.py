@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from maskgan_tf.evaluation.pages import report
+from maskgan_tf.evaluation import report
 
 HOSTILE = '<img src=x onerror="document.title=1"></script>'
 

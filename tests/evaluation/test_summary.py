@@ -1,17 +1,17 @@
 """Word accuracy, its baseline, and the plain lines."""
 
 import json
+import re
 import shutil
+import types
 
 import numpy as np
 import pytest
 
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.evaluation import plain, samples
-from maskgan_tf.evaluation.quality import advice, baseline, restoration
-from maskgan_tf.evaluation.quality.restoration import NO_ID
-from maskgan_tf.evaluation.summary import summarize
+from maskgan_tf.evaluation import plain, samples, summary, word_accuracy
+from maskgan_tf.evaluation.word_accuracy import NO_ID
 from maskgan_tf.store.model import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
@@ -31,12 +31,12 @@ def by_place(gaps):
 
 
 def test_words_are_hidden_and_marks_are_not_and_an_unknown_word_has_no_answer():
-    gaps = restoration.draw_gaps(split_of([2, 4, 1, 0], [3, 0]), tokenizer_of("a", "b", "."))
+    gaps = word_accuracy.draw_gaps(split_of([2, 4, 1, 0], [3, 0]), tokenizer_of("a", "b", "."))
     assert by_place(gaps) == [([], 2, [4, 1, 0]), ([], 3, [0]), ([2, 4], NO_ID, [0])]
 
 
 def test_a_word_of_several_pieces_is_hidden_whole():
-    gaps = restoration.draw_gaps(split_of([2, 3, 3, 2, 0]), tokenizer_of("a", "##b", kind="wordpiece"))
+    gaps = word_accuracy.draw_gaps(split_of([2, 3, 3, 2, 0]), tokenizer_of("a", "##b", kind="wordpiece"))
     assert by_place(gaps) == [([], NO_ID, [2, 0]), ([2, 3, 3], 2, [0])]
 
 
@@ -44,9 +44,11 @@ def test_the_baseline_reads_both_neighbours_and_never_guesses_a_mark_or_the_unkn
     tokenizer = tokenizer_of("a", "b", "c", "x", "y", ".")
     a, b, c, x, y, stop = range(2, 8)
     records = [[a, x, b, 0]] * 20 + [[a, y, c, 0]] * 10 + [[a, 1, c, 0], [a, stop, c, 0]] * 30
-    text = baseline.running_text(split_of(*records), tokenizer.vocabulary)
-    gaps = [restoration.Gap(0, np.array([a]), np.array([right]), word) for right, word in ((b, x), (c, y), (c, NO_ID))]
-    guesses = baseline.guess(text, tokenizer, gaps)
+    text = samples.running_text(split_of(*records), tokenizer.vocabulary)
+    gaps = [
+        word_accuracy.Gap(0, np.array([a]), np.array([right]), word) for right, word in ((b, x), (c, y), (c, NO_ID))
+    ]
+    guesses = word_accuracy.guess_by_counting(text, tokenizer, gaps)
     assert guesses.guessed[:, 0].tolist() == [x, y, y]
     assert guesses.accuracy(1) == guesses.accuracy(5) == pytest.approx(2 / 3)
 
@@ -54,12 +56,12 @@ def test_the_baseline_reads_both_neighbours_and_never_guesses_a_mark_or_the_unkn
 def test_a_copy_must_match_to_its_own_end():
     training = np.array([0, 2, 3, 4, 0, 5, 0])
     texts = [[2, 3, 4, 0], [2, 3], [2, 3, 0], [3, 4, 0], [5, 0, 2, 3, 4]]
-    assert samples.copied_share(texts, training, end=0) == pytest.approx(2 / 5)
+    assert samples.are_copies(texts, training, end=0).tolist() == [True, True, False, False, False]
 
 
 def test_guesses_are_the_fills_that_a_user_gets(trained, infiller):
-    gaps = restoration.draw_gaps(Run(trained).split("valid"), infiller.tokenizer, 30)
-    shown = restoration.examples(infiller.tokenizer, gaps, restoration.guess(infiller, gaps), 30)
+    gaps = word_accuracy.draw_gaps(Run(trained).split("valid"), infiller.tokenizer, 30)
+    shown = word_accuracy.examples(infiller.tokenizer, gaps, word_accuracy.guess(infiller, gaps), 30)
     shown = [example for example in shown if "..." not in example.text]
     words = [token for token in infiller.model.vocabulary.tokens if token.isalpha()]
     fills = infiller.fill_many([example.text for example in shown], allow=words)
@@ -70,21 +72,49 @@ def test_guesses_are_the_fills_that_a_user_gets(trained, infiller):
 def test_the_summary_is_stored_without_text_and_shrinks_to_its_time(trained, tmp_path):
     run = Run(shutil.copytree(trained, tmp_path / "run"))
     corpus = load_corpus(run.config().data, run.vocabulary())
-    summary = summarize(run, corpus)
-    figures = summary.figures
-    assert 0.5 < figures["word_accuracy"] < figures["word_accuracy_in_five"]
-    assert 0.5 < figures["baseline_word_accuracy"] < 1
-    assert figures["adversarial"]["after"]["word_accuracy"] == figures["word_accuracy"]
-    assert figures["copied_share"] > 0.3
-    assert 0 < figures["calibration"]["slope"] <= 1
-    assert open_model(run.path).card["quality"] == figures
-    assert not {"acting", "plot", "music", "ending"} & set(json.dumps(figures).replace('"', " ").split())
-    assert sum("___" in line for line in summary.lines()) == 3
+    corpus.splits["valid"] = corpus.splits["train"].head(900)  # Enough words for a comparison.
+    measured = summary.summarize(run, corpus)
+    quality = measured.quality
+    assert 0.5 < quality["word_accuracy"] < quality["word_accuracy_in_five"]
+    assert 0.5 < quality["baseline_word_accuracy"] < 1
+    assert quality["adversarial"]["after"]["word_accuracy"] == quality["word_accuracy"]
+    assert min(quality["copied_share"], quality["playground_copied_share"], quality["most_copied_label"]["share"]) > 0.3
+    assert 0 < quality["calibration"]["slope"] <= 1
+    assert open_model(run.path).card["quality"] == quality
+    assert not {"acting", "plot", "music", "ending"} & set(json.dumps(quality).replace('"', " ").split())
+    assert sum("___" in line for line in measured.lines()) == 3
 
-    hurried = summarize(run, corpus, seconds=0)
-    assert 0 < hurried.figures["hidden_words"] < figures["hidden_words"]
-    assert hurried.figures["copied_share"] is None
+    hurried = summary.summarize(run, corpus, seconds=0)
+    assert 0 < hurried.quality["hidden_words"] < quality["hidden_words"]
+    assert hurried.quality["copied_share"] is None
     assert "restores a hidden word" in hurried.lines()[0]
+
+
+def test_word_accuracy_goes_past_its_first_deadline_to_reach_500_words(trained, infiller):
+    gaps = word_accuracy.draw_gaps(Run(trained).split("valid"), infiller.tokenizer, 50) * 20
+    assert 500 <= len(word_accuracy.guess(infiller, gaps, deadline=0)) < 700
+
+
+def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monkeypatch):
+    labels = {f"label{n}": 100 + n for n in range(77)}
+    vocabulary = types.SimpleNamespace(end=0, labels=labels)
+    model = types.SimpleNamespace(vocabulary=vocabulary, settings=infiller.model.settings)
+    rng = np.random.default_rng(0)
+
+    def draw(_, openers, temperature, seed, deadline):
+        chances = [0 if opener == 0 or temperature == 1 else 0.4 if opener == 150 else 0.05 for opener in openers]
+        return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
+
+    monkeypatch.setattr(samples, "draw_for_users", draw)
+    quality = summary.copying(types.SimpleNamespace(model=model), np.array([0, 2, 0]))
+    assert quality["copied_share"] == 0
+    assert quality["most_copied_label"] == {"label": "label50", "share": pytest.approx(0.4, abs=0.08)}
+    assert "label50" in plain.lines(quality)[1]
+
+
+def test_copies_are_measured_where_the_playgrounds_slider_starts():
+    page = (helpers.ROOT / "maskgan_tf/serving/playground/index.html").read_text("utf-8")
+    assert float(re.search(r'id="temperature"[^>]* value="([\d.]+)"', page)[1]) == plain.PLAYGROUND_TEMPERATURE
 
 
 @pytest.mark.parametrize(
@@ -100,14 +130,16 @@ def test_the_summary_is_stored_without_text_and_shrinks_to_its_time(trained, tmp
 def test_the_advice_follows_the_figures(trained, infiller, changes, tokens, step):
     run = Run(trained)
     run.metrics = lambda: [{"stage": "mle", "step": 250, "valid_perplexity": 3.0}]
-    figures = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
-    figures |= {"unknown_share": 0.0, "copied_share": 0.0} | changes
-    assert advice.next_step(figures, infiller.model, run, split_of(np.zeros(tokens))) == step
+    quality = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
+    quality |= {"unknown_share": 0.0, "copied_share": 0.0} | changes
+    assert summary.next_step(quality, infiller.model, run, split_of(np.zeros(tokens))) == step
     assert step in plain.NEXT_STEPS
 
 
 def test_the_lines_say_when_a_model_is_no_better_than_counting_and_survive_a_damaged_card():
-    figures = {"hidden_words": 1000, "word_accuracy": 0.03, "word_accuracy_in_five": 0.1}
-    figures |= {"baseline_word_accuracy": 0.08, "baseline_word_accuracy_in_five": 0.2}
-    assert "worse than that" in plain.lines(figures)[1]
+    quality = {"hidden_words": 1000, "word_accuracy": 0.03, "word_accuracy_in_five": 0.1}
+    quality |= {"baseline_word_accuracy": 0.08, "baseline_word_accuracy_in_five": 0.2}
+    assert "worse than that" in plain.lines(quality)[1]
+    assert "too few words" in plain.lines(quality | {"hidden_words": 199})[1]
+    assert "than that" not in " ".join(plain.lines(quality | {"hidden_words": 199}))
     assert plain.lines({"word_accuracy": "x", "adversarial": {"before": 3}, "next_step": [], "copied_share": 7}) == []

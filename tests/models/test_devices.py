@@ -6,7 +6,7 @@ from tensorflow.python.framework import kernels
 
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.store.model import open_model
-from maskgan_tf.training import recipe, stages
+from maskgan_tf.training import recipe, stages, trainers
 from tests import helpers, tiny_bert
 
 # The runtime replaces these by other ops, or they compute nothing.
@@ -38,7 +38,8 @@ def test_every_op_of_training_has_a_gpu_kernel(family, text_file, tmp_path):
         start = open_model(f"hf://{tiny_bert.write(tmp_path / 'bert')}")
         config, vocabulary = start.config.replace(data_path=text_file, trained_layers=1), start.vocabulary
     corpus = load_corpus(config.data, vocabulary)
-    mle, gan = (stages.by_name(name).build(recipe.settle(config, corpus), corpus).steps for name in ("mle", "gan"))
+    config = recipe.settle(config, corpus)
+    mle, gan = (trainers.build_trainer(stage, config, corpus).steps for stage in (stages.MLE, stages.GAN))
     nodes = [node for step in (mle.update, gan.update_discriminator, gan.update_generator) for node in nodes_of(step)]
     assert len(nodes) > 1000
     lacking = [node for node in nodes if node.op not in STRUCTURE and not has_gpu_kernel(node)]

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from maskgan_tf.errors import FunctionError, UserError
-from maskgan_tf.objectives import outcomes
+from maskgan_tf.objectives import user_reward
 from maskgan_tf.objectives.function import BATCH_TEXTS, TextFunction
 
 
@@ -29,7 +29,7 @@ def test_each_distinct_text_is_scored_once_in_batches():
     assert [len(call) for call in calls] == [BATCH_TEXTS, 100 - BATCH_TEXTS, 1]
 
 
-@pytest.mark.parametrize("kind", [list, tuple, iter, np.array, tf.constant, lambda x: np.array(x, bool)])
+@pytest.mark.parametrize("kind", [list, tuple, iter, np.array, tf.constant, lambda x: np.array(x, bool), np.vstack])
 def test_any_kind_of_list_will_do(kind):
     assert TextFunction(lambda _: kind([1, 0]), "f")(["a", "b"]).tolist() == [1, 0]
 
@@ -51,6 +51,22 @@ def test_any_kind_of_list_will_do(kind):
 def test_anything_else_is_named(returned, message):
     with pytest.raises(FunctionError, match=message):
         TextFunction(lambda _: returned, "f")(["a", "b"])
+
+
+def test_a_function_can_map_its_own_helper_over_a_spawn_pool(tmp_path):
+    (tmp_path / "pooled_rule.py").write_text(
+        "import multiprocessing\n"
+        "def helper(text):\n return len(text)\n"
+        "def rule(texts):\n"
+        " with multiprocessing.get_context('spawn').Pool(1) as pool:\n  return pool.map(helper, texts)\n"
+    )
+    assert TextFunction.of(f"{tmp_path}/pooled_rule.py:rule", "--flag")(["a", "bcd"]).tolist() == [1, 3]
+
+
+def test_a_file_does_not_replace_the_module_whose_name_it_has(tmp_path):
+    (tmp_path / "re.py").write_text("import re\ndef rule(texts):\n return [len(re.findall('a', t)) for t in texts]")
+    assert TextFunction.of(f"{tmp_path}/re.py:rule", "--flag")(["aba"]).tolist() == [2]
+    assert __import__("re") is re
 
 
 def stubborn(texts):
@@ -114,18 +130,18 @@ def test_scores_of_any_scale_earn_the_same(scale, offset):
     scores = np.array([0.0, 1, 1, 3])
 
     def earned(scores):
-        return outcomes.standardized(outcomes.RecentTexts().share(list("abbc"), scores))
+        return user_reward.standardized(user_reward.RecentTexts().share(list("abbc"), scores))
 
     np.testing.assert_allclose(earned(scores * scale + offset), earned(scores), atol=1e-5)
-    assert outcomes.standardized(np.full(3, scale)).tolist() == [0, 0, 0]
+    assert user_reward.standardized(np.full(3, scale)).tolist() == [0, 0, 0]
 
 
 def test_ranks_spread_crowded_scores_and_keep_ties():
-    assert outcomes.ranked(np.array([0.999, 0.001, 0.002, 0.001])).tolist() == [3, 0.5, 2, 0.5]
-    assert outcomes.standardized(outcomes.ranked(np.zeros(0))).size == 0
+    assert user_reward.ranked(np.array([0.999, 0.001, 0.002, 0.001])).tolist() == [3, 0.5, 2, 0.5]
+    assert user_reward.standardized(user_reward.ranked(np.zeros(0))).size == 0
 
 
 def test_copies_of_a_text_share_one_reward():
-    recent = outcomes.RecentTexts()
+    recent = user_reward.RecentTexts()
     assert recent.share(["good", "good", "fine", "bad"], np.array([9.0, 9, 7, 1])).tolist() == [5, 5, 7, 1]
     assert recent.share(["good", "good", "other"], np.array([9.0, 9, 9])).tolist() == [3, 3, 9]

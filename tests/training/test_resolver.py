@@ -9,6 +9,7 @@ from maskgan_tf.config import TrainingConfig
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.store.model import open_model
 from maskgan_tf.store.model_file import write_model_file
+from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
 
 RELEASED = Path(__file__).parent.parent / "released"
@@ -58,3 +59,20 @@ def test_a_run_that_has_begun_does_not_need_its_start(run, tmp_path):
     assert resolver.resolve(config, {})[1] is None
     with pytest.raises(UserError, match="gone"):
         resolver.resolve(config.replace(base_directory=tmp_path / "new"), {})
+
+
+@pytest.mark.parametrize("change", [{"min_count": 5}, {"lowercase": False}, {"token_pattern": "."}])
+def test_what_a_starts_vocabulary_cannot_honour_is_refused(run, tmp_path, change):
+    with pytest.raises(UserError, match=f"--{next(iter(change))}=.* cannot change the vocabulary"):
+        resolved(init_from=run, base_directory=tmp_path / "new", **change)
+
+
+def test_a_recipes_vocabulary_size_yields_to_the_start_and_is_not_recorded(run, tmp_path, said):
+    values = resolved(init_from=run, base_directory=tmp_path / "new", vocab_size=77)
+    assert (values["vocab_size"], values["min_count"]) == (Run(run).config().data.vocabulary_limit, 1)
+    assert "--vocab_size=77 is not used" in said.text
+
+
+def test_a_stage_to_start_from_needs_a_start(tmp_path):
+    with pytest.raises(UserError, match="Give --init_from"):
+        resolved(base_directory=tmp_path / "new", init_stage="mle")

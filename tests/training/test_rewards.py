@@ -12,9 +12,8 @@ from maskgan_tf import Config, Infiller, UserError
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
-from maskgan_tf.training.rewarded import settings
-from maskgan_tf.training.rewarded.guard import RewardGuard
-from maskgan_tf.training.rewarded.texts import Prompts
+from maskgan_tf.training.control.selection import CollapseGuard
+from maskgan_tf.training.user_reward import Prompts
 from tests import helpers, tiny_bert
 
 RULE = """
@@ -50,6 +49,21 @@ def test_a_start_and_a_rule_are_enough(trained, tmp_path, cli, monkeypatch):
     assert "name it again" in cli("train", f"--base_directory={run.path}", "--gan_steps=50", status=2).err
     assert not (tmp_path / "imported").exists()
     assert not any(b"rule.py" in path.read_bytes() for path in run.path.rglob("*") if path.is_file())
+    assert run.config().gan.baseline_method == "leave_one_out"
+
+    def again(file, *flags, status=0):
+        return cli("train", f"--init_from={trained}", f"--reward_function={file}:dull", *flags, status=status).err
+
+    assert "has changed" not in again("rule.py")
+    opposite = 'def dull(texts):\n    return ["dull" not in text for text in texts]'
+    (tmp_path / "opposite.py").write_text(opposite)
+    assert "another reward function" in again("opposite.py", "--gan_steps=41", status=2)
+    (tmp_path / "rule.py").write_text(opposite)
+    finished = again("rule.py")
+    assert "has changed" in finished
+    assert "mean reward" not in finished
+    assert "has changed" in again("rule.py", "--gan_steps=41")
+    assert run.model_header().state.selection["samples_reward_before"] < 0.4  # It was about a million.
 
 
 def test_a_failing_function_leaves_a_checkpoint_that_resumes_exactly(text_file, tmp_path):
@@ -68,12 +82,18 @@ def test_a_failing_function_leaves_a_checkpoint_that_resumes_exactly(text_file, 
     def fails_at_once(texts):
         raise KeyError("its own error")
 
+    def fails_on_samples(texts):
+        return fails_at_once(texts) if broken.exists() else length(texts)
+
     def fails_later(texts):
         return [np.nan] * len(texts) if len(broken.metrics()) > 3 else length(texts)
 
     broken = Run(tmp_path / "broken")
     with pytest.raises(UserError, match=r"(?s)fails_at_once.*its own error"):
         train(broken.path, fails_at_once)
+    assert not broken.exists()
+    with pytest.raises(UserError, match="its own error"):
+        train(broken.path, fails_on_samples)
     assert broken.checkpoint("gan").facts["step"] == 0
     with pytest.raises(UserError, match="returned nan"):
         train(broken.path, fails_later)
@@ -102,7 +122,6 @@ def test_a_pretrained_model_learns_from_texts_with_no_markers(text_file, tmp_pat
     assert not any(marker in text for text in seen for marker in ("<unk>", "<eos>", "##", "[UNK]", "\n"))
 
 
-@pytest.mark.slow
 def test_two_replicas_match_one(trained, tmp_path):
     (tmp_path / "rule.py").write_text(RULE)
     flags = [f"--init_from={trained}", f"--reward_function={tmp_path}/rule.py:dull", "--gan_steps=2", "--log_every=1"]
@@ -120,11 +139,12 @@ def test_two_replicas_match_one(trained, tmp_path):
 def test_what_cannot_work_is_refused(trained, tmp_path):
     shutil.copytree(trained, tmp_path / "copy")
     with pytest.raises(UserError, match=r"without a reward function.*--init_from"):
-        resolver.resolve(Config().replace(base_directory=tmp_path / "copy"), {}, rewarded=True)
-    with pytest.raises(UserError, match="needs --reward_function"):
-        resolver.resolve(Config().replace(base_directory=tmp_path / "new", reward_weight=2), {})
+        resolver.resolve(Config().replace(base_directory=tmp_path / "copy"), {}, function_name="rule")
+    for name in ("reward_weight", "dis_reward_weight", "whole_text_share"):
+        with pytest.raises(UserError, match=f"{name} needs --reward_function"):
+            resolver.resolve(Config().replace(base_directory=tmp_path / "new", **{name: 0.5}), {})
     with pytest.raises(UserError, match="one machine"):
-        settings.for_command(Config().replace(strategy="multi_worker"), "rule")
+        resolver.check_strategy(Config().replace(strategy="multi_worker"), "rule")
 
 
 def test_an_unknown_word_is_never_given():
@@ -136,10 +156,10 @@ def test_an_unknown_word_is_never_given():
 
 
 def test_the_guard_allows_drift_and_catches_repetition():
-    guard = RewardGuard(Config().replace(guard_perplexity_ratio=100))
+    guard = CollapseGuard(Config().replace(guard_perplexity_ratio=100), has_user_reward=True)
     start = {"valid_perplexity": 10, "samples_distinct": 90, "samples_unique_4grams": 80, "samples_reward": 0}
     guard.compare_with(start)
     assert guard.keeps(start | {"valid_perplexity": 50, "samples_unique_4grams": 60, "samples_reward": 1})
     assert not guard.keeps(start | {"samples_distinct": 10, "samples_reward": 2})
     assert not guard.keeps(start | {"samples_unique_4grams": 10, "samples_reward": 2})
-    assert guard.bar["samples_reward_kept"] == 1
+    assert guard.reference["samples_reward_kept"] == 1

@@ -13,19 +13,20 @@ import pytest
 import tensorflow as tf
 
 import maskgan_tf
-from maskgan_tf import Infiller, UserError, files
-from maskgan_tf.data.corpus import Split
-from maskgan_tf.evaluation import plain
-from maskgan_tf.evaluation.quality import advice
+from maskgan_tf import Config, Infiller, UserError, files
+from maskgan_tf.data.corpus import Corpus, Split
+from maskgan_tf.evaluation import plain, summary
+from maskgan_tf.store import snapshots
 from maskgan_tf.store.model import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
-from maskgan_tf.training.control import keeper
+from maskgan_tf.training import run_corpus
+from maskgan_tf.training.control import checkpoints
 from maskgan_tf.training.control.selection import BestPerplexity, CollapseGuard
 from maskgan_tf.training.runtime import hardware
-from maskgan_tf.training.runtime.summaries import literal
+from maskgan_tf.training.runtime.logs import literal
 from maskgan_tf.training.trainers import LikelihoodTrainer
-from tests import helpers
+from tests import helpers, tiny_bert
 
 train = functools.partial(maskgan_tf.train, summarize=False)
 
@@ -158,7 +159,7 @@ def test_training_for_another_task_is_judged_by_that_task(copy):
 
 
 def test_a_large_stage_keeps_no_arrays_once_it_ends_and_can_still_go_on(text_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "LARGE_CHECKPOINT", 0)
+    monkeypatch.setattr(checkpoints, "LARGE_CHECKPOINT", 0)
     config = helpers.tiny(text_file, tmp_path / "run", checkpoint_every=2, learning_rate=0.05)
     run = Run(train(config))
     assert len(list(run.path.glob("checkpoints/*"))) == 1
@@ -240,6 +241,38 @@ def test_a_resume_that_does_not_fit_harms_nothing(copy, changes, message, tmp_pa
     assert contents(copy.run_directory()) == before
 
 
+def test_a_pretrained_run_keeps_its_minimum_count_and_remakes_its_frozen_weights(text_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "_SMALLEST_POOLED", 64)
+    bert = tiny_bert.write(tmp_path / "bert")
+    config = Config().replace(
+        data_path=text_file, base_directory=tmp_path / "run", pretrained=bert, trained_layers=1, stages="mle"
+    )
+    run = Run(train(config.replace(mle_steps=1, sequence_length=8)))
+    weights = run.model().arrays
+    for name, value in (("min_count", 5), ("min_count", 1), ("vocab_size", 50)):
+        with pytest.raises(UserError, match=f"Use its --{name}="):
+            train(config.replace(mle_steps=4, **{name: value}))
+
+    damaged, lost, *_ = (run.path / "frozen").iterdir()
+    damaged.write_bytes(b"cut short")
+    lost.unlink()
+    train(config)
+    helpers.assert_same_arrays(run.model().arrays, weights)
+    shutil.rmtree(run.path / "frozen")
+    shutil.rmtree(bert)
+    with pytest.raises(UserError, match=r"frozen are missing.*Restore"):
+        train(config)
+
+
+@pytest.mark.parametrize(("min_count", "advises_it"), [(1, False), (2, True)])
+def test_a_run_is_not_advised_to_use_the_minimum_count_that_it_has(min_count, advises_it, said):
+    split = Split.of([np.array([1, 1, 2, 0])], np.zeros(1, int))
+    corpus = Corpus(helpers.letters(), {"train": split, "valid": split}, min_count=min_count)
+    run_corpus.describe(corpus, Config(), is_borrowed=False)
+    assert "are unknown" in said.text
+    assert ("--min_count=1" in said.text) == advises_it
+
+
 def test_a_second_trainer_is_kept_out(copy):
     with Run(copy.run_directory()).locked(), pytest.raises(UserError, match="already training"):
         train(copy)
@@ -281,9 +314,9 @@ def test_fine_tuning_keeps_the_vocabulary_and_a_time_limit_ends_it(trained, tmp_
     assert f"mle takes over from {trained.name}" in said.text
     assert "out of time" in said.text
     assert "unknown" in said.text
-    figures = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
-    figures |= {"unknown_share": 0.0, "copied_share": 0.0}
-    step = advice.next_step(figures, open_model(run.path), run, Split.of([np.zeros(10**6, int)], np.zeros(1, int)))
+    metrics = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
+    metrics |= {"unknown_share": 0.0, "copied_share": 0.0}
+    step = summary.next_step(metrics, open_model(run.path), run, Split.of([np.zeros(10**6, int)], np.zeros(1, int)))
     assert "higher --max_minutes" in plain.NEXT_STEPS[step]
     steps = len(run.metrics())
     train(config)
@@ -296,7 +329,7 @@ def test_a_start_that_does_not_fit_is_refused_before_anything_is_written(trained
     assert not (tmp_path / "run").exists()
 
 
-def test_a_stage_that_cannot_repay_its_start_up_is_skipped_and_stays_skipped(text_file, tmp_path, said):
+def test_a_stage_that_has_no_time_is_skipped_and_stays_skipped(text_file, tmp_path, said):
     config = helpers.tiny(text_file, tmp_path / "run", stages="lm,mle,dis,gan", mle_steps=10**6, max_minutes=0.001)
     run = Run(train(config, started=time.monotonic() - 1))
     assert run.stages() == ["mle"]
@@ -320,8 +353,8 @@ def test_the_collapse_guard_stops_and_keeps_the_last_good_generator(copy, said):
 def test_selection_rules(copy):
     guard = CollapseGuard(copy)
     guard.compare_with({"valid_perplexity": 100.0, "unique_4grams": 99.0, "real_unique_4grams": 90.0})
-    figures = [(102, 86), (104, 90), (90, 84), (float("nan"), 90)]
-    kept = [guard.keeps({"valid_perplexity": perplexity, "unique_4grams": share}) for perplexity, share in figures]
+    metrics = [(102, 86), (104, 90), (90, 84), (float("nan"), 90)]
+    kept = [guard.keeps({"valid_perplexity": perplexity, "unique_4grams": share}) for perplexity, share in metrics]
     assert kept == [True, False, False, False]
     for patience in (2, 0):
         best = BestPerplexity(copy.replace(patience=patience))

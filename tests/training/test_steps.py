@@ -5,17 +5,17 @@ import tensorflow as tf
 
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.training import recipe
-from maskgan_tf.training.control.curriculum import Curriculum
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.optimizer import Optimizer
 from maskgan_tf.training.stages import by_name
+from maskgan_tf.training.trainers import Curriculum, build_trainer
 from tests import helpers
 
 
 def trainer_of(path, stage, **settings):
     config = helpers.tiny(path, path.parent, **settings)
     corpus = load_corpus(config.data)
-    trainer = by_name(stage).build(recipe.settle(config, corpus), corpus)
+    trainer = build_trainer(by_name(stage), recipe.settle(config, corpus), corpus)
     trainer.family.initialize(0)
     trainer.begin()
     return trainer
@@ -47,8 +47,8 @@ def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     # Some weights start at zero, and others get no gradient until those move.
     model.take_over({name: value + 0.05 for name, value in model.arrays().items()})
     generator = {name for name in model.named_weights() if name.startswith("generator.")}
-    judges = (model.named_weights().keys() - generator) | ({"generator.embedding.table"} if settings else set())
-    assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == judges
+    others = (model.named_weights().keys() - generator) | ({"generator.embedding.table"} if settings else set())
+    assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == others
     assert changed_by(model, lambda: steps.update_generator(batch, seed, 0.01, 2.0, -0.7)) == generator
     assert model.trained_by("critic").keys() == {"critic.head.kernel", "critic.head.bias"}
 
@@ -104,7 +104,6 @@ def test_adam_equals_keras_and_skips_a_gradient_that_is_not_finite():
     np.testing.assert_array_equal([ours.numpy(), *(v.numpy() for v in optimizer.state().values())], before)
 
 
-@pytest.mark.slow
 def test_xla_takes_the_same_steps(text_file):
     for stage in ("mle", "gan"):
         settings = {"gen_keep_prob": 1.0, "dis_keep_prob": 1.0, "layout": "stream"}
@@ -155,3 +154,14 @@ def test_the_curriculum_waits_for_convergence():
         curriculum.observe(loss, 0.1, window=2, full_length=20)
         lengths.append(curriculum.length)
     assert lengths == [4] * 7 + [6, 6]
+
+
+def test_bfloat16_needs_every_gpu_or_a_cpu_with_onednn(tmp_path, monkeypatch):
+    (tmp_path / "cpuinfo").write_text("flags : avx2 amx_bf16")
+    monkeypatch.setattr(hardware, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": gpu})
+    cases = [([], "1", True), ([], "0", False), ([(8, 0), (9, 0)], "0", True), ([(8, 0), (7, 5)], "1", False)]
+    for gpus, onednn, want in cases:
+        monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind, gpus=gpus: gpus)
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
+        assert hardware.has_fast_bfloat16() == want

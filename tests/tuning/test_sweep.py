@@ -38,26 +38,23 @@ def test_five_hundred_trials_with_failures_and_pruning(tmp_path):
     assert len(list(tmp_path.glob("tensorboard/*/events.*"))) == 500
 
 
-def test_a_killed_trial_is_tried_again(tmp_path):
+def test_a_killed_trial_does_not_count(tmp_path):
     sweep = sweep_in(tmp_path, 3)
     process = multiprocessing.get_context("fork").Process(target=sweep.work, args=(1, lambda *_: os._exit(9)))
     process.start()
     process.join()
     assert sweep.work(9, toy) == 3
-    killed, again, *_ = sweep.study().trials
-    assert killed.params == again.params
+    assert sweep.study().trials[0].state.name == "FAIL"
+    assert [trial.number for trial in sweep.counted(sweep.study())] == [1, 2, 3]
     with pytest.raises(UserError, match="has --seed=0"):
         Sweep(tmp_path, Config().replace(seed=1), sweep.space, 3)
 
 
-@pytest.mark.parametrize("written_after", [0, 2])
-def test_a_torn_line_in_the_journal_costs_nothing(tmp_path, written_after):
+def test_a_torn_line_in_the_journal_costs_nothing(tmp_path):
     sweep = sweep_in(tmp_path, 4)
     sweep.work(2, toy)
     journal = tmp_path / "journal.log"
-    lines = journal.read_bytes().splitlines(keepends=True)
-    lines.insert(len(lines) - written_after, b'{"op_code":4,"wor')
-    journal.write_bytes(b"".join(lines))
+    journal.write_bytes(journal.read_bytes() + b'{"op_code":4,"wor')
     assert sweep.work(9, toy) == 2
     assert [trial.state.is_finished() for trial in sweep_in(tmp_path, 4).study().trials] == [True] * 4
 

@@ -54,8 +54,8 @@ def run(flags: Flags) -> None:
             row = benchmark.measure(config, stage, flags["repeats"] or _REPEATS[size][stage])
             row["peak_gb"] = benchmark.peak_gigabytes()
             results[size][stage] = row
-            figures = (f"{row['seconds']:.3f}", f"{row['first_step']:.1f}", f"{row['peak_gb']:.2f}")
-            table.append([size, stage, precision, *figures])
+            cells = (f"{row['seconds']:.3f}", f"{row['first_step']:.1f}", f"{row['peak_gb']:.2f}")
+            table.append([size, stage, precision, *cells])
     if flags["json"]:
         headline = results[list(configs)[-1]]
         console.print_json({stage: headline[stage]["seconds"] for stage in flags["steps"]} | results)

@@ -12,10 +12,8 @@ import maskgan_tf
 from maskgan_tf import files
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
-from maskgan_tf.compat import old_runs
 from maskgan_tf.evaluation import plain
 from maskgan_tf.evaluation.options import Options
-from maskgan_tf.evaluation.tables import tables
 
 
 def define(flags: Flags) -> None:
@@ -35,7 +33,7 @@ def run(flags: Flags) -> None:
     for path in filter(None, (model, flags["data_path"])):
         files.check_not_printed_to(Path(path).expanduser())
     console.load_tensorflow()
-    results = maskgan_tf.evaluate(model, flags["stage"], flags["guidance"], load=old_runs.corpus_for, **options)
+    results = maskgan_tf.evaluate(model, flags["stage"], flags["guidance"], **options)
     show(results, flags["json"])
 
 
@@ -45,7 +43,7 @@ def show(results: Mapping[str, Any], as_json: bool) -> None:
         return
     for line in plain.lines(results, results["examples"]):
         print(console.safe(line))
-    for title, rows in tables(results):
+    for title, rows in plain.tables(results):
         print(f"\n{console.safe(title)}")
         console.print_table(rows)
     if "verdict" in results:

@@ -22,13 +22,13 @@ def define(flags: Flags) -> None:
 def run(flags: Flags) -> None:
     translation = training_flags.translated(flags, sampling=True)
     console.load_tensorflow()
-    from maskgan_tf.compat import samples, samples_file
+    from maskgan_tf.compat import samples
 
     options = samples.Options(
         flags["number_epochs"], flags["epoch_size_override"], bool(flags["use_gen_mode"]), flags["output_masked_logs"]
     )
     path = Path(flags["output_path"]).expanduser() / "reviews.txt"
-    count = samples_file.write(path, translation, "train" if flags["sample_mode"] == "train" else "valid", options)
+    count = samples.write(path, translation, "train" if flags["sample_mode"] == "train" else "valid", options)
     if flags["json"]:
         console.print_json({"output": str(path), "lines": count})
     else:

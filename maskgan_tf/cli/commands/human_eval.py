@@ -14,7 +14,6 @@ from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.config import MAX_SEQUENCE_LENGTH
 from maskgan_tf.errors import UserError
-from maskgan_tf.evaluation.study import ratings
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +46,9 @@ def _make(flags: Flags) -> None:
     systems = flags.required("systems")
     folder = Path(flags.required("output")).expanduser()
     console.load_tensorflow()
-    from maskgan_tf.evaluation.study import pairs
+    from maskgan_tf.evaluation import study
 
-    page, key = pairs.make(systems, folder, flags["pairs"], flags["length"], flags["temperature"], flags["seed"])
+    page, key = study.make(systems, folder, flags["pairs"], flags["length"], flags["temperature"], flags["seed"])
     if flags["json"]:
         console.print_json({"page": str(page), "key": str(key)})
     else:
@@ -60,7 +59,10 @@ def _make(flags: Flags) -> None:
 def _tally(flags: Flags) -> None:
     if not flags.texts:
         raise UserError("Name the raters' files after --key.")
-    rows = ratings.tally(Path(flags.required("key")).expanduser(), [Path(name) for name in flags.texts])
+    console.load_tensorflow()
+    from maskgan_tf.evaluation import study
+
+    rows = study.tally(Path(flags.required("key")).expanduser(), [Path(name) for name in flags.texts])
     if flags["json"]:
         console.print_json({"raters": len(flags.texts), "results": rows})
         return

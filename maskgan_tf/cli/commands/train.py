@@ -7,7 +7,6 @@ A setting with no default is chosen to suit the text. The flags of the TF1 origi
 see docs/migrating.md.
 """
 
-import functools
 import logging
 import shlex
 
@@ -81,8 +80,7 @@ def run(flags: Flags) -> None:
     from maskgan_tf.training.runtime import hardware
 
     hardware.keep_freed_memory()
-    load = functools.partial(old_runs.corpus_for, prefix_label=translation.prefix_label)
-    folder = train(config, reward_function=function, load=load, defaults=translation.defaults, started=flags.started)
+    folder = train(config, reward_function=function, defaults=translation.defaults, started=flags.started)
     if flags["json"]:
         last_entries = {entry["stage"]: entry for entry in Run(folder).metrics()}
         console.print_json({"run": str(folder), "stages": last_entries})
@@ -98,4 +96,4 @@ def _evaluate(translation: Translation, as_json: bool) -> None:
     options = {name: values[name] for name in _FOR_EVALUATION if name in values}
     console.load_tensorflow()
     model = old_runs.model_to_evaluate(translation).path
-    evaluate.show(maskgan_tf.evaluate(model, split=translation.evaluates, load=old_runs.corpus_for, **options), as_json)
+    evaluate.show(maskgan_tf.evaluate(model, split=translation.evaluates, **options), as_json)

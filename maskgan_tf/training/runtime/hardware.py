@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _NARROWEST_FOR_BFLOAT16 = 256  # Below this the casts cost what the products save.
 _HUGE_HEAP = 15 * 2**27  # Just under the most that glibc can be told to keep.
 _NVIDIA_DEVICES = Path("/dev")
+_CPU_INFO = Path("/proc/cpuinfo")
 # The options of glibc's mallopt.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
@@ -27,11 +28,16 @@ _M_ARENA_MAX = -8
 
 
 def has_fast_bfloat16() -> bool:
-    """Whether the device multiplies bfloat16 natively. Elsewhere it is emulated, and slower."""
+    """Whether the device multiplies bfloat16 natively. Elsewhere it is emulated, and slower.
+
+    Every GPU must, as replicas wait for the slowest. On a CPU, the instructions are x86's, and oneDNN uses them.
+    """
     if gpus := tf.config.list_physical_devices("GPU"):
-        return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0)) >= (8, 0)
-    info = Path("/proc/cpuinfo")
-    return info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(info.read_text().split())
+        details = map(tf.config.experimental.get_device_details, gpus)
+        return all(each.get("compute_capability", (0, 0)) >= (8, 0) for each in details)
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false"):
+        return False
+    return _CPU_INFO.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(_CPU_INFO.read_text().split())
 
 
 def compute_for(config: Config) -> Compute:

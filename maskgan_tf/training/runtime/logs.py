@@ -1,14 +1,18 @@
-"""A stage's logs: `metrics.jsonl` and TensorBoard."""
+"""A stage's logs: the progress bar, `metrics.jsonl` and TensorBoard."""
 
+import collections
 import contextlib
 import json
+import logging
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tqdm import tqdm
 
 from maskgan_tf import files
 from maskgan_tf.config import Config
@@ -16,6 +20,10 @@ from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
 from maskgan_tf.training.validation import Examples
 
+log = logging.getLogger(__name__)
+
+_BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}|{postfix}"
+_SECONDS_BETWEEN_LINES = 30
 _LARGEST = 1e38  # What float32 holds. The test against it also leaves out NaN.
 _GROUPS = {
     "your_reward": ("samples_", "fills_", "function_"),
@@ -25,6 +33,65 @@ _GROUPS = {
     "reinforce": ("reward", "return", "baseline", "advantage", "entropy", "gen_loss"),
     "gradients": ("generator_", "discriminator_", "critic_gradient"),
 }
+
+
+class RunningMeans:
+    """Means over the steps since the last log entry."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = collections.defaultdict(list)
+
+    def add(self, values: dict[str, float], seconds: float) -> None:
+        for name, value in (values | {"seconds": seconds}).items():
+            self._values[name].append(value)
+
+    def take(self) -> dict[str, float]:
+        means = {name: sum(values) / len(values) for name, values in self._values.items()}
+        means["sequence_length"] = self._values["sequence_length"][-1]
+        means["tokens_per_second"] = means.pop("tokens") / means.pop("seconds")
+        self._values.clear()
+        return means
+
+
+class ProgressBar:
+    """A stage's progress. Where there is no terminal, it logs a line now and then."""
+
+    def __init__(self, title: str, shown: bool) -> None:
+        self._title = title
+        self._shown = shown
+        disable = None if shown else True  # None: unless there is a terminal.
+        self._bar = tqdm(
+            desc=title, total=1.0, bar_format=_BAR_FORMAT, leave=False, dynamic_ncols=True, miniters=0, disable=disable
+        )
+        self._first: tuple[float, float] | None = None  # The time and the progress after the first step.
+        self._next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def advance(self, step: int, progress: float) -> None:
+        now = time.monotonic()
+        self._first = self._first or (now, progress)
+        spent = now - self._first[0]
+        gained = progress - self._first[1]
+        if gained <= 0:
+            return
+        left = f"about {in_words(spent * (1 - progress) / gained)} left"
+        if not self._bar.disable:
+            self._bar.set_postfix_str(left, refresh=False)
+            self._bar.update(progress - self._bar.n)
+        elif self._shown and now >= self._next_line_at:
+            log.info("%s: step %s. This stage is %.0f%% done, with %s.", self._title, f"{step:,}", 100 * progress, left)
+            self._next_line_at = now + max(_SECONDS_BETWEEN_LINES, spent / 10)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def in_words(seconds: float) -> str:
+    """As roughly as an estimate deserves."""
+    if seconds < 90:
+        return f"{max(5 * round(seconds / 5), 5)} seconds"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.1f} hours"
 
 
 def tag_of(name: str) -> str:
@@ -43,7 +110,9 @@ def write_hparams(values: dict[str, object], folder: Path) -> None:
     hparams.hparams(plain, trial_id=str(folder.resolve()))
 
 
-class Summaries:
+class MetricsWriter:
+    """Writes to `metrics.jsonl` and TensorBoard."""
+
     def __init__(self, run: Run, stage: str, config: Config, vocabulary: Vocabulary, resumed_at: int | None) -> None:
         """Drops whatever the stage logged after the step that it resumes from."""
         self._stage = stage

@@ -1,17 +1,79 @@
-"""The report's figures, each as the data URL of an image."""
+"""The report: one page with the plain lines, plots, tables and samples. Matplotlib takes a second to import."""
 
 import base64
 import io
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
+from maskgan_tf import files
 from maskgan_tf.config import STAGES
+from maskgan_tf.data.batching import Windows
+from maskgan_tf.errors import UserError
+from maskgan_tf.evaluation import pages, plain, samples
 from maskgan_tf.evaluation.measures import DIVERSITY, Result
+from maskgan_tf.inference.infiller import Infiller
+
+_SAMPLES_SHOWN = 12
+_OPENING_BYTES = 400
+
+
+def check_path(path: Path, data_path: str | None) -> None:
+    """A report replaces nothing but an earlier report."""
+    if path.is_dir():
+        raise UserError(f"--report={path} is a folder. Name a file, such as report.html.")
+    if data_path and Path(data_path).expanduser().is_file():
+        files.check_not_input(path, [data_path], "--report")
+    files.check_replaceable(path, _is_report, "--report")
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(_OPENING_BYTES)
+    return opening.startswith(b"<!doctype html>") and b"<title>MaskGAN report: " in opening
+
+
+def write(path: Path, results: Result, infiller: Infiller, history: Sequence[Result], seed: int) -> None:
+    """`history` is the run's `metrics.jsonl`, if there is a run."""
+    sweep = None
+    if "curves" in results:  # Diversity depends on the count, so real text is drawn only at an equal one.
+        real = results["real"] if results["real"]["count"] == results["samples"]["count"] else None
+        sweep = _quality_against_diversity(results["curves"], real)
+    texts = samples.draw(infiller, _SAMPLES_SHOWN, results["temperature"], seed)
+    coloured = infiller.model.has_discriminator
+    realness: list = _realness(infiller, texts) if coloured else [[None] * infiller.length] * len(texts)
+    words = samples.shown(infiller.tokenizer, texts)
+    pages.write_page(
+        path,
+        "report.html",
+        results=results,
+        lines=plain.lines(results, results["examples"]),
+        tables=list(plain.tables(results)),
+        learning_curves=_learning_curves(history),
+        sweep=sweep,
+        coloured=coloured,
+        samples=[list(zip(*pair, strict=False)) for pair in zip(words, realness, strict=True)],
+    )
+
+
+def _realness(infiller: Infiller, texts: Sequence[samples.Ids]) -> list[list[float | None]]:
+    """The discriminator's probability that each token is real, with the whole text hidden."""
+    model = infiller.model
+    tokens = np.full((len(texts), infiller.length + 1), model.vocabulary.end, np.int32)
+    for row, text in zip(tokens, texts, strict=True):
+        row[1 : len(text) + 1] = text
+    windows = Windows(tokens, np.array([len(text) for text in texts]), tokens[:, 0])
+    batch = windows.masked("all", 0, np.random.default_rng(0)).as_tensors()
+    discriminator = model.load_family(with_discriminator=True).discriminator
+    verdict = discriminator(batch, batch.targets[:, None], batch.missing[:, None])
+    return tf.sigmoid(verdict.logits[:, 0]).numpy().tolist()
+
 
 _PANELS = {
     "valid_perplexity": "Validation perplexity",
@@ -22,7 +84,7 @@ _PANELS = {
 _MOST_DOTS = 30
 
 
-def learning_curves(history: Sequence[Result]) -> str | None:
+def _learning_curves(history: Sequence[Result]) -> str | None:
     """A panel for each measure, with the stages that have it laid end to end."""
     names = [name for name in _PANELS if any(name in entry for entry in history)]
     if not names:
@@ -43,7 +105,7 @@ def learning_curves(history: Sequence[Result]) -> str | None:
     return _data_url(figure)
 
 
-def quality_against_diversity(curves: Mapping[str, list[Result]], real: Result | None) -> str:
+def _quality_against_diversity(curves: Mapping[str, list[Result]], real: Result | None) -> str:
     figure = Figure((8, 4.6), layout="constrained")
     axes = figure.add_subplot(
         xlabel="Unique 3-grams, % (more diverse →)", ylabel="Perplexity under the judge (← better)", yscale="log"

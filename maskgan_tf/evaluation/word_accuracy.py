@@ -1,7 +1,8 @@
 """Word accuracy: hide one word of held-out text, and see whether the model's first guesses restore it.
 
 Only words are hidden, and only what may fill a `___` is guessed. A word that has no id of its own, being unknown or
-made of several pieces, is hidden like any other and is always a miss.
+made of several pieces, is hidden like any other and is always a miss. The baseline that a model has to beat
+guesses from how often each word stood beside the same two neighbours in training.
 """
 
 import math
@@ -18,14 +19,16 @@ from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.text.tokenizer import Tokenizer
 
 HIDDEN_WORDS = 1_000
+ENOUGH_WORDS = 500
 GUESSES = 5
 NO_ID = -1
 
-_FIRST_BATCH = 32  # Small, so that a slow model overruns a deadline by little.
-_TOKENS_A_BATCH = 2_000
+_TOKENS_A_BATCH = 1_500
 _MOST_RECORDS = 20_000
 _MOST_TOKENS = 2_000_000
 _SHOWN_EACH_SIDE = 9
+_SMOOTHING = 10.0  # Each word is taken to have had this many more neighbours, as common as they are overall.
+_GAPS_AT_ONCE = 100
 
 
 class Gap(NamedTuple):
@@ -69,7 +72,7 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
     can_hide = tokenizer.is_word.numpy() & ~tokenizer.continues.numpy()
     if vocabulary.unknown != vocabulary.end:
         can_hide[vocabulary.unknown] = True
-    is_tail = tokenizer.continues.numpy() | vocabulary.spelling_pieces
+    is_tail = tokenizer.continues.numpy() | vocabulary.is_spelling(np.arange(len(vocabulary)))
     is_label = np.isin(split.openers, list(vocabulary.labels.values()))
     openers = np.where(is_label, vocabulary.end, split.openers)  # A label would be a hint that the baseline lacks.
 
@@ -80,7 +83,7 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
         while stop < split.ends[row] and is_tail[split.ids[stop]]:
             stop += 1
         word = int(split.ids[start])
-        has_id = word != vocabulary.unknown and (stop == start + 1 or vocabulary.hides_whole_words)
+        has_id = word != vocabulary.unknown and len(vocabulary.without_spelling(split.ids[start:stop])) == 1
         before = split.ids[split.starts[row] : start]
         after = split.ids[stop : split.ends[row]]
         gaps.append(Gap(int(openers[row]), before, after, word if has_id else NO_ID))
@@ -88,9 +91,9 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
 
 
 def guessable(tokenizer: Tokenizer) -> np.ndarray:
-    """bool [outputs]: the tokens that may fill a `___` on their own."""
+    """bool [output_size]: the tokens that may fill a `___` on their own."""
     allowed = tokenizer.is_fill if tokenizer.unit == "other" else tokenizer.is_word & ~tokenizer.continues
-    return allowed.numpy()[: tokenizer.vocabulary.outputs]
+    return allowed.numpy()[: tokenizer.vocabulary.output_size]
 
 
 def best_ids(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -100,25 +103,21 @@ def best_ids(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.pad(best, [(0, 0), (0, GUESSES - count)], mode="edge")
 
 
-def guess(infiller: Infiller, gaps: list[Gap], deadline: float = math.inf) -> Guesses:
-    """The model's guesses for the gaps; for the first of them only, if `time.monotonic()` nears the deadline."""
+def guess(infiller: Infiller, gaps: list[Gap], deadline: float = math.inf, hard_deadline: float = math.inf) -> Guesses:
+    """The model's guesses for the gaps, or for the first of them if time is short.
+
+    By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` in any case.
+    """
     allowed = guessable(infiller.tokenizer)
-    largest_batch = max(_TOKENS_A_BATCH // infiller.length, 1)
+    size = max(_TOKENS_A_BATCH // infiller.length, 1)
     guessed = np.zeros((0, GUESSES), int)
-    size = min(_FIRST_BATCH, largest_batch)
-    while size > 0 and len(guessed) < len(gaps):
-        started = time.monotonic()
-        batch = _batch(gaps[len(guessed) :][:size], infiller)
+    for first in range(0, len(gaps), size):
+        batch = _batch(gaps[first : first + size], infiller)
         logits, _ = infiller.generator.read_window(batch)  # Eagerly: for a few calls, that is quicker than tracing.
         guessed = np.concatenate([guessed, best_ids(logits.numpy(), allowed)])
-        size = rows_in_time(size, started, deadline, largest_batch)
+        if time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
+            break
     return Guesses(np.array([gap.answer for gap in gaps[: len(guessed)]], int), guessed)
-
-
-def rows_in_time(rows: int, started: float, deadline: float, most: int) -> int:
-    """How many rows the next batch has time for, given that `rows` took from `started` until now."""
-    now = time.monotonic()
-    return int(np.clip(rows * (deadline - now) / max(now - started, 1e-6), 0, most))
 
 
 def _batch(gaps: list[Gap], infiller: Infiller) -> Batch:
@@ -136,8 +135,44 @@ def _batch(gaps: list[Gap], infiller: Infiller) -> Batch:
         lengths[row] = left + 1 + len(after)
     width = lengths.max()
     labels = np.array([gap.opener for gap in gaps], np.int32)
-    batch = Windows(tokens[:, : width + 1], lengths, labels).hiding(missing[:, :width])
-    return (batch.blind() if infiller.model.blind else batch).as_tensors()
+    return Windows(tokens[:, : width + 1], lengths, labels).hiding(missing[:, :width]).as_tensors()
+
+
+class _Neighbours:
+    """How often each word stood on one side of each other word."""
+
+    def __init__(self, words: np.ndarray, neighbours: np.ndarray, size: int) -> None:
+        self._size = size
+        self._pairs, self._counts = np.unique(words.astype(np.int64) * size + neighbours, return_counts=True)
+
+    def of(self, word: int) -> np.ndarray:
+        """[V]."""
+        first, stop = np.searchsorted(self._pairs, [word * self._size, (word + 1) * self._size])
+        return np.bincount(self._pairs[first:stop] % self._size, self._counts[first:stop], self._size)
+
+
+def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -> Guesses:
+    """Ranks the words by P(word | left) P(word | right) / P(word), as counted in the `running_text`."""
+    vocabulary = tokenizer.vocabulary
+    size = vocabulary.output_size
+    following = _Neighbours(text[:-1], text[1:], size)
+    preceding = _Neighbours(text[1:], text[:-1], size)
+    overall = (np.bincount(text, minlength=size) + 1e-3) / len(text)
+
+    def nearest(ids: np.ndarray) -> int:
+        return next((int(token) for token in ids if token < size), vocabulary.end)
+
+    def scores(gap: Gap) -> np.ndarray:
+        from_left = following.of(nearest(gap.before[::-1])) + _SMOOTHING * overall
+        from_right = preceding.of(nearest(gap.after)) + _SMOOTHING * overall
+        return from_left * from_right / overall
+
+    allowed = guessable(tokenizer)
+    guessed = np.zeros((len(gaps), GUESSES), int)
+    for first in range(0, len(gaps), _GAPS_AT_ONCE):
+        rows = slice(first, first + _GAPS_AT_ONCE)
+        guessed[rows] = best_ids(np.stack([scores(gap) for gap in gaps[rows]]), allowed)
+    return Guesses(np.array([gap.answer for gap in gaps], int), guessed)
 
 
 def examples(tokenizer: Tokenizer, gaps: list[Gap], guesses: Guesses, count: int = 3) -> list[Example]:
@@ -149,7 +184,7 @@ def examples(tokenizer: Tokenizer, gaps: list[Gap], guesses: Guesses, count: int
             has_unknown = tokenizer.unknown in before or tokenizer.unknown in after
             found.append((has_unknown, before, after, [guessed[0], gap.answer]))
     found.sort(key=lambda each: each[0])
-    return [_spelt(tokenizer, *each[1:]) for each in found[:count]]
+    return [_example(tokenizer, *each[1:]) for each in found[:count]]
 
 
 def _in_sight(gap: Gap, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
@@ -163,7 +198,7 @@ def _in_sight(gap: Gap, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     return before, after
 
 
-def _spelt(tokenizer: Tokenizer, before: list[int], after: list[int], fills: list[int]) -> Example:
+def _example(tokenizer: Tokenizer, before: list[int], after: list[int], fills: list[int]) -> Example:
     """`fills` is the guess and the answer."""
     rows = tokenizer.spell(tf.constant([[*before, fill, *after] for fill in fills], tf.int32)).numpy()
     guessed, true = ([word.decode() for word in row] for row in rows)

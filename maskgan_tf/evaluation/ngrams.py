@@ -14,12 +14,12 @@ _BLEU_ORDERS = (1, 2, 3, 4)
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
-def ngrams(text: Text, n: int) -> Iterator[tuple]:
+def _ngrams(text: Text, n: int) -> Iterator[tuple]:
     return zip(*(text[k:] for k in range(n)), strict=False)
 
 
 def _pooled(texts: Iterable[Text], n: int) -> list[tuple]:
-    return [gram for text in texts for gram in ngrams(text, n)]
+    return [gram for text in texts for gram in _ngrams(text, n)]
 
 
 def _percent(part: float, whole: float) -> float:
@@ -39,7 +39,7 @@ class _Counts(NamedTuple):
         entries = [
             (numbers.setdefault(gram, len(numbers)), row, times)
             for row, text in enumerate(texts)
-            for gram, times in collections.Counter(ngrams(text, n)).items()
+            for gram, times in collections.Counter(_ngrams(text, n)).items()
         ]
         gram, text, times = np.array(entries, int).reshape(-1, 3).T
         order = np.lexsort((-times, gram))

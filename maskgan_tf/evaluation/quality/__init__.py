@@ -1,1 +1,0 @@
-"""The parts of the summary: word accuracy, its baseline, and the advice."""
