@@ -28,6 +28,7 @@ def dull(texts):
     return ["dull" in text for text in texts]
 
 
+@pytest.mark.usefixtures("shared_graphs")
 def test_a_start_and_a_rule_are_enough(trained, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rule.py").write_text(RULE)

@@ -25,10 +25,10 @@ from maskgan_tf.training.control import checkpoints
 from maskgan_tf.training.control.selection import BestPerplexity, CollapseGuard
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.logs import literal
-from maskgan_tf.training.trainers import LikelihoodTrainer
 from tests import helpers, tiny_bert
 
 train = functools.partial(maskgan_tf.train, summarize=False)
+pytestmark = pytest.mark.usefixtures("shared_graphs")
 
 
 @pytest.fixture
@@ -185,14 +185,6 @@ def test_training_ends_with_a_card_and_only_the_run_folder_holds_its_text_or_pat
     assert [text for text in ["4111222233334444", "secret", *helpers.reviews(60)] if text.encode() in stored] == []
     text = "The ___ was <m:1-2>."
     assert Infiller.load(tmp_path / "a.maskgan").fill(text, 3) == Infiller.load(folder / "run").fill(text, 3)
-
-
-def test_a_finished_stage_holds_no_weights(text_file, tmp_path, monkeypatch):
-    families = []
-    monkeypatch.setattr(LikelihoodTrainer, "begin", lambda trainer: families.append(trainer.family))
-    train(helpers.tiny(text_file, tmp_path / "run", mle_steps=1))
-    handles = [weight.value.handle for weight in families[0].weights]
-    assert {tf.raw_ops.VariableShape(input=handle).numpy().prod() for handle in handles} == {0}
 
 
 def test_a_gpu_that_lies_idle_is_reported(copy, tmp_path, monkeypatch, said):

@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import maskgan_tf
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.training import recipe
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.optimizer import Optimizer
 from maskgan_tf.training.stages import by_name
-from maskgan_tf.training.trainers import Curriculum, build_trainer
+from maskgan_tf.training.trainers import Curriculum, LikelihoodTrainer, build_trainer
 from tests import helpers
 
 
@@ -60,8 +61,6 @@ def test_a_frozen_discriminator_stays_as_it_is(text_file):
 
 
 def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
-    import maskgan_tf
-
     (tmp_path / "a.txt").write_text("\n".join(["a b c", "d e f", "g h i"] * 30))
     settings = {
         "stages": "gan",
@@ -165,3 +164,11 @@ def test_bfloat16_needs_every_gpu_or_a_cpu_with_onednn(tmp_path, monkeypatch):
         monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind, gpus=gpus: gpus)
         monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
         assert hardware.has_fast_bfloat16() == want
+
+
+def test_a_finished_stage_holds_no_weights(text_file, tmp_path, monkeypatch):
+    families = []
+    monkeypatch.setattr(LikelihoodTrainer, "begin", lambda trainer: families.append(trainer.family))
+    maskgan_tf.train(helpers.tiny(text_file, tmp_path / "run", mle_steps=1), summarize=False)
+    handles = [weight.value.handle for weight in families[0].weights]
+    assert {tf.raw_ops.VariableShape(input=handle).numpy().prod() for handle in handles} == {0}
