@@ -22,7 +22,8 @@ from maskgan_tf.models.interface import CausalOnly, State, spec_of
 from maskgan_tf.models.lstm.generator import LstmGenerator
 from maskgan_tf.models.noise import Noise
 from maskgan_tf.settings import settled
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 from maskgan_tf.text.vocabulary import Vocabulary
 
 

@@ -11,7 +11,8 @@ from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation.options import Options
 from maskgan_tf.inference.infiller import Infiller
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
 

@@ -15,7 +15,8 @@ from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Gu
 from maskgan_tf.inference import calibration
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.settings import settled
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import Tokenizer
 

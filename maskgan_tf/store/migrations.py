@@ -4,12 +4,12 @@ To rename, drop or add a setting, or to rename arrays: add a step to `_STEPS`, a
 wrote in `tests/released`.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
-from maskgan_tf.models.lstm import stored_names
 
 Values = dict[str, Any]
 
@@ -31,7 +31,15 @@ def _settings_of_format_1(values: Values) -> Values:
     return {"min_count": 1} | values
 
 
-_STEPS = [_Step(_settings_of_format_1, stored_names.current)]
+def _array_name_of_format_1(name: str) -> str:
+    """These patterns also match inside the names of an optimizer's moments and of the anchor's weights."""
+    name = re.sub(r"(generator|discriminator)\.(encoder|decoder|readout|leftwards|filters|mix)\b", r"\1.trunk.\2", name)
+    name = name.replace(".decoder.lstm.", ".decoder.")
+    name = re.sub(r"\.(\d+)\.(kernel|recurrent|bias)\b", r".cells.\1.\2", name)
+    return re.sub(r"\.filters\.(\d)", lambda match: f".filters.{int(match[1]) - 2}", name)
+
+
+_STEPS = [_Step(_settings_of_format_1, _array_name_of_format_1)]
 FORMAT = len(_STEPS) + 1
 
 

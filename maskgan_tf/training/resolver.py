@@ -20,8 +20,9 @@ from typing import Any
 
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
-from maskgan_tf.models.masked_lm.settings import HUB_PREFIX
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.models.settings import HUB_PREFIX
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import IMPORTED, Run
 from maskgan_tf.text.vocabulary import Vocabulary
 from maskgan_tf.training.recipe import REWARD_RECIPE

@@ -13,7 +13,7 @@ import maskgan_tf
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.evaluation import intervals, measures, ngrams, samples
 from maskgan_tf.evaluation.likelihood import LikelihoodScorer
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for

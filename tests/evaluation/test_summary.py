@@ -12,7 +12,7 @@ from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.evaluation import plain, samples, summary, word_accuracy
 from maskgan_tf.evaluation.word_accuracy import NO_ID
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
 from tests import helpers

@@ -7,7 +7,7 @@ import pytest
 from maskgan_tf import Config, UserError
 from maskgan_tf.config import TrainingConfig
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver

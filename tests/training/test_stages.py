@@ -17,7 +17,7 @@ from maskgan_tf import Config, Infiller, UserError, files
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.evaluation import plain, summary
 from maskgan_tf.store import snapshots
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import run_corpus
