@@ -278,7 +278,3 @@ def _with_alternatives(parsed: ParsedTexts, found: Hypotheses) -> tf.Tensor:
     is_single = parsed.slots.is_blank & (tf.gather(parsed.sizes, parsed.slots.segment) == 1)
     exists = is_single[..., None] & (found.alternatives.probabilities > 0)
     return tf.transpose(tf.where(exists, found.alternatives.tokens, found.tokens[:, 0, :, None]), [0, 2, 1])
-
-
-def load_networks(model: Model, with_discriminator: bool = False):  # type: ignore[no-untyped-def]  # noqa: ANN201
-    return model.load_family(with_discriminator)

@@ -22,7 +22,8 @@ from maskgan_tf.inference.results import Fill, Result, Word
 from maskgan_tf.inference.scoring import ClozeReader, Clozes, Scorer
 from maskgan_tf.inference.tensors import IDS, TEXTS, GraphFunction, to_tensor, to_text
 from maskgan_tf.inference.word_scores import WordScores, score_words
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
 
 log = logging.getLogger(__name__)
