@@ -18,7 +18,7 @@ from maskgan_tf.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-
+_EAGER_CALLS = 100  # Word accuracy makes a few large calls, which would not repay tracing a graph.
 _DATA_OPTIONS = ("data_set", "data_path", "text_field", "label_field", "format", "sheet", "encoding", "layout")
 
 
@@ -38,7 +38,7 @@ def open_infiller(place: str | Path, stage: str | None, length: int | None = Non
     model = open_model(place, stage)
     if length:
         model = dataclasses.replace(model, config=model.config.replace(sequence_length=length, curriculum_start=None))
-    return Infiller(model, guidance)
+    return Infiller(model, guidance, _EAGER_CALLS)
 
 
 def stored_split(model: Model, run: Run | None, name: str) -> Split:

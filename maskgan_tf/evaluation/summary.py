@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.evaluation import ngrams, plain, samples, word_accuracy
+from maskgan_tf.evaluation import inputs, ngrams, plain, samples, word_accuracy
 from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Guesses
-from maskgan_tf.inference import calibration
+from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.settings import settled
-from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -28,8 +27,6 @@ _SAMPLES = 200
 _PRETRAINED_SAMPLES = 50
 _SCREENING_ROUNDS = 10  # All labels together are screened with this many times as many samples,
 _SUSPECTS = 4  # and so many of them are then measured in full.
-_CALIBRATION_TOKENS = 100_000
-_LONGEST_TEXT = 200
 
 # For the advice.
 _MOSTLY_UNKNOWN = 0.5
@@ -55,19 +52,19 @@ class Summary:
 def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     """Measures the run's last model on the validation text, and stores the results in its card.
 
-    Word accuracy comes first. If `seconds` are too few, the later measures use fewer samples or are left out.
+    Word accuracy comes first, and the calibration is fitted to the same words.
+    If `seconds` are too few, the later measures use fewer samples or are left out.
     """
     end = time.monotonic() + seconds
     header = run.model_header()
-    infiller = Infiller(open_model(run.path))
+    infiller = inputs.open_infiller(run.path, None)
     training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
     gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
-    guesses = word_accuracy.guess(infiller, gaps, _part_way(end, 0.3), _part_way(end, 0.9))
+    calibration = CalibrationFit(infiller.tokenizer)
+    guesses = word_accuracy.guess(infiller, gaps, _part_way(end, 0.5), _part_way(end, 0.9), calibration)
     gaps = gaps[: len(guesses)]
     quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)
-    if time.monotonic() < end:
-        held_out = _as_texts(corpus.splits["valid"], infiller.tokenizer)
-        quality["calibration"] = calibration.fit(infiller, held_out, deadline=_part_way(end, 0.3))
+    quality["calibration"] = calibration.numbers()
     quality |= copying(infiller, training, _part_way(end, 0.8))
     quality["next_step"] = next_step(quality, infiller.model, run, corpus.splits["train"])
     examples = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
@@ -77,7 +74,7 @@ def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
         after = (guesses, _unlabelled(infiller, 1.0, _part_way(end, 0.3)))
         del infiller
         gc.collect()  # Two pretrained models at once would take more memory than training does.
-        quality["adversarial"] = _adversarial_change(Infiller(open_model(run.path, "mle")), gaps, *after, end)
+        quality["adversarial"] = _adversarial_change(inputs.open_infiller(run.path, "mle"), gaps, *after, end)
     run.save_quality(header.facts, quality)
     return Summary(quality, examples)
 
@@ -157,15 +154,6 @@ def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float
         return None
     worst = max(measured, key=measured.__getitem__)
     return {"label": worst, "share": measured[worst]}
-
-
-def _as_texts(split: Split, tokenizer: Tokenizer) -> list[str]:
-    """Records or lines, with `<unk>` for a word that has no id. A long one is cut into several."""
-    shuffled = split.select(np.random.default_rng(0).permutation(len(split)))
-    ids = samples.running_text(shuffled.head(_CALIBRATION_TOKENS), tokenizer.vocabulary)
-    lines = [line[1:].tolist() for line in np.split(ids, np.flatnonzero(ids == tokenizer.end))]
-    texts = [line[first : first + _LONGEST_TEXT] for line in lines for first in range(0, len(line), _LONGEST_TEXT)]
-    return ["".join(words) for words in samples.decoded(tokenizer, texts)]
 
 
 def _unit(infiller: Infiller) -> str:

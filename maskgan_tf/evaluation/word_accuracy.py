@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.data.batching import Batch, Windows
 from maskgan_tf.data.corpus import Split
+from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.scoring import Clozes
+from maskgan_tf.store.model import Model
 from maskgan_tf.text.tokenizer import Tokenizer
 
 HIDDEN_WORDS = 1_000
@@ -23,18 +25,16 @@ ENOUGH_WORDS = 500
 GUESSES = 5
 NO_ID = -1
 
-_TOKENS_A_BATCH = 1_500
 _MOST_RECORDS = 20_000
 _MOST_TOKENS = 2_000_000
 _SHOWN_EACH_SIDE = 9
 _SMOOTHING = 10.0  # Each word is taken to have had this many more neighbours, as common as they are overall.
-_GAPS_AT_ONCE = 100
+_GAPS_AT_ONCE = 64
 
 
 class Gap(NamedTuple):
     """A hidden word and the ids on either side of it, as far as its record goes."""
 
-    opener: int  # the id before the record
     before: np.ndarray
     after: np.ndarray
     answer: int  # or NO_ID
@@ -73,8 +73,6 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
     if vocabulary.unknown != vocabulary.end:
         can_hide[vocabulary.unknown] = True
     is_tail = tokenizer.continues.numpy() | vocabulary.is_spelling(np.arange(len(vocabulary)))
-    is_label = np.isin(split.openers, list(vocabulary.labels.values()))
-    openers = np.where(is_label, vocabulary.end, split.openers)  # A label would be a hint that the baseline lacks.
 
     gaps = []
     for start in rng.permutation(np.flatnonzero(can_hide[split.ids]))[:count]:
@@ -85,8 +83,10 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
         word = int(split.ids[start])
         has_id = word != vocabulary.unknown and len(vocabulary.without_spelling(split.ids[start:stop])) == 1
         before = split.ids[split.starts[row] : start]
+        if vocabulary.first_word_given and not vocabulary.labels:
+            before = np.append(split.openers[row], before)
         after = split.ids[stop : split.ends[row]]
-        gaps.append(Gap(int(openers[row]), before, after, word if has_id else NO_ID))
+        gaps.append(Gap(before, after, word if has_id else NO_ID))
     return gaps
 
 
@@ -103,39 +103,47 @@ def best_ids(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.pad(best, [(0, 0), (0, GUESSES - count)], mode="edge")
 
 
-def guess(infiller: Infiller, gaps: list[Gap], deadline: float = math.inf, hard_deadline: float = math.inf) -> Guesses:
+def guess(
+    infiller: Infiller,
+    gaps: list[Gap],
+    deadline: float = math.inf,
+    hard_deadline: float = math.inf,
+    calibration: CalibrationFit | None = None,
+) -> Guesses:
     """The model's guesses for the gaps, or for the first of them if time is short.
 
     By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` in any case.
+    A `calibration` is fed the same predictions.
     """
     allowed = guessable(infiller.tokenizer)
-    size = max(_TOKENS_A_BATCH // infiller.length, 1)
+    answers = np.array([gap.answer for gap in gaps], int)
+    true_ids = np.where(answers == NO_ID, infiller.tokenizer.unknown, answers)
     guessed = np.zeros((0, GUESSES), int)
-    for first in range(0, len(gaps), size):
-        batch = _batch(gaps[first : first + size], infiller)
-        logits, _ = infiller.generator.read_window(batch)  # Eagerly: for a few calls, that is quicker than tracing.
-        guessed = np.concatenate([guessed, best_ids(logits.numpy(), allowed)])
+    for first in range(0, len(gaps), _GAPS_AT_ONCE):
+        rows = slice(first, first + _GAPS_AT_ONCE)
+        log_probs = infiller.scorer.distributions(_clozes(gaps[rows], infiller.model))
+        guessed = np.concatenate([guessed, best_ids(log_probs, allowed)])
+        if calibration:
+            calibration.add(log_probs, true_ids[rows])
         if time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
             break
-    return Guesses(np.array([gap.answer for gap in gaps[: len(guessed)]], int), guessed)
+    return Guesses(answers[: len(guessed)], guessed)
 
 
-def _batch(gaps: list[Gap], infiller: Infiller) -> Batch:
-    """A window for each gap, with the blank as near its middle as the record allows."""
-    length = infiller.length
-    tokens = np.full((len(gaps), length + 1), infiller.tokenizer.end, np.int32)
-    missing = np.zeros((len(gaps), length), bool)
-    lengths = np.zeros(len(gaps), int)
-    for row, gap in enumerate(gaps):
-        left = min(len(gap.before), max(length // 2, length - 1 - len(gap.after)))
-        after = gap.after[: length - 1 - left]
-        tokens[row, : left + 1] = np.append(gap.opener, gap.before[-left - 1 :])[-left - 1 :]
-        tokens[row, left + 2 :][: len(after)] = after
-        missing[row, left] = True
-        lengths[row] = left + 1 + len(after)
-    width = lengths.max()
-    labels = np.array([gap.opener for gap in gaps], np.int32)
-    return Windows(tokens[:, : width + 1], lengths, labels).hiding(missing[:, :width]).as_tensors()
+def _clozes(gaps: list[Gap], model: Model) -> Clozes:
+    """They have no label, which would be a hint that the baseline lacks."""
+    vocabulary = model.vocabulary
+    reach = model.window + 1
+    tokens = []
+    is_hidden = []
+    for gap in gaps:
+        before = gap.before[-reach:]
+        after = gap.after[:reach]
+        if vocabulary.whole_records:  # The scorer ends each text itself.
+            after = after[after != vocabulary.end]
+        tokens.append([*before, vocabulary.unknown, *after])
+        is_hidden.append([place == len(before) for place in range(len(tokens[-1]))])
+    return Clozes.of(tokens, is_hidden, [vocabulary.end] * len(gaps))
 
 
 class _Neighbours:

@@ -73,7 +73,7 @@ def test_a_folder_with_a_users_file_of_the_same_name_is_not_claimed(tmp_path, na
 
 def test_only_our_own_scratch_files_are_cleared(run):
     for name in (".12ab.partial", ".thesis.partial"):
-        (run.path / name).touch()
+        (run.path / name).write_text("begun")
     with run.locked():
         assert [path.name for path in run.path.glob(".*.partial")] == [".thesis.partial"]
 
