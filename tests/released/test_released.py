@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from maskgan_tf import Config, Infiller
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
-from maskgan_tf.training import reading
 from maskgan_tf.tuning import space
 from maskgan_tf.tuning.sweep import Sweep
 from tests import helpers
 
 HERE = Path(__file__).parent
+RULE = "format2/rules.py:mentions_plot"
 EXPECTED = json.loads((HERE / "expected.json").read_text("utf-8"))
 for name, stored in json.loads((HERE / "format2/expected.json").read_text("utf-8")).items():
     EXPECTED[f"format2/{name}"] = EXPECTED[f"format2/{name}.maskgan"] = stored
@@ -54,7 +54,13 @@ def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
 
 @pytest.mark.parametrize(
     ("name", "flags", "stage", "step"),
-    [("finished", ["--gan_steps=5"], "gan", 5), ("interrupted", ["--stages=mle", "--patience=0"], "mle", 100)],
+    [
+        ("finished", ["--gan_steps=5"], "gan", 5),
+        ("interrupted", ["--stages=mle", "--patience=0"], "mle", 100),
+        ("format2/lstm", ["--data_path=reviews.csv", "--gan_steps=4"], "gan", 4),
+        ("format2/pretrained", ["--data_path=format2/notes.txt", "--gan_steps=3"], "gan", 3),
+        ("format2/rewarded", ["--data_path=reviews.csv", "--gan_steps=8", f"--reward_function={RULE}"], "gan", 8),
+    ],
 )
 def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released, cli, name, flags, stage, step):
     before = Run(HERE / name)
@@ -67,28 +73,28 @@ def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released,
     assert "already finished" in cli("train", f"--base_directory={name}", *flags).err
 
 
-def test_a_stored_model_file_holds_the_model_of_its_run():
-    stored = open_model(HERE / "finished.maskgan")
-    model = open_model(HERE / "finished")
-    helpers.assert_same_arrays(stored.weights, model.weights)
+@pytest.mark.parametrize("name", ["finished", "format2/lstm", "format2/pretrained"])
+def test_a_stored_model_file_holds_the_model_of_its_run(name):
+    stored = open_model(HERE / f"{name}.maskgan")
+    model = open_model(HERE / name)
+    helpers.assert_same_arrays(stored.generator_weights(), model.generator_weights())
+    assert stored.has_discriminator == (name != "format2/pretrained")
     assert (stored.vocabulary, stored.config.model) == (model.vocabulary, model.config.model)
     assert stored.config.training.sequence_length == model.config.training.sequence_length
 
 
 def test_held_out_records_stay_out_of_training(released):
     run = Run("finished")
-    corpus = reading.read_corpus(run.config(), run, None, load_corpus)
+    corpus = load_corpus(run.config().data, run.vocabulary(), run.split("valid"))
     trained = {tuple(record) for record in corpus.splits["train"].records()}
     assert len(trained) > 50
     assert trained.isdisjoint(tuple(record) for record in run.split("valid").records())
 
 
-@pytest.mark.parametrize("name", ["finished", "interrupted"])
-def test_another_corpus_is_refused(released, cli, name):
-    texts = helpers.reviews(126, seed=5)
-    Path("reviews.txt").write_text("\n".join(texts))
-    Path("reviews.csv").write_text("text,mood\n" + "".join(f"{text},pos\n" for text in texts))
-    assert "another corpus" in cli("train", f"--base_directory={name}", "--mle_steps=999", status=2).err
+def test_another_corpus_is_refused(released, cli):
+    Path("other.csv").write_text("text,mood\n" + "".join(f"{text},pos\n" for text in helpers.reviews(126, seed=5)))
+    flags = ["--base_directory=format2/lstm", "--data_path=other.csv", "--mle_steps=999"]
+    assert "another corpus" in cli("train", *flags, status=2).err
 
 
 def test_a_sweep_goes_on_with_its_settings_and_its_winner_trains_further(released, cli):
