@@ -1,6 +1,5 @@
 """The texts that a command is given, with their places, in batches that never wait for a slow source."""
 
-import itertools
 import logging
 import queue
 import sys
@@ -54,9 +53,8 @@ def table(flags: Flags, known_labels: tables.KnownLabels | None = None) -> table
 def batches(flags: Flags, size: int) -> Iterator[list[Text]]:
     """Up to `size` texts at a time. From a pipe, that is as many as have arrived."""
     path = path_of(flags)
-    if flags.texts or (path and path.is_file()):
-        return _full_batches(_texts(flags), size)
-    return _as_they_arrive(_texts(flags), size)
+    is_at_hand = bool(flags.texts or (path and path.is_file()))
+    return _batched(_texts(flags), size, waits_until_full=is_at_hand)
 
 
 def _texts(flags: Flags) -> Iterator[Text]:
@@ -74,22 +72,8 @@ def _texts(flags: Flags) -> Iterator[Text]:
             yield Text(line, f"{name_of(path)}, line {number}")
 
 
-def _full_batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
-    while True:
-        batch: list[Item] = []
-        try:
-            for item in itertools.islice(items, size):
-                batch.append(item)
-        except UserError:  # A line that cannot be read must not cost those before it.
-            yield batch
-            raise
-        if not batch:
-            return
-        yield batch
-
-
-def _as_they_arrive(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """A thread reads ahead, so that what comes in during one batch makes the next."""
+def _batched(items: Iterable[Item], size: int, waits_until_full: bool) -> Iterator[list[Item]]:
+    """A thread reads ahead, so that what comes in during one batch makes the next. A bad line costs none before it."""
     arrived: queue.Queue[Item | Exception] = queue.Queue(2 * size)
 
     def read(_stream: object) -> None:
@@ -105,7 +89,7 @@ def _as_they_arrive(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     batch: list[Item] = []
     while not isinstance(item := arrived.get(), Exception):
         batch.append(item)
-        if len(batch) == size or arrived.empty():
+        if len(batch) == size or (arrived.empty() and not waits_until_full):
             yield batch
             batch = []
     yield batch

@@ -59,7 +59,7 @@ def load(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Spl
         train, valid = split_records(record_keys(reviews.records()), config)
         splits = {"train": reviews.select(train), "valid": reviews.select(valid)}
     else:
-        splits = {"train": reviews.select(~stored_rows(reviews, held_out, config)), "valid": held_out}
+        splits = {"train": reviews.select(~stored_rows(reviews, held_out)), "valid": held_out}
     if (folder / "test_lm.tfrecords").is_file():
         splits["test"] = _read(folder / "test_lm.tfrecords", vocabulary, prefix_label)
     description: dict[str, str | int] = {"kind": "imdb", "records": len(reviews), "tokens": splits["train"].num_tokens}

@@ -145,7 +145,7 @@ class _Preparation:
             rows["train"] = self._without_stored(rows["train"], keys, _laid_out(encoded, vocabulary), self._held_out)
         splits = {name: _laid_out(encoded.select(chosen), vocabulary) for name, chosen in rows.items() if len(chosen)}
         if layout == "stream" and "valid" not in splits:
-            splits |= self._cut_stream(splits["train"], vocabulary)
+            splits |= self._cut_stream(splits["train"])
 
         about = {
             "summary": self._source.tally.summary(records, duplicates),
@@ -205,18 +205,18 @@ class _Preparation:
                 )
 
     def _without_stored(self, rows: np.ndarray, keys: np.ndarray, encoded: Split, held_out: Split) -> np.ndarray:
-        is_stored = splitting.stored_rows(encoded.select(rows), held_out, self._config)
+        is_stored = splitting.stored_rows(encoded.select(rows), held_out)
         remaining = rows[~np.isin(keys[rows], keys[rows[is_stored]])]
         if len(remaining):
             return remaining
         self.warnings.append("every record is in the run's validation text too, which flatters its figures.")
         return rows
 
-    def _cut_stream(self, stream: Split, vocabulary: Vocabulary) -> dict[str, Split]:
+    def _cut_stream(self, stream: Split) -> dict[str, Split]:
         if self._held_out is None:
             tail = splitting.stream_tail(stream.num_tokens, self._config)
         else:
-            tail = splitting.stored_tail(stream, self._held_out, vocabulary.end)
+            tail = self._held_out.num_tokens
         if tail >= stream.num_tokens:
             raise UserError(f"{self._source.name} is no longer than the run's validation text: it is another corpus.")
         train = stream.head(stream.num_tokens - tail)

@@ -53,32 +53,9 @@ def stream_tail(tokens: int, config: DataConfig) -> int:
     return int(np.clip(tokens * config.valid_fraction, _MIN_VALIDATION_TOKENS, MAX_VALIDATION_TOKENS))
 
 
-def stored_rows(records: Split, held_out: Split, config: DataConfig) -> np.ndarray:
-    """bool [records], True for those that a run's stored validation split holds."""
-    keys = record_keys(records.records())
-    stored_keys = record_keys(held_out.records())
-    found = np.isin(keys, stored_keys)
-    # A record that is tokenized differently today no longer equals its stored ids. If the split was cut
-    # with no regard to copies, as version 1 did, its place in the shuffle still tells which it was.
-    shuffled = np.random.default_rng(config.split_seed).permutation(len(keys))[: len(stored_keys)]
-    if len(shuffled) == len(stored_keys) and np.mean(keys[shuffled] == stored_keys) >= 0.25:
-        found[shuffled] = True
-    return found
-
-
-def stored_tail(stream: Split, held_out: Split, end: int) -> int:
-    """How many of a stream's last tokens cover a run's stored tail. `end` is the id that ends a line."""
-    [tokens] = stream.records()
-    tail = np.concatenate(list(held_out.records()))
-    if np.array_equal(tokens[-len(tail) :], tail):
-        return len(tail)
-    # It is tokenized differently today, so go back to the start of the line in which it began.
-    recent = tokens[-2 * len(tail) :]
-    line_ends = np.flatnonzero(recent == end)
-    lines = np.count_nonzero(tail == end)
-    if len(line_ends) <= lines:
-        return min(len(recent), max(len(tail), len(tokens) * 3 // 4))
-    return len(recent) - int(line_ends[-lines - 1]) - 1
+def stored_rows(records: Split, held_out: Split) -> np.ndarray:
+    """bool [records], True for those that equal a record of a run's stored validation split."""
+    return np.isin(record_keys(records.records()), record_keys(held_out.records()))
 
 
 def _validation_records(records: int, config: DataConfig) -> int:

@@ -3,7 +3,6 @@ import pytest
 
 from maskgan_tf import UserError
 from maskgan_tf.data import preparation, pretokenized
-from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
 from tests import helpers
@@ -132,22 +131,10 @@ def test_a_stored_split_takes_the_place_of_the_cut(tmp_path):
         assert not set(texts(corpus, "train")) & set(texts(corpus, "valid"))
 
 
-def test_a_stored_record_stays_out_though_its_tokens_have_changed(tmp_path):
-    first = corpus_of(tmp_path, numbered(100), min_count=1)
-    records = list(first.splits["valid"].records())
-    stored = Split.of([np.append(records[0][0], records[0]), *records[1:]], first.splits["valid"].openers)
-    corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt"), first.vocabulary, stored)
-    assert texts(corpus, "train") == texts(first, "train")
-
-
-@pytest.mark.parametrize(("changed", "trained"), [(False, 190), (True, 186)])
-def test_a_stored_tail_ends_the_stream(tmp_path, changed, trained):
+def test_a_stored_tail_ends_the_stream(tmp_path):
     first = corpus_of(tmp_path, numbered(40), layout="stream", valid_fraction=0.21)
-    stored = first.splits["valid"].compact()
-    if changed:
-        stored = Split.of([np.delete(stored.ids, 5)], stored.openers)
-    corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt"), first.vocabulary, stored)
-    assert corpus.splits["train"].num_tokens == trained
+    corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt"), first.vocabulary, first.splits["valid"].compact())
+    assert corpus.splits["train"].num_tokens == 190
 
 
 def test_the_digest_follows_the_text_alone(tmp_path):

@@ -24,7 +24,7 @@ _MARKUP_LINES = {
 def read(file: TableFile) -> Contents:
     lines = read_lines(file.path, file.encoding)
     head = head_of(lines, _HEAD_LINES)
-    warnings = []
+    warnings: list[str] = []
     if file.format is None:
         filled = [line.strip() for line in head if line.strip()]
         _refuse_another_format(file.name, head, filled)
