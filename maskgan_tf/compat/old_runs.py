@@ -1,15 +1,11 @@
 """Finding the model and the data that one of the original's command lines means."""
 
-import dataclasses
 from pathlib import Path
 
 from maskgan_tf.compat.flags import Translation
 from maskgan_tf.data import cache
-from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.store.run import Run
-from maskgan_tf.text.vocabulary import Vocabulary
 
 
 def starting_point(translation: Translation) -> str | None:
@@ -64,18 +60,6 @@ def as_run(name: str, data_path: str | None) -> Run:
 
     key = snapshot.facts["digest"] + corpus.vocabulary.to_json()
     return cache.cached("imported", key, lambda folder: importing.store(Run(folder), snapshot, corpus), read)
-
-
-def corpus_for(
-    data: DataConfig, vocabulary: Vocabulary | None, held_out: Split | None = None, prefix_label: bool = True
-) -> Corpus:
-    """`load_corpus`, for the original's IMDB records too."""
-    from maskgan_tf.data import imdb_records
-    from maskgan_tf.data.preparation import load_corpus
-
-    if not prefix_label and data.data_set == "imdb":
-        data = dataclasses.replace(data, data_set=imdb_records.UNLABELLED)
-    return load_corpus(data, vocabulary, held_out)
 
 
 def _base_run(translation: Translation) -> str | None:

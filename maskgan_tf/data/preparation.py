@@ -10,7 +10,7 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,19 +29,12 @@ from maskgan_tf.text.vocabulary import RESERVED, Vocabulary
 
 log = logging.getLogger(__name__)
 
-# Stands in for `load_corpus`: takes the settings, a vocabulary to keep, and a validation split to keep.
-Loader = Callable[[DataConfig, Vocabulary | None, Split | None], Corpus]
-
 MIN_TOKENS = 50
 WHOLE_RECORD_TOKENS = 64
 _FEW_RECORDS = 10
 _MANY_RARE = 0.15
 _CACHE_VERSION = 6
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
-_ONLY_LETTERS = (
-    "no word is in enough different records to enter the vocabulary, so the model learns letters alone. "
-    "For words, add --min_count=1, which puts every word in the model."
-)
 
 
 def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Split | None = None) -> Corpus:
@@ -74,7 +67,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
             _Preparation(source, config, vocabulary, held_out).write(folder)
         except _NoSharedWordError:
             by_letters = _Preparation(open_source(config), dataclasses.replace(config, tokenizer="char"), None, None)
-            by_letters.warnings.append(_ONLY_LETTERS)
+            by_letters.warnings.append(_only_letters(config))
             by_letters.write(folder)
 
     corpus, summary, warnings = cache.cached("corpus", json.dumps(key), write, _read)
@@ -261,7 +254,8 @@ class _Preparation:
 
     def _rare(self, words: list[str], forms: np.ndarray, train: Split, keys: np.ndarray, layout: str) -> set[str]:
         """The spellings of the words that too few distinct records hold, or that a stream has too seldom."""
-        if self._min_count == 1:
+        least = learning.least_records(words, self._min_count)  # A token that is a whole phrase needs more.
+        if least.max() == 1:
             return set()
         # A file may be a stream only for having few records, and its repeated lines are still copies.
         if self._config.layout != "stream":
@@ -272,7 +266,7 @@ class _Preparation:
             uses = np.zeros(len(forms), np.int64)
             for record in train.records():
                 uses[forms[record]] += 1  # A repeated index is incremented once.
-        rare = set(filter(_is_ordinary, itertools.compress(words, uses[forms] < self._min_count)))
+        rare = set(filter(_is_ordinary, itertools.compress(words, uses[forms] < least)))
         return {word for word in rare if len(word) > 1} if self._tokenizer == "regex" else rare
 
     def _with_enough_to_learn(self, written: dict[str, int], rare: set[str]) -> tuple[dict[str, int], set[str]]:
@@ -281,16 +275,21 @@ class _Preparation:
         if not any(character.isalnum() for word in ordinary.keys() - rare for character in word):
             if self._config.tokenizer is None:
                 raise _NoSharedWordError
-            self.warnings.append(_ONLY_LETTERS)
+            self.warnings.append(_only_letters(self._config))
             letters = {character for word in rare for character in word if character.isalnum()}
             return dict.fromkeys(sorted(letters), 1) | written, rare - letters
         share = sum(ordinary[word] for word in rare) / sum(ordinary.values())
-        if share > _MANY_RARE:
+        if share > _MANY_RARE and self._min_count > 1:
             self.warnings.append(
                 f"{share:.0%} of the text is words that fewer than {self._min_count} different records hold. They stay "
                 "out of the vocabulary, in case they are private; --min_count=1 lets them in."
             )
         return written, rare
+
+
+def _only_letters(config: DataConfig) -> str:
+    warning = "no word is in enough different records to enter the vocabulary, so the model learns letters alone."
+    return warning if config.min_count == 1 else f"{warning} For words, add --min_count=1, which lets rare ones in."
 
 
 def _is_ordinary(spelling: str) -> bool:

@@ -42,7 +42,12 @@ class DataConfig(Settings):
     )
     token_pattern: str | None = setting(None, "RE2 pattern of one token, for --tokenizer=regex.")
     lowercase: bool | None = setting(None, "Treat upper and lower case as the same (auto: for word and wordpiece).")
-    vocab_size: int = setting(10_000, "Most tokens in the vocabulary.", low=4, high=MAX_VOCABULARY)
+    vocab_size: int | None = setting(
+        None,
+        "Most tokens in the vocabulary (auto: 10,000, or every word with --min_count=1).",
+        low=4,
+        high=MAX_VOCABULARY,
+    )
     min_count: int = setting(
         2, "A word enters the vocabulary if this many different records hold it. Rarer ones may be private.", low=1
     )

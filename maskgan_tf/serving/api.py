@@ -25,40 +25,38 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.post("/v1/score", response_model=schema.FillResult)
     async def score(request: schema.ScoreRequest) -> Response:
         """Ranks your own fills of one text, best first."""
-        cost = sum(service.work.score(request.text, "".join(fill)) for fill in request.fills)
         call = functools.partial(infiller.score, request.text, request.fills, request.label, request.blank)
-        fills = await service.batcher.call(call, cost)
+        fills = await service.batcher.call(call)
         unknown = dict.fromkeys(word for fill in fills for word in fill.unknown)
         return reply(Result(request.text, fills, tuple(unknown)).to_json())
 
     @router.post("/v1/sample", response_model=schema.SampleReply)
     async def sample(request: schema.SampleRequest) -> Response:
         """Writes new texts, from a prompt or from nothing."""
-        length = request.length or infiller.length
-        cost = request.count * service.work.sample(request.prompt, length)
-        call = functools.partial(infiller.sample, request.count, length, request.prompt, **request.given(Sampling))
-        return reply({"texts": await service.batcher.call(call, cost)})
+        options = request.given(Sampling)
+        call = functools.partial(infiller.sample, request.count, request.length, request.prompt, **options)
+        return reply({"texts": await service.batcher.call(call), **await service.notices(**options)})
 
     @router.post("/v1/augment", response_model=schema.AugmentReply)
     async def augment(request: schema.AugmentRequest) -> Response:
         """Makes variants of each text. Where there are too few good ones, it gives fewer."""
         options = request.given(Sampling)
         check_label(options.get("label"))
+        notices = await service.notices(**options)
         # Words, not a pattern: a client's pattern could keep the server matching for ever.
         options["keep"] = "|".join(re.escape(phrase) for phrase in request.keep if phrase) or None
 
         def variants(text: str) -> list[str]:
             return infiller.augment([text], request.variants, request.share, **options)[0]
 
-        cost = functools.partial(service.work.variants, count=request.variants)
-        return reply({"results": await service.each(request.texts, "variants", variants, cost)})
+        return reply({"results": await service.each(request.texts, "variants", variants), **notices})
 
     @router.post("/v1/surprise", response_model=schema.SurpriseReply)
     async def surprise(request: schema.TextsRequest) -> Response:
         """Gives each word's probability when it alone is hidden. Its `start` and `end` count code points."""
         check_label(request.label)
         words = functools.partial(infiller.word_probabilities, label=request.label)
-        return reply({"results": await service.each(request.texts, "words", words, service.work.each_word)})
+        return reply({"results": await service.each(request.texts, "words", words)})
 
     @router.post("/v1/looks_real", response_model=schema.LooksRealReply)
     async def looks_real(request: schema.TextsRequest) -> Response:
@@ -68,7 +66,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
         def tokens(text: str) -> list[dict[str, object]]:
             return [{"token": token, "probability": p} for token, p in infiller.looks_real(text, request.label)]
 
-        return reply({"results": await service.each(request.texts, "tokens", tokens, service.work.each_word)})
+        return reply({"results": await service.each(request.texts, "tokens", tokens)})
 
     @router.get("/v1/model", response_model=schema.ModelCard)
     async def model() -> Response:

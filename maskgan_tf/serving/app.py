@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from maskgan_tf.errors import UserError
+from maskgan_tf.errors import UserError, WorkLimitError
 from maskgan_tf.inference.options import Decoding
 from maskgan_tf.serving import api, hugging_face, schema, tensorflow_serving
 from maskgan_tf.serving.guards import Guards
@@ -88,6 +88,8 @@ def _as_refusal(error: Exception) -> RefusalError:
     match error:
         case RefusalError():
             return error
+        case WorkLimitError():
+            return RefusalError(413, str(error))
         case UserError():
             return RefusalError(400, _OPTION_AS_FLAG.sub(r"`\1`", str(error)))
         case RequestValidationError():

@@ -1,7 +1,8 @@
 """Hugging Face's fill-mask protocol, as `huggingface_hub.InferenceClient` speaks it."""
 
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -20,7 +21,7 @@ class FillMaskParameters(BaseModel):
     model_config = ConfigDict(strict=True)
 
     top_k: int | None = Field(default=None, ge=1, le=MAX_FILLS, description=f"How many fills to give (auto: {_TOP_K}).")
-    targets: Names | Name | None = Field(default=None, description="The only words that may be used.")
+    targets: Names | Name | None = Field(default=None, description="The words to score, in place of the best ones.")
 
 
 class FillMaskRequest(BaseModel):
@@ -51,13 +52,35 @@ def add_routes(router: APIRouter, service: Service) -> None:
         parameters = request.parameters or FillMaskParameters()
         top_k = parameters.top_k or _TOP_K
         try:
-            results = await service.fill(_as_list(request.inputs), num_fills=top_k, allow=_as_list(parameters.targets))
+            results = await _results(service, _as_list(request.inputs), top_k, _as_list(parameters.targets))
         except RefusalError as refusal:
             if refusal.status == 503:  # Hugging Face's JavaScript client retries that at once, and without end.
                 refusal.status = 429
             raise
         answers = [_predictions(result, top_k, token_id) for result in results]
         return reply(answers[0] if len(answers) == 1 else answers)
+
+
+async def _results(service: Service, texts: list[str], top_k: int, targets: list[str]) -> list[Result]:
+    """No target is dropped: with one mask each is scored, and with several each must be a token to search among."""
+    targets = list(dict.fromkeys(target.strip() or target for target in targets))
+    if targets and all(len(re.findall(DEFAULT_MARKER, text)) == 1 for text in texts):
+
+        def scored(some: Sequence[str]) -> list[Result]:
+            return [Result(text, service.infiller.score(text, targets)) for text in some]
+
+        return await service.batcher.map(scored, texts)
+    if targets and (unusable := await service.batcher.call(lambda: _not_one_token(service, targets))):
+        names = ", ".join(map(repr, unusable))
+        raise RefusalError(400, f"With several masks, each of `targets` must be one token, and these are not: {names}.")
+    return await service.fill(texts, num_fills=top_k, allow=targets)
+
+
+def _not_one_token(service: Service, words: list[str]) -> list[str]:
+    """The first few are enough to name."""
+    if not service.infiller.notices(ban=words):
+        return []
+    return list(itertools.islice((word for word in words if service.infiller.notices(ban=[word])), 20))
 
 
 def _as_list(value: str | list[str] | None) -> list[str]:
@@ -77,8 +100,8 @@ def _predictions(result: Result, top_k: int, token_id: Callable[[str], int]) -> 
         return Prediction(score=probability, token=token_id(word), token_str=word, sequence=sequence)
 
     if len(best.blanks) == 1:
-        fills = sorted(result.fills, key=lambda fill: -fill.probability)
-        return [prediction(fill.blanks[0], fill.probability, fill.text) for fill in fills]
+        fills = sorted(result.fills, key=lambda fill: -(fill.probability or 0.0))[:top_k]
+        return [prediction(fill.blanks[0], fill.probability or 0.0, fill.text) for fill in fills]
     text = result.input
     return [
         [

@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from maskgan_tf import settings
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Decoding, Sampling
-from maskgan_tf.inference.results import Alternative, Word
+from maskgan_tf.inference.results import Fill, Word
 from maskgan_tf.serving.settings import MAX_TEXTS
 
 # With any limit on its length, pydantic also refuses a string that is not Unicode, such as half an emoji.
@@ -145,18 +145,9 @@ class ModelCard(BaseModel):
     limits: Limits
 
 
-class FillJson(BaseModel):
-    text: str
-    blanks: list[str] = Field(description="What stands in each marker's place.")
-    score: float | None = Field(description="A log-probability. It ranks the fills of one text.")
-    probability: float | None = Field(description="The chance that every blank is right; null if there is none.")
-    spans: list[tuple[int, int]] = Field(description="Each blank's start and end in `text`, in code points.")
-    alternatives: list[list[Alternative]] = Field(description="For each blank, what could stand there, best first.")
-
-
 class FillResult(BaseModel):
     input: str
-    fills: list[FillJson]
+    fills: list[Fill]
     unknown: list[str] = Field(description="The words of the text that the model does not know.")
     notices: Notices = []
     error: Problem = ""
@@ -168,6 +159,7 @@ class FillReply(BaseModel):
 
 class SampleReply(BaseModel):
     texts: list[str]
+    notices: Notices = []
 
 
 class AugmentResult(BaseModel):
@@ -178,6 +170,7 @@ class AugmentResult(BaseModel):
 
 class AugmentReply(BaseModel):
     results: list[AugmentResult]
+    notices: Notices = []
 
 
 class SurpriseResult(BaseModel):

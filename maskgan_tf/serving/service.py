@@ -6,16 +6,21 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
-from maskgan_tf.errors import UserError
+from maskgan_tf.errors import UserError, WorkLimitError
 from maskgan_tf.evaluation import plain
 from maskgan_tf.inference.options import Decoding
 from maskgan_tf.inference.results import Result
-from maskgan_tf.serving import schema, work
+from maskgan_tf.serving import schema
 from maskgan_tf.serving.batching import Batcher
 from maskgan_tf.serving.settings import MAX_BODY_BYTES, MAX_TEXTS, ServerSettings
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.infiller import Infiller
+
+# The default limit on work falls as the model grows, so that a request takes seconds and not minutes.
+_WORK_TIMES_WEIGHTS = 3e12
+_LEAST_WORK_LIMIT = 30_000
+_MOST_WORK_LIMIT = 1_000_000
 
 _EXAMPLE_DRAWS = 16
 _EXAMPLE_TEMPERATURE = 0.7
@@ -29,8 +34,8 @@ class Service:
     def __init__(self, infiller: "Infiller", settings: ServerSettings, seed: int = 0) -> None:
         """Makes each kind of call once, so that no client waits for a graph to be traced."""
         self.infiller = infiller
-        self.batcher = Batcher(settings.max_work or work.default_limit(infiller.model), settings.max_queue)
-        self.work = work.Work(infiller.length, has_words=infiller.tokenizer.unit != "other")
+        self._weights = sum(array.size for array in infiller.model.generator_weights().values())
+        self.batcher = Batcher(settings.max_work or _default_work_limit(self._weights), settings.max_queue)
         infiller.warm_up()
         example = _example(infiller, seed)
         infiller.augment([example])
@@ -41,21 +46,31 @@ class Service:
     async def fill(self, texts: Sequence[str], **options: Any) -> list[Result]:
         """Batched with every waiting request that has the same options."""
         decoding = Decoding(**options)
-        costs = [self.work.fill(text, decoding) for text in texts]
+        with self.infiller.work_limit(self.batcher.max_work):  # Too much is refused before it waits in the queue.
+            costs = self.infiller.fill_work(texts, **options)
         return await self.batcher.map(functools.partial(self.infiller.results, **options), texts, costs, decoding)
 
     async def each(
-        self, texts: Sequence[str], name: str, function: Callable[[str], Sequence[object]], cost: Callable[[str], int]
+        self, texts: Sequence[str], name: str, function: Callable[[str], Sequence[object]]
     ) -> list[dict[str, object]]:
         """For each text, what `function` gives under `name`, or else an `error`."""
 
         def result(text: str) -> dict[str, object]:
             try:
                 return {"input": text, name: function(text)}
+            except WorkLimitError:
+                raise
             except UserError as error:
                 return {"input": text, name: [], "error": str(error)}
 
-        return await self.batcher.map(lambda some: list(map(result, some)), texts, list(map(cost, texts)))
+        return await self.batcher.map(lambda some: list(map(result, some)), texts)
+
+    async def notices(self, **options: Any) -> dict[str, list[str]]:
+        """The `notices` of a reply about these options for sampling; empty if there are none."""
+        if not (options.get("allow") or options.get("ban")):
+            return {}
+        notices = await self.batcher.call(functools.partial(self.infiller.notices, **options))
+        return {"notices": list(notices)} if notices else {}
 
     def _card(self, example: str) -> schema.ModelCard:
         model = self.infiller.model
@@ -69,7 +84,7 @@ class Service:
             unit=small_unit if self.infiller.tokenizer.unit == "other" else "words",
             tokenizer=vocabulary.tokenizer,
             vocabulary_size=vocabulary.output_size,
-            weights=work.count_weights(model),
+            weights=self._weights,
             window=self.infiller.length,
             reads_ahead=not model.causal_only,
             has_discriminator=model.has_discriminator,
@@ -80,6 +95,11 @@ class Service:
             example=example,
             limits=schema.Limits(body_bytes=MAX_BODY_BYTES, texts=MAX_TEXTS, work=self.batcher.max_work),
         )
+
+
+def _default_work_limit(weights: int) -> int:
+    limit = round(int(_WORK_TIMES_WEIGHTS / weights), -4)
+    return min(max(limit, _LEAST_WORK_LIMIT), _MOST_WORK_LIMIT)
 
 
 def _example(infiller: "Infiller", seed: int) -> str:

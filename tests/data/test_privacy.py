@@ -76,6 +76,20 @@ def test_a_corpus_with_no_shared_word_trains_on_letters(tmp_path, tokenizer, cop
     assert CANARY.encode() not in all_bytes(tmp_path / "cache")
 
 
+@pytest.mark.parametrize(("records", "is_kept"), [(9, False), (10, True)])
+def test_a_token_of_several_words_needs_ten_records(tmp_path, records, is_kept):
+    lines = [f"zelda came home,w{n}" for n in range(records)] + [f"w{n},w{n}" for n in range(20)]
+    corpus = corpus_of(tmp_path, lines, token_pattern="[^,]+", min_count=1, valid_path=tmp_path / "a.txt")
+    assert ("zelda came home" in corpus.vocabulary.tokens) == is_kept
+
+
+@pytest.mark.parametrize(("settings", "words"), [({}, 12_000), ({"vocab_size": 10_000}, 9_998)])
+def test_a_min_count_of_one_keeps_every_word_unless_a_size_is_given(tmp_path, settings, words):
+    lines = [" ".join(f"w{n}" for n in range(start, start + 100)) for start in range(0, 12_000, 100)]
+    corpus = corpus_of(tmp_path, lines, min_count=1, valid_path=tmp_path / "a.txt", **settings)
+    assert sum(token.startswith("w") for token in corpus.vocabulary.tokens) == words
+
+
 def test_a_pattern_for_atoms_keeps_the_rare_ones(tmp_path):
     lines = ["C[Se]Br"] + ["CCO" * n for n in range(1, 20)]
     corpus = corpus_of(tmp_path, lines, token_pattern=r"Br|\[[^]]+\]", valid_path=tmp_path / "a.txt")

@@ -87,6 +87,50 @@ def test_a_bad_request_gets_a_sentence(post, body, status, cause):
     assert cause in post("/v1/fill", body, status)["error"]
 
 
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("/v1/fill", {"texts": ["I <m:200> " * 10], "num_fills": 200}),
+        ("/v1/score", {"text": "I <m:200> " * 10, "fills": [["a"] * 10]}),
+        ("/v1/sample", {"count": 1000, "length": 10_000}),
+        ("/v1/augment", {"texts": ["The plot was good. " * 200], "variants": 1000}),
+        ("/v1/surprise", {"texts": ["The plot was good. " * 200]}),
+        ("/v1/looks_real", {"texts": ["The plot was good. " * 200]}),
+        ("/", {"inputs": "I <m:200> " * 10}),
+        ("/", {"inputs": TEXT, "parameters": {"targets": [f"w{n}" for n in range(5000)]}}),
+        (PREDICT, {"instances": ["I <m:200> " * 10]}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_route_refuses_too_much_work_in_words(post, service, monkeypatch, route, body):
+    monkeypatch.setattr(service.batcher, "max_work", 10_000)
+    assert "too much work" in post(route, body, 413, timeout=60)["error"]
+
+
+def test_ignored_words_and_a_text_with_no_blank_get_notices(post):
+    banned = {"ban": ["zebra crossing"]}
+    filled, plain = post("/v1/fill", {"texts": [TEXT, "No blank."], **banned})["results"]
+    sampled = post("/v1/sample", banned)
+    varied = post("/v1/augment", {"texts": ["The plot was dull."], **banned})
+    assert all("zebra crossing" in each["notices"][0] for each in (filled, sampled, varied))
+    assert plain["fills"][0]["probability"] is None
+    assert any("blank" in notice for notice in plain["notices"])
+
+
+def test_no_target_is_dropped(post):
+    parameters = {"targets": ["zebra", "dull", "very good"]}
+    scored = post("/", {"inputs": TEXT, "parameters": parameters})
+    assert sorted(each["token_str"] for each in scored) == sorted(parameters["targets"])
+    assert scored[0]["token_str"] == "dull"
+    refusal = post("/", {"inputs": "The ___ was ___.", "parameters": parameters}, 400)["error"]
+    assert refusal.endswith("'zebra', 'very good'.")
+
+
+def test_a_full_queue_is_429_for_hugging_faces_clients(post, service, monkeypatch):
+    monkeypatch.setattr(service.batcher, "_max_queue", 0)
+    assert post("/", {"inputs": TEXT}, 429) == post("/v1/fill", {"texts": [TEXT]}, 503)
+
+
 def test_hugging_faces_client(url, infiller, post):
     client = huggingface_hub.InferenceClient(url, token="unused")
     found = client.fill_mask("The acting was [MASK].", top_k=3)

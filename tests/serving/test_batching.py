@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from maskgan_tf.errors import WorkLimitError
+from maskgan_tf.inference import work
 from maskgan_tf.serving.batching import Batcher
 from maskgan_tf.serving.schema import RefusalError
 
@@ -12,13 +14,14 @@ def outcomes(requests, max_work=1000, max_queue=10, cancel=None):
 
     def shout(items):
         batches.append("".join(items))
+        work.charge(400 * items.count("$"), "shout")
         if "!" in items:
             raise ArithmeticError
         return [item.upper() for item in items]
 
     async def send():
         batcher = Batcher(max_work, max_queue)
-        calls = [batcher.map(shout, items, [cost] * len(items), key) for items, cost, key in requests]
+        calls = [batcher.map(shout, items, cost and [cost] * len(items), key) for items, cost, key in requests]
         tasks = list(map(asyncio.create_task, calls))
         await asyncio.sleep(0)
         if cancel is not None:
@@ -52,12 +55,14 @@ def test_the_work_of_a_client_that_has_gone_is_dropped():
     assert (answers[::2], batches) == (["A", "C"], ["a", "c"])
 
 
-@pytest.mark.parametrize(
-    ("requests", "status"),
-    [([("ab", 501, 0)], 413), ([("a", 1, 0)] * 11, 503), ([("a", 1000, 0)] * 5, 503)],
-)
-def test_too_much_is_refused_and_the_rest_answered(requests, status):
+def test_work_that_is_not_known_in_advance_adds_up_over_a_requests_turns():
+    (large, small), batches = outcomes([("$$$$", None, None), ("$$", None, None)])
+    assert (type(large), small, batches) == (WorkLimitError, "$$", ["$"] * 5)
+
+
+@pytest.mark.parametrize("requests", [[("a", 1, 0)] * 11, [("a", 1000, 0)] * 5])
+def test_too_much_is_refused_and_the_rest_answered(requests):
     (*answered, refused), _ = outcomes(requests)
     assert answered == ["A"] * len(answered)
     assert isinstance(refused, RefusalError)
-    assert refused.status == status
+    assert refused.status == 503

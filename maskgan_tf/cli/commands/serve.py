@@ -13,7 +13,7 @@ from typing import Any
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.serving.settings import TOKEN_VARIABLE, ServerSettings
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 
 
 def define(flags: Flags) -> None:

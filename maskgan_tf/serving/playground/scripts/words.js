@@ -1,6 +1,6 @@
 // Words, and the markers that stand for blanks. Offsets count UTF-16 units, as JavaScript's strings do.
 
-const MARKER = /<m(?::[^<>]{0,20})?>|<w:[^<>]*>|<mask>|\[MASK\]|_{3,}/gi;
+const MARKER = /<m(?::[^<>]{0,20})?>|<w:[^<>]*>|<mask>|\[MASK\]|[_＿]{3,}/gi;
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u;
 const WORD_BLANK = "___";
