@@ -182,7 +182,3 @@ def _fit_curve(probabilities: np.ndarray, is_right: np.ndarray) -> tuple[float, 
 
     grid = itertools.product(np.linspace(0.3, 1, 15).tolist(), np.linspace(-2.5, 1, 36).tolist())
     return min(grid, key=lambda pair: loss(*pair))
-
-
-def fit(infiller: Any, texts: list[str], deadline: float = math.inf) -> dict[str, float]:
-    return {}
