@@ -93,7 +93,7 @@ class Infiller:
 
     def fill_many(self, texts: Iterable[str], num_fills: int = 1, **options: Any) -> Iterator[list[Fill]]:
         """The fills of each text in turn. Texts are read and filled in batches, as they are needed."""
-        logged = set()
+        logged: set[str] = set()
         for result in self.filler(num_fills, **options)(_several(texts, "fill_many")):
             if result.error:
                 raise refusal(result.input, result.error)

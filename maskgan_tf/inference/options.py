@@ -48,7 +48,3 @@ class Decoding(Sampling):
         if self.method == "beam" or self.rerank:
             return max(self.beam_size, self.num_fills)
         return self.num_fills
-
-
-def work(text: str, decoding: Decoding) -> int:
-    return text.count("<m") * decoding.width

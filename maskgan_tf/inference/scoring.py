@@ -245,7 +245,7 @@ class Scorer:
         splits = np.searchsorted(encoded.row, np.arange(len(texts) + 1)).tolist()
         whole = EncodedText(*(getattr(encoded, name).tolist() for name in EncodedText._fields))
         whole = whole._replace(words=list(map(to_text, encoded.words)))
-        return [EncodedText(*(field[part] for field in whole)) for part in map(slice, splits, splits[1:])]
+        return [EncodedText._make(field[part] for field in whole) for part in map(slice, splits, splits[1:])]
 
     def hide(self, ids: np.ndarray, spans: Spans) -> Clozes:
         """A cloze for each of the spans of `ids`."""
