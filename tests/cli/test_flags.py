@@ -43,7 +43,7 @@ def test_flag_files_as_people_save_them(tmp_path, content):
         (b"--data_path=a --seed=1", "line of its own"),
         (b"--data_path=$HOME/a", "not expanded"),
         (b"--seed=1 \\", "backslash"),
-        ("--seed=1".encode("utf-16"), "UTF-8"),
+        ("--seed=1".encode("utf-16-le"), "UTF-8"),
         (b"--flagfile=a.flags", "includes itself"),
         (b"--flagfile=", "no flag file"),
         (b"--sede=1", "Did you mean: seed"),

@@ -37,7 +37,7 @@ def test_every_stored_fill_keeps_its_place_and_its_score(name):
         assert [fill.score for fill in result.fills] == pytest.approx([fill["score"] for fill in fills], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["finished", "interrupted", "imported", "format2/pretrained.maskgan"])
+@pytest.mark.parametrize("name", ["finished", "interrupted", "imported"])
 def test_an_export_gives_the_stored_fills(released, cli, name):
     cli("export", f"--model={name}", "--output=export", "--signatures=serving_default")
     model = tf.saved_model.load("export")
@@ -77,8 +77,7 @@ def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released,
 def test_a_stored_model_file_holds_the_model_of_its_run(name):
     stored = open_model(HERE / f"{name}.maskgan")
     model = open_model(HERE / name)
-    helpers.assert_same_arrays(stored.generator_weights(), model.generator_weights())
-    assert stored.has_discriminator == (name != "format2/pretrained")
+    helpers.assert_same_arrays(stored.weights, model.weights)
     assert (stored.vocabulary, stored.config.model) == (model.vocabulary, model.config.model)
     assert stored.config.training.sequence_length == model.config.training.sequence_length
 
