@@ -32,6 +32,11 @@ class _QueuedRequest:
     answers: list[Any] = field(default_factory=list)
     spent: int = 0
 
+    def cost_of_next(self, count: int) -> int:
+        """Of its next `count` items; 1 if that is not known."""
+        start = len(self.answers)
+        return sum((self.costs or ())[start : start + count]) or 1
+
 
 _Batch = dict[_QueuedRequest, Sequence[Any]]  # The items that each request has in it.
 
@@ -130,12 +135,13 @@ class Batcher:
                 request.done.set_result(request.answers)
 
     def _answer(self, batch: _Batch) -> Sequence[Any]:
-        """Runs in the model's thread. The requests share the batch's work by their numbers of items."""
+        """Runs in the model's thread. The requests share the batch's work in proportion to their costs."""
         items = [item for part in batch.values() for item in part]
         spent_before = max(request.spent for request in batch)
         with work.limit(self.max_work) as meter:
             meter.spent = spent_before
             answers = next(iter(batch)).function(items)
-        for request, part in batch.items():
-            request.spent += (meter.spent - spent_before) * len(part) // len(items)
+        costs = {request: request.cost_of_next(len(part)) for request, part in batch.items()}
+        for request, cost in costs.items():
+            request.spent += (meter.spent - spent_before) * cost // sum(costs.values())
         return answers

@@ -2,10 +2,12 @@
 
 import base64
 import math
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub
 import hypothesis
+import psutil
 import pytest
 import requests
 import schemathesis
@@ -87,6 +89,17 @@ def test_a_bad_request_gets_a_sentence(post, body, status, cause):
     assert cause in post("/v1/fill", body, status)["error"]
 
 
+@pytest.fixture
+def _memory_cap():
+    """Lets this process, and so its server, take one more gigabyte."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    memory = psutil.Process().memory_info()
+    resource.setrlimit(resource.RLIMIT_DATA, (getattr(memory, "data", memory.vms) + (1 << 30), before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@pytest.mark.usefixtures("service", "_memory_cap")
 @pytest.mark.parametrize(
     ("route", "body"),
     [

@@ -15,8 +15,8 @@ function section(title, ...content) {
   return element("section", { className: "sheet padded" }, element("h2", {}, title), ...content);
 }
 
-/** Leaves out the facts that are not known. */
-function facts(values) {
+/** Leaves out the details that are not known. */
+function details(values) {
   const known = Object.entries(values).filter(([, value]) => value);
   const row = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", { dir: "auto" }, value));
   return element("dl", {}, ...known.map(row));
@@ -25,8 +25,8 @@ function facts(values) {
 export function showModelCard(model) {
   const { data, quality_in_words: quality } = model;
   const sentences = quality.length ? quality : ["This model has not been measured."];
-  const text = facts({ Kind: data.kind, Records: count(data.records), Tokens: count(data.tokens) });
-  const itself = facts({
+  const text = details({ Kind: data.kind, Records: count(data.records), Tokens: count(data.tokens) });
+  const itself = details({
     "Trained by": STAGES[model.stage],
     Weights: count(model.weights),
     Tokenizer: model.tokenizer,
@@ -35,7 +35,7 @@ export function showModelCard(model) {
     "Reads the text after a blank": model.reads_ahead ? "Yes" : "No",
     Labels: model.labels.length > 12 ? count(model.labels.length) : model.labels.join(", "),
   });
-  byId("facts").replaceChildren(
+  byId("details").replaceChildren(
     section("How good it is", ...sentences.map((sentence) => element("p", {}, sentence))),
     section("The model", itself),
     section("Its training text", text.children.length ? text : element("p", {}, "The model does not say.")),
