@@ -1,11 +1,15 @@
-"""Checks that, before training, one blank's logits equal those that `transformers` gives.
+"""Checks that, before training, one blank's best words and their log-probabilities are those of `transformers`.
 
-.venv/bin/python benchmarks/pretrained_parity.py --torch_python=PYTHON_WITH_TRANSFORMERS [NAME ...]
+.venv/bin/python benchmarks/pretrained_parity.py --torch_python=PYTHON_WITH_TRANSFORMERS [NAME_OR_FOLDER ...]
+
+Words are compared as text, so a mistake in our mapping from words to the published pieces shows. The peer scores a word
+by the one piece that its own tokenizer gives it. The exit status is 1 if any model differs.
 """
 
 import argparse
 import json
 import subprocess
+import sys
 
 import numpy as np
 
@@ -24,18 +28,47 @@ MODELS = (
 )
 GAPS = [
     ("The capital of France is ", "."),
+    ("the patient has ", " history of diabetes."),
     ('"Unbefriended," she said, and ', " the café's door (twice)."),
     ("", " is the capital of unbefriended France."),
 ]
+BEST = 5
+TOLERANCE = 0.01
+# For each gap, the logit of every word of letters that the tokenizer reads as one piece after a space.
 PEER = """
 import json, sys, torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 name, gaps = json.load(sys.stdin)
 tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForMaskedLM.from_pretrained(name).eval()
+texts = [tokenizer.decode([piece]).strip() for piece in range(len(tokenizer))]
+encoded = tokenizer([" " + text for text in texts], add_special_tokens=False)["input_ids"]
+words = {text: piece for piece, text in enumerate(texts) if text.isalpha() and encoded[piece] == [piece]}
 rows = [tokenizer(before + tokenizer.mask_token + after, return_tensors="pt")["input_ids"] for before, after in gaps]
 with torch.inference_mode():
-    print(json.dumps([model(ids).logits[ids == tokenizer.mask_token_id][0].tolist() for ids in rows]))
+    logits = [model(ids).logits[ids == tokenizer.mask_token_id][0].tolist() for ids in rows]
+print(json.dumps([{word: row[piece] for word, piece in words.items()} for row in logits]))
 """
+
+
+def compare(name: str, torch_python: str) -> dict:
+    command = [torch_python, "-c", PEER]
+    peer = subprocess.run(command, input=json.dumps([name, GAPS]), stdout=subprocess.PIPE, text=True, check=True)
+    infiller = Infiller.load(f"hf://{name}")
+    tokens = infiller.model.vocabulary.tokens
+    gaps = []
+    for theirs, log_probs in zip(json.loads(peer.stdout), infiller.gap_log_probs(GAPS), strict=True):
+        ours = {word: float(value) for word, value in zip(tokens, log_probs, strict=False) if word in theirs}
+        # Ours are normalised over words and not pieces, which shifts them all by a constant.
+        differences = np.array([ours[word] - theirs[word] for word in ours])
+        gaps.append(
+            {
+                "ours": sorted(ours, key=ours.get, reverse=True)[:BEST],
+                "theirs": sorted(theirs, key=theirs.get, reverse=True)[:BEST],
+                "largest_difference": float(np.abs(differences - np.median(differences)).max()),
+            }
+        )
+    agrees = all(gap["ours"] == gap["theirs"] and gap["largest_difference"] < TOLERANCE for gap in gaps)
+    return {"model": name, "agrees": agrees, "gaps": gaps}
 
 
 def main() -> None:
@@ -43,19 +76,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--torch_python", required=True)
     options = parser.parse_args()
+    status = 0
     for name in options.names:
-        command = [options.torch_python, "-c", PEER]
-        peer = subprocess.run(command, input=json.dumps([name, GAPS]), stdout=subprocess.PIPE, text=True, check=True)
-        infiller = Infiller.load(f"hf://{name}")
-        vocabulary = infiller.model.vocabulary
-        pieces = vocabulary.published.word_pieces
-        whole = {word: pieces[word][0] for word in np.flatnonzero(infiller.tokenizer.is_fill) if len(pieces[word]) == 1}
-        theirs = np.array(json.loads(peer.stdout))[:, list(whole.values())]
-        differences = infiller.gap_log_probs(GAPS)[:, list(whole)] - theirs
-        # Ours are normalised, over words and not pieces, which shifts each row by a constant.
-        largest = np.abs(differences - np.median(differences, axis=1, keepdims=True)).max()
-        best = {vocabulary.tokens[list(whole)[n]]: round(theirs[-1, n], 4) for n in np.argsort(-theirs[-1])[:4]}
-        print(json.dumps({"model": name, "words": len(whole), "largest_difference": largest, "last_gap": best}))
+        result = compare(name, options.torch_python)
+        print(json.dumps(result, ensure_ascii=False), flush=True)
+        status |= not result["agrees"]
+    sys.exit(status)
 
 
 if __name__ == "__main__":

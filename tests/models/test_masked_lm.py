@@ -152,7 +152,7 @@ def test_distilbert_gives_the_published_logits_and_whole_words():
     logits = infiller.generator.read_window(hiding_word("Paris is the capital of unbefriended France.", 0, vocabulary))[
         0
     ]
-    # From transformers, by benchmarks/pretrained_parity.py.
+    # The logits that transformers gives.
     published = {"paris": 10.6806, "nantes": 10.3516, "marseille": 10.1881, "lyon": 9.9506}
     got = [logits[0, vocabulary.tokens.index(word)] for word in published]
     np.testing.assert_allclose(got, list(published.values()), atol=2e-3)
