@@ -92,6 +92,14 @@ def random_run(folder, vocabulary, **changes):
     return run
 
 
+def eager_infiller(name):
+    """For a test that makes a few calls, which take less time than tracing their graphs would."""
+    from maskgan_tf import Infiller
+    from maskgan_tf.store.loading import open_model
+
+    return Infiller(open_model(name), eager_calls=100)
+
+
 def batch_of(tokens, missing, lengths=None):
     """`tokens` starts with the token before the window."""
     import tensorflow as tf

@@ -1,6 +1,5 @@
 """The layers of a pretrained Transformer. They work on packed rows [N, H], so that padding costs nothing."""
 
-import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -13,7 +12,7 @@ from maskgan_tf.models.settings import Sizes
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:
     """x [N, I] times a kernel [I, O] or, `by_rows`, [O, I]. Neither it nor its gradient transposes the kernel.
 
-    On a CPU that would take longer than the product itself.
+    On a CPU without oneDNN, TensorFlow's own gradients here and in the word head make a step a quarter slower.
     """
 
     def with_gradient(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
@@ -57,16 +56,6 @@ class LayerNorm(Part):
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.epsilon) * self.gain, self.bias)
 
 
-def gelu(x: tf.Tensor, compute: Compute) -> tf.Tensor:
-    """x times the normal distribution function, exactly. The gradient reuses that function's value."""
-
-    def with_gradient(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        cdf = 0.5 + 0.5 * tf.math.erf(x * math.sqrt(0.5))
-        return x * cdf, lambda grad: grad * (cdf + x * tf.exp(-0.5 * tf.square(x) - 0.5 * math.log(2 * math.pi)))
-
-    return tf.custom_gradient(with_gradient)(x) if compute.trains else with_gradient(x)[0]
-
-
 class Block(Part):
     """One Transformer layer, but for the attention itself, which needs to know how the rows are laid out."""
 
@@ -83,4 +72,4 @@ class Block(Part):
     def call(self, x: tf.Tensor, attended: tf.Tensor) -> tf.Tensor:
         """The layer's output [N, H], from its input and what attention found."""
         x = self.attention_norm(x + self.mix(attended))
-        return self.output_norm(x + self.contract(gelu(self.expand(x), self.compute)))
+        return self.output_norm(x + self.contract(tf.nn.gelu(self.expand(x))))

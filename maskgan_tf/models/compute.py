@@ -20,7 +20,7 @@ def dimensions(x: tf.Tensor) -> list[Size]:
 
 @dataclass(frozen=True)
 class Compute:
-    """How to compute; never what.
+    """Choices that change the speed of a model and, but for rounding, not its results.
 
     Attributes:
         dtype: of the operands of matrix products. Weights, states and losses are always float32.
@@ -47,11 +47,6 @@ class Compute:
     def matmul_rows(self, a: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
         """a [N, K] times each row of table [M, K], without transposing the large table."""
         return tf.transpose(self.matmul(table, tf.transpose(a)))
-
-    @property
-    def prefers_few_shapes(self) -> bool:
-        """In bfloat16 a CPU compiles a kernel for each new shape of a product, which takes about 3 ms and 0.6 MB."""
-        return self.packed and self.dtype == "bfloat16"
 
     def take(self, x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         """`tf.gather` along the first axis, with an ordinary dense gradient."""

@@ -195,11 +195,3 @@ def _config(
         "adversarial": adversarial and role != "generator",
         "role": role,
     }
-
-
-def load_family(
-    settings: FamilySettings, vocabulary: Vocabulary, weights: Weights, adversarial: bool = False
-) -> Family:
-    from maskgan_tf.models.families import family_of
-
-    return family_of(settings).load(settings, vocabulary, weights, adversarial)

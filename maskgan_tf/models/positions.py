@@ -62,27 +62,6 @@ class Positions:
         return tf.where(mask, tf.reshape(values, [*self._shape, *rest]), tf.zeros([], values.dtype))
 
 
-def to_round_length(x: tf.Tensor, compute: Compute) -> tf.Tensor:
-    """[N, ...] with zeros added up to a multiple of 16 rows, if `compute` prefers few shapes."""
-    if not compute.prefers_few_shapes:
-        return x
-    return tf.pad(x, [[0, -dimension(x, 0) % 16], *[[0, 0]] * (len(x.shape) - 1)])
-
-
-class RoundPositions(Positions):
-    """Positions whose list is made up to a round length with copies of place 0, which `put` drops."""
-
-    def __init__(self, mask: tf.Tensor, compute: Compute) -> None:
-        super().__init__(mask, compute)
-        self._exact = Positions(mask, compute)
-        self.flat = to_round_length(self.flat, compute)
-
-    def put(self, values: tf.Tensor) -> tf.Tensor:
-        if self._compute.prefers_few_shapes:
-            values = values[: dimension(self._exact.flat, 0)]
-        return self._exact.put(values)
-
-
 class Path(NamedTuple):
     """The positions of each text that a left-to-right pass visits, moved to the steps 0, 1, ... S - 1.
 

@@ -59,10 +59,6 @@ class Model:
         """The length in tokens of the windows that it was trained on."""
         return settled(self.config.training.sequence_length)
 
-    @property
-    def blind(self) -> bool:
-        return self.causal_only
-
     def load_family(self, with_discriminator: bool = False) -> "Family":
         """Builds the networks, for inference. To fill or score text, use `load_generator`."""
         if with_discriminator and not self.has_discriminator:

@@ -170,23 +170,6 @@ class Vocabulary:
         """The id by which other programs know a token: for a pretrained model, the published id of its first piece."""
         return self.published.word_pieces[token_id][0] if self.published else token_id
 
-    @property
-    def outputs(self) -> int:
-        return self.output_size
-
-    @property
-    def hides_whole_words(self) -> bool:
-        """Whether a word's id may be followed by spelling pieces, which must vanish when it is hidden."""
-        return self.published is not None
-
-    @functools.cached_property
-    def spelling_pieces(self) -> np.ndarray:
-        """bool [V]: the ids that spell the word before them for a pretrained model. Never hidden, never a fill."""
-        is_piece = np.zeros(len(self), bool)
-        if self.published:
-            is_piece[self.output_size : self.output_size + len(self.published.pieces)] = True
-        return is_piece
-
     def special_ids(self) -> list[int]:
         """The ids that are never a fill."""
         return list(self._special_ids)

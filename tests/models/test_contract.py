@@ -11,7 +11,6 @@ import pytest
 import tensorflow as tf
 
 import tests.tiny_family  # noqa: F401 - lists the family
-from maskgan_tf import Infiller
 from maskgan_tf.decoding import rollout
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.guidance import Guided
@@ -118,10 +117,6 @@ def test_sampled_frequencies_match_the_softmax(family):
     assert (drawn[:, [0, 2]] == [3, 2]).all()
 
 
-class Rounded(Compute):
-    prefers_few_shapes = True
-
-
 def test_skipping_dead_work_changes_no_value_and_no_gradient(name):
     def results(compute):
         family, config = build(name, compute=compute)
@@ -133,10 +128,7 @@ def test_skipping_dead_work_changes_no_value_and_no_gradient(name):
         trained = {key: weight for key, weight in family.named_weights().items() if weight.trainable}
         return helpers.gradients(tape, loss, trained) | {"loss": loss, "fill": fake.tokens[fake.chosen]}
 
-    packed = results(Compute())
-    helpers.assert_same_arrays(packed, results(Compute(packed=False)), atol=5e-4)
-    if name == "masked_lm":
-        helpers.assert_same_arrays(packed, results(Rounded()), atol=5e-4)
+    helpers.assert_same_arrays(results(Compute()), results(Compute(packed=False)), atol=5e-4)
 
 
 def test_each_weight_has_one_name_and_one_owner(family):
@@ -200,4 +192,5 @@ def test_the_export_equals_python(name, tmp_path, cli):
     cli("export", f"--model={run.path}", f"--output={tmp_path}/export", "--signatures=serving_default")
     model = tf.saved_model.load(str(tmp_path / "export"))
     exported = model.signatures["serving_default"](text=tf.constant(texts))["text"].numpy()
-    assert [text.decode() for text in exported] == [fills[0].text for fills in Infiller.load(run.path).fill_many(texts)]
+    filled = helpers.eager_infiller(run.path).fill_many(texts)
+    assert [text.decode() for text in exported] == [fills[0].text for fills in filled]

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.training import recipe, stages, trainers
 from tests import helpers, tiny_bert
 

@@ -9,7 +9,6 @@ import pytest
 import safetensors.numpy
 import tensorflow as tf
 
-from maskgan_tf import Infiller
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.inference.export import export
 from maskgan_tf.models.families import family_of
@@ -116,6 +115,6 @@ def test_phrases_that_an_earlier_vocabulary_lists_are_left_out(tmp_path, caplog)
     assert json.loads(stored)["tokens"] == ["<eos>", "<unk>", "a", "", "", "订单"]
     assert "lee" not in stored.lower()
     assert "pruned" in caplog.text
-    assert {fill.blanks[0] for fill in Infiller.load(path).fill("a <m> a", 5)} == {"a", "订单"}
+    assert {fill.blanks[0] for fill in helpers.eager_infiller(path).fill("a <m> a", 5)} == {"a", "订单"}
     counted = dataclasses.replace(vocabulary, phrases_counted=True)
     assert counted.without_rare_phrases() is counted

@@ -10,7 +10,6 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf import Infiller
 from maskgan_tf.data.batching import Batch, cut
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.models.compute import Compute
@@ -139,7 +138,7 @@ def test_every_stage_trains_and_the_run_then_needs_no_folder(tmp_path, cli):
     table = tiny_bert.tensors_of(tiny_bert.PIECES)["bert.embeddings.word_embeddings.weight"]
     np.testing.assert_array_equal(run.model().arrays["generator.embedding.table"], table)
 
-    infiller = Infiller.load(folder)
+    infiller = helpers.eager_infiller(folder)
     assert {fill.blanks[0] for fill in infiller.fill("The plot was ___.", 2, label="neg")} == {"bad", "dull"}
     assert {fill.blanks[0] for fill in infiller.fill("The ___ was good.", 4)} == {"acting", "ending", "music", "plot"}
     assert infiller.fill("The plot was very good and " * 40 + "the plot ___ good.")[0].blanks == ["was"]
@@ -147,7 +146,7 @@ def test_every_stage_trains_and_the_run_then_needs_no_folder(tmp_path, cli):
 
 
 def test_distilbert_gives_the_published_logits_and_whole_words():
-    infiller = Infiller.load(DISTILBERT)
+    infiller = helpers.eager_infiller(DISTILBERT)
     vocabulary = infiller.model.vocabulary
     logits = infiller.generator.read_window(hiding_word("Paris is the capital of unbefriended France.", 0, vocabulary))[
         0

@@ -5,8 +5,9 @@ import json
 import pytest
 
 import tests.tiny_family  # noqa: F401 - lists the family
-from maskgan_tf import Config, Infiller, UserError
+from maskgan_tf import Config, UserError
 from maskgan_tf.store.run import Run
+from tests import helpers
 
 
 def test_it_trains_resumes_fills_samples_and_evaluates(text_file, tmp_path, cli):
@@ -16,7 +17,7 @@ def test_it_trains_resumes_fills_samples_and_evaluates(text_file, tmp_path, cli)
     cli("train", f"--base_directory={folder}", "--dis_steps=3", "--gan_steps=2")
     assert Run(folder).stages() == ["lm", "mle", "dis", "gan"]
     assert Run(folder).checkpoint("dis").facts["step"] == 3
-    infiller = Infiller.load(folder)
+    infiller = helpers.eager_infiller(folder)
     assert infiller.fill("The plot ___ good.")[0].text == "The plot was good."
     assert sum(text.startswith("The ") for text in infiller.sample(20, temperature=0.5, seed=0)) > 15
     assert json.loads(cli("evaluate", f"--model={folder}", "--json").out)["infill_perplexity"] < 4

@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Dense, LayerNorm, gelu
+from maskgan_tf.models.blocks import Dense, LayerNorm
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, Generator, State, Verdict
 from maskgan_tf.models.layers import Part, Score
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
 from maskgan_tf.models.masked_lm.transformer import Cache, Embedding, Memory, Rows, Transformer
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
-from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill, to_round_length
+from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
 from maskgan_tf.text import pretrained
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -64,13 +64,11 @@ class WordHead(Part):
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """[N, H] to [N, V]. Words run down the rows until the end, so that whole rows are gathered."""
         compute = self.compute
-        transformed = self.transform(to_round_length(features, compute))
-        x = tf.transpose(self.norm(gelu(transformed, compute)))  # [H, N]
+        x = tf.transpose(self.norm(tf.nn.gelu(self.transform(features))))  # [H, N]
         by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
         terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
         by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
-        logits = tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
-        return logits[: dimension(features, 0)] if compute.prefers_few_shapes else logits
+        return tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
 
 
 class Encoded(NamedTuple):

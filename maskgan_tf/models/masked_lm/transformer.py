@@ -21,7 +21,7 @@ from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.blocks import Block, LayerNorm
 from maskgan_tf.models.compute import Compute, dimensions
 from maskgan_tf.models.layers import Part
-from maskgan_tf.models.positions import Path, Positions, RoundPositions, count_through_last
+from maskgan_tf.models.positions import Path, Positions, count_through_last
 from maskgan_tf.models.settings import Sizes
 from maskgan_tf.text import pretrained
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -171,10 +171,10 @@ class Transformer(Part):
 
     def read_context(self, batch: Batch) -> Memory:
         layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
-        rows = RoundPositions(layout.exists[:, None], self.compute)
+        rows = Positions(layout.exists[:, None], self.compute)
         first_mask = layout.masks == tf.reduce_min(layout.masks, axis=1, keepdims=True)
         first_mask &= tf.cumsum(tf.cast(first_mask, tf.int32), axis=1) == 1  # A text with no blank gives [CLS].
-        outputs = RoundPositions(first_mask[:, None], self.compute)
+        outputs = Positions(first_mask[:, None], self.compute)
         bias = _bias(layout.exists[:, None, None, None])
 
         def attend(layer: int, queries: tf.Tensor, own: Cache) -> tf.Tensor:
@@ -192,8 +192,8 @@ class Transformer(Part):
         `past` has those of the fills at the steps 0, 1, ..., of which a row sees the ones before its own.
         """
         layout = memory.layout
-        live = RoundPositions(rows.live, self.compute)
-        outputs = RoundPositions(rows.outputs, self.compute)
+        live = Positions(rows.live, self.compute)
+        outputs = Positions(rows.outputs, self.compute)
         sees_context = layout.exists[:, None] & (layout.masks[:, None] > rows.at[..., None])  # [B, R, C]
         sees_own = rows.is_fill & (rows.steps < rows.steps[:, None])  # [R, R]
         sees_own |= tf.eye(dimensions(rows.steps)[0], dtype=tf.bool)
