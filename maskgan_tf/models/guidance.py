@@ -50,6 +50,9 @@ class Guided(Generator):
     def word_vectors(self) -> tf.Tensor | None:
         return self.generator.word_vectors()
 
+    def piece_log_probs(self, batch: Batch) -> tf.Tensor | None:
+        return self.generator.piece_log_probs(batch)
+
     def read_window(
         self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, State]:

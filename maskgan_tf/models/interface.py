@@ -139,6 +139,10 @@ class Generator(Network):
         """[V, H], in which words of like meaning lie near each other; None if it has no such thing."""
         return None
 
+    def piece_log_probs(self, batch: Batch) -> tf.Tensor | None:
+        """[B, P]: the log-probability of each published piece at each text's first blank; None if it has no pieces."""
+        return None
+
     def freeze(self) -> None:
         """Says that the weights are final, so whatever follows from them alone may be worked out once."""
 
@@ -182,6 +186,9 @@ class CausalOnly(Generator):
 
     def word_vectors(self) -> tf.Tensor | None:
         return self.generator.word_vectors()
+
+    def piece_log_probs(self, batch: Batch) -> tf.Tensor | None:
+        return self.generator.piece_log_probs(batch.blind())
 
 
 class Rereader(Decoder):

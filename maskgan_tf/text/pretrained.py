@@ -7,10 +7,11 @@ import dataclasses
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.errors import UserError
@@ -22,7 +23,7 @@ from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import KINDS
 from maskgan_tf.text.vocabulary import CONTINUATION, END, MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
 
-__all__ = ["fetch_tokenizer", "vocabulary_from", "with_words", "word_pieces"]
+__all__ = ["PieceTexts", "fetch_tokenizer", "piece_texts", "vocabulary_from", "with_words", "word_pieces"]
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,18 @@ _ROLES = {
 }
 _PLAIN_CLASSES = re.compile("(Bert|DistilBert|Electra|Roberta)Tokenizer(Fast)?")
 _CLASSES_OF_TOKENIZER_JSON = ("PreTrainedTokenizerFast", "TokenizersBackend")  # They do just what that file says.
+_NOT_TEXT = re.compile(r"[\s\x00-\x1f\ufffd]|^\[unused\d+\]$")
 
 Json = Mapping[str, Any]
+
+
+class PieceTexts(NamedTuple):
+    """What each published piece writes, and where in a text it may stand."""
+
+    texts: list[str]  # without ## or a leading space; "" for a special token or a part of a character
+    opens_word: np.ndarray  # bool [P], after a space
+    opens_text: np.ndarray  # bool [P]
+    continues_word: np.ndarray  # bool [P]. BERT cuts at an apostrophe, so an `opens_word` piece follows that.
 
 
 class _Files(NamedTuple):
@@ -102,6 +113,32 @@ def with_words(vocabulary: Vocabulary, words: Sequence[str]) -> Vocabulary:
     rows = tf.RaggedTensor.from_value_rowids(pieces, index, len(words)).to_list()
     spelt = {word: row[:MAX_WORD_PIECES] for word, row in zip(words, rows, strict=True) if row}
     return _appended(vocabulary, list(spelt), list(spelt.values()))
+
+
+def piece_texts(vocabulary: Vocabulary) -> PieceTexts | None:
+    """None for a vocabulary without published pieces."""
+    published = vocabulary.published
+    if published is None:
+        return None
+    has_byte_pieces = KINDS[vocabulary.tokenizer].leading_space
+    written = _from_bytes(published.pieces) if has_byte_pieces else published.pieces
+    texts = [text.removeprefix(" " if has_byte_pieces else CONTINUATION) for text in written]
+    has_prefix = np.array([text != whole for text, whole in zip(texts, written, strict=True)])
+    special = {getattr(published, role) for role in _ROLES}
+    texts = ["" if index in special or _NOT_TEXT.search(text) else text for index, text in enumerate(texts)]
+    is_text = np.array([bool(text) for text in texts])
+    plain = is_text & ~has_prefix
+    prefixed = is_text & has_prefix
+    if has_byte_pieces:
+        return PieceTexts(texts, opens_word=prefixed, opens_text=plain, continues_word=plain)
+    is_apostrophe = np.isin(texts, ["'", "’"])
+    return PieceTexts(texts, opens_word=plain, opens_text=plain, continues_word=prefixed | is_apostrophe)
+
+
+def _from_bytes(pieces: Iterable[str]) -> list[str]:
+    """Byte-level pieces as text, with U+FFFD for a part of a character."""
+    byte_of = {ord(character): byte for byte, character in enumerate(roberta.byte_characters())}
+    return [piece.translate(byte_of).encode("latin-1", "replace").decode("utf-8", "replace") for piece in pieces]
 
 
 def _appended(vocabulary: Vocabulary, words: list[str], pieces: list[list[int]]) -> Vocabulary:
@@ -218,6 +255,7 @@ def _published(files: _Files, config: Json) -> Published:
         word_pieces=[[roles["end"]], [roles["unknown"]]],
         merges=list(dict.fromkeys(files.merges)),
         strips_accents=files.lowercase if files.strips_accents is None else files.strips_accents,
+        merges_variants=True,
         **roles,
     )
 
@@ -245,10 +283,8 @@ def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
 
 def _without_leading_space(ids: Mapping[str, int]) -> dict[str, int]:
     """Byte-level pieces as text. A piece of letters with no space before it continues a word, so it is left out."""
-    byte_of = {ord(character): byte for byte, character in enumerate(roberta.byte_characters())}
     words: dict[str, int] = {}
-    for piece, index in ids.items():
-        text = piece.translate(byte_of).encode("latin-1", "replace").decode("utf-8", "replace")
+    for text, index in zip(_from_bytes(ids), ids.values(), strict=True):
         word = text.removeprefix(" ")
         has_space = word != text
         if word and (has_space or not word[0].isalnum()):

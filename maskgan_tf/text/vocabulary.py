@@ -40,6 +40,8 @@ class Published:
         word_pieces: for each of the vocabulary's words, the published ids that spell it unless a text says otherwise.
         merges: for byte-level BPE, the pairs of pieces to join, as "left right", earliest first.
         strips_accents: for WordPiece, whether é is read as e.
+        merges_variants: whether an unlisted word that is read as the one piece of a listed word counts as that word,
+            as café does for cafe. Earlier versions took it for unknown, and their models must go on doing so.
     """
 
     pieces: list[str] = field(repr=False)
@@ -51,6 +53,7 @@ class Published:
     word_pieces: list[list[int]] = field(repr=False)
     merges: list[str] = field(default_factory=list, repr=False)
     strips_accents: bool = False
+    merges_variants: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,6 +72,15 @@ def test_masks_hide_whole_words(tiny, seed, strategy):
     assert is_piece.sum() == 2 * first + second
 
 
+def test_an_untrained_word_has_the_score_of_its_piece(tiny):
+    batch = hiding_word("the plot was great", 1, tiny.vocabulary)
+    words = np.flatnonzero(tiny.vocabulary.known_without_corpus())
+    of_pieces = tiny.generator.piece_log_probs(batch).numpy()[0]
+    differences = tiny(batch).numpy()[0, words] - of_pieces[[tiny.vocabulary.public_id(word) for word in words]]
+    assert np.exp(of_pieces).sum() == pytest.approx(1)
+    assert np.ptp(differences) < 1e-4
+
+
 def counts_of(records, **settings):
     vocabulary = helpers.letters(layout="records")
     split = Split.of([np.array([*record, 0]) for record in records], np.zeros(len(records), int))

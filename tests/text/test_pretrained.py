@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from maskgan_tf import UserError
 from maskgan_tf.text import learning
 from maskgan_tf.text.lookups.roberta import byte_characters
-from maskgan_tf.text.pretrained import vocabulary_from, word_pieces
+from maskgan_tf.text.pretrained import piece_texts, vocabulary_from, word_pieces
 from maskgan_tf.text.strings import split_corpus
 from maskgan_tf.text.tokenizer import tokenizer_for
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -201,6 +201,31 @@ def test_a_cased_vocabulary_that_is_lower_cased_gives_a_word_its_own_piece(tmp_p
     default = {word: pieces[vocabulary.public_id(index)] for word, index in vocabulary.word_ids().items()}
     assert [default[word] for word in ("a", "the", "paris")] == ["a", "the", "Paris"]
     assert "do_lower_case" in caplog.text
+
+
+def test_a_variant_that_is_read_as_a_listed_word_counts_as_that_word(tmp_path):
+    pieces = [piece for piece in BERT_PIECES if piece != "café"]
+    vocabulary = vocabulary_from(folder_of(tmp_path, {"vocab.txt": "\n".join(pieces)}))
+    assert ids_of(tokenizer_for(vocabulary), "Café dog") == [vocabulary.tokens.index("cafe"), vocabulary.unknown]
+
+
+@pytest.mark.parametrize(
+    ("name", "piece", "want"),
+    [
+        ("cased", "cat", ("cat", True, True, False)),
+        ("cased", "##s", ("s", False, False, True)),
+        ("cased", "'", ("'", True, True, True)),
+        ("cased", "[MASK]", ("", False, False, False)),
+        ("cased", "[unused0]", ("", False, False, False)),
+        ("roberta", "Ġcat", ("cat", True, False, False)),
+        ("roberta", "Ã©", ("é", False, True, True)),
+        ("roberta", "Ã", ("", False, False, False)),
+    ],
+)
+def test_each_piece_has_its_text_and_its_places(tokenizers, name, piece, want):
+    vocabulary = tokenizers[name].vocabulary
+    index = vocabulary.published.pieces.index(piece)
+    assert tuple(column[index] for column in piece_texts(vocabulary)) == want
 
 
 def test_added_tokens_are_not_dropped_in_silence(tmp_path, caplog):

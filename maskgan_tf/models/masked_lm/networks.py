@@ -61,10 +61,18 @@ class WordHead(Part):
 
         return tf.custom_gradient(with_gradient)(x) if self.compute.trains else with_gradient(x)[0]
 
+    def _transformed(self, features: tf.Tensor) -> tf.Tensor:
+        """[N, H] to [H, N]."""
+        return tf.transpose(self.norm(tf.nn.gelu(self.transform(features))))
+
+    def piece_logits(self, features: tf.Tensor) -> tf.Tensor:
+        """[N, H] to [N, pieces], as the published head gives them."""
+        return tf.nn.bias_add(tf.transpose(self._score_pieces(self._transformed(features))), self.piece_bias)
+
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """[N, H] to [N, V]. Words run down the rows until the end, so that whole rows are gathered."""
         compute = self.compute
-        x = tf.transpose(self.norm(tf.nn.gelu(self.transform(features))))  # [H, N]
+        x = self._transformed(features)
         by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
         terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
         by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
@@ -168,6 +176,12 @@ class MaskedLmGenerator(Generator):
 
     def word_vectors(self) -> tf.Tensor:
         return self.embedding.words(tf.range(self.vocab_size))
+
+    def piece_log_probs(self, batch: Batch) -> tf.Tensor:
+        published = self.transformer.vocabulary.published
+        assert published
+        logits = self.head.piece_logits(self.transformer.read_context(batch).first_query)
+        return tf.nn.log_softmax(logits[:, : len(published.pieces)])
 
 
 class _Written(NamedTuple):

@@ -89,6 +89,12 @@ class PublishedLookup(Lookup):
         self._published = published_of(vocabulary)
         self._ids = table_of(vocabulary.word_ids(), -1)
         self._default_pieces = tf.constant(word_pieces(vocabulary))
+        word_of_piece = np.full(len(self._published.pieces), -1, np.int32)
+        if self._published.merges_variants:
+            for word in np.flatnonzero(vocabulary.known_without_corpus())[::-1]:  # The first such word stays.
+                word_of_piece[vocabulary.public_id(word)] = word
+            word_of_piece[[self._published.end, self._published.unknown]] = -1
+        self._word_of_piece = tf.constant(word_of_piece)
 
     @abc.abstractmethod
     def pieces(self, spellings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -101,11 +107,13 @@ class PublishedLookup(Lookup):
     def __call__(self, words: tf.Tensor) -> Found:
         count = tf.size(words)
         _, bare = split_off_space(words)
-        listed = self._ids.lookup(self._form(bare, self._vocabulary.lowercase))  # [W], or -1
-        ids = tf.where(listed < 0, self._vocabulary.unknown, listed)
-
         word, pieces = self.pieces(words)
         lengths = tf.math.unsorted_segment_sum(tf.ones_like(word), word, count)
+        listed = self._ids.lookup(self._form(bare, self._vocabulary.lowercase))  # [W], or -1
+        by_piece = tf.math.unsorted_segment_max(tf.gather(self._word_of_piece, pieces), word, count)
+        listed = tf.where((listed < 0) & (lengths == 1), by_piece, listed)
+        ids = tf.where(listed < 0, self._vocabulary.unknown, listed)
+
         unreadable = _any_in_word(pieces == self._published.unknown, word, count)
         known = (listed >= 0) | ~unreadable
         overrides = ~self._are_default(ids, word, pieces, lengths) & (bare != UNKNOWN)
