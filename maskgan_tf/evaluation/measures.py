@@ -1,7 +1,7 @@
 """The measures of `evaluate`, each with its interval. A result is plain data, ready for JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,50 @@ import tensorflow as tf
 from maskgan_tf.data.batching import consecutive_windows
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.decoding.rollout import GREEDY
-from maskgan_tf.evaluation import intervals, ngrams, samples
-from maskgan_tf.evaluation.intervals import Interval
+from maskgan_tf.evaluation import ngrams, samples
 from maskgan_tf.evaluation.likelihood import Likelihood, LikelihoodScorer, perplexity_of
 from maskgan_tf.evaluation.samples import Ids
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.text.tokenizer import Tokenizer
 
 Result = dict[str, Any]  # JSON
+Interval = list[float]  # Its two ends, as JSON has them.
 
 DIVERSITY = "unique_3grams"  # Unique 4-grams are near 100% for any sound model, so they tell less.
 _BLEU_WINDOWS = 2_000
 _BLEU_BATCH = 256
+_DRAWS_AT_ONCE = 1 << 20
+
+
+def ratio_intervals(numerators: np.ndarray, denominators: np.ndarray, resamples: int = 1000) -> list[Interval]:
+    """95% bootstrap intervals of sum(numerators[k]) / sum(denominators), for numerators [K, N] and denominators [N]."""
+    rng = np.random.default_rng(0)
+    size = len(denominators)
+    block = max(_DRAWS_AT_ONCE // size, 1)
+    ratios = []
+    for first in range(0, resamples, block):
+        rows = min(block, resamples - first)
+        drawn = rng.integers(0, size, (rows, size)) + size * np.arange(rows)[:, None]
+        times_drawn = np.bincount(drawn.ravel(), minlength=rows * size).reshape(rows, size).astype(float)
+        ratios.append(times_drawn @ numerators.T / (times_drawn @ denominators)[:, None])
+    return np.percentile(np.concatenate(ratios), [2.5, 97.5], axis=0).T.tolist()
+
+
+def percentage_intervals(
+    measure: Callable[[np.ndarray], dict[str, float]], count: int, resamples: int = 20
+) -> dict[str, Interval]:
+    """95% intervals for measures of diversity, which the repeats in a bootstrap sample would ruin.
+
+    Halves drawn without replacement vary as much as bootstrap samples do. Their spread is laid around the value
+    for all of the items. `measure` takes bool [count], the items to include.
+    """
+    rng = np.random.default_rng(0)
+    halves = [measure(rng.permutation(count) < max(count // 2, 1)) for _ in range(resamples)]
+    bounds = {}
+    for name, value in measure(np.ones(count, bool)).items():
+        margin = 1.96 * float(np.std([half[name] for half in halves], ddof=1))
+        bounds[name] = [max(value - margin, 0.0), min(value + margin, 100.0)]
+    return bounds
 
 
 class Judge:
@@ -55,7 +87,7 @@ def translated(texts: Sequence[Ids], source: Tokenizer, target: Tokenizer) -> li
 
 def infilling(scorer: LikelihoodScorer, split: Split, strategy: str, rate: float, seed: int) -> Result:
     scores = scorer.score(split, strategy, rate, seed)
-    loss, top1, top5 = intervals.of_ratios(np.stack([scores.loss, scores.top1, scores.top5]), scores.blanks)
+    loss, top1, top5 = ratio_intervals(np.stack([scores.loss, scores.top1, scores.top5]), scores.blanks)
     bounds = {"infill_perplexity": _as_perplexity(loss), "top1_accuracy": top1, "top5_accuracy": top5}
     return {"mask_strategy": strategy, "is_present_rate": rate} | scores.summary() | {"intervals": bounds}
 
@@ -103,7 +135,7 @@ def infill_bleu(infiller: Infiller, split: Split, strategy: str, rate: float, se
         return {"bleu": bleu(filled_counts[included]), "bleu_left_empty": bleu(emptied_counts[included])}
 
     count = len(filled_counts)
-    return measure(np.ones(count, bool)) | {"windows": count, "intervals": intervals.of_percentages(measure, count)}
+    return measure(np.ones(count, bool)) | {"windows": count, "intervals": percentage_intervals(measure, count)}
 
 
 def of_texts(texts: Sequence[Ids], tokenizer: Tokenizer, judge: Judge | None) -> Result:
@@ -111,11 +143,11 @@ def of_texts(texts: Sequence[Ids], tokenizer: Tokenizer, judge: Judge | None) ->
     diversity = ngrams.Diversity(texts)
     result: Result = {"count": len(texts), "mean_length": float(np.mean([len(text) for text in texts]))}
     result |= diversity.measure(np.ones(len(texts), bool))
-    bounds = intervals.of_percentages(diversity.measure, len(texts))
+    bounds = percentage_intervals(diversity.measure, len(texts))
     if judge:
         scores = judge.score(texts, tokenizer)
         result["judge_perplexity"] = scores.perplexity
-        bounds["judge_perplexity"] = _as_perplexity(intervals.of_ratios(scores.loss[None], scores.blanks)[0])
+        bounds["judge_perplexity"] = _as_perplexity(ratio_intervals(scores.loss[None], scores.blanks)[0])
     return result | {"intervals": bounds}
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import jinja2
 import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
@@ -16,12 +17,21 @@ from maskgan_tf import files
 from maskgan_tf.config import STAGES
 from maskgan_tf.data.batching import Windows
 from maskgan_tf.errors import UserError
-from maskgan_tf.evaluation import pages, plain, samples
+from maskgan_tf.evaluation import plain, samples
 from maskgan_tf.evaluation.measures import DIVERSITY, Result
 from maskgan_tf.inference.infiller import Infiller
 
 _SAMPLES_SHOWN = 12
 _OPENING_BYTES = 400
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    """Writes a page that works offline. Everything that goes into it is escaped."""
+    page = _PAGES.get_template(template).render(values)
+    files.write_text(path, page.encode("utf-8", "replace").decode())  # A file's name may be in no encoding.
 
 
 def check_path(path: Path, data_path: str | None) -> None:
@@ -49,7 +59,7 @@ def write(path: Path, results: Result, infiller: Infiller, history: Sequence[Res
     coloured = infiller.model.has_discriminator
     realness: list = _realness(infiller, texts) if coloured else [[None] * infiller.length] * len(texts)
     words = samples.shown(infiller.tokenizer, texts)
-    pages.write_page(
+    write_page(
         path,
         "report.html",
         results=results,

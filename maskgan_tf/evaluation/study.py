@@ -13,7 +13,7 @@ import numpy as np
 from maskgan_tf import files
 from maskgan_tf.data.text_files import read_lines
 from maskgan_tf.errors import UserError
-from maskgan_tf.evaluation import inputs, intervals, pages, samples
+from maskgan_tf.evaluation import inputs, measures, report, samples
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.store.model_file import SUFFIX
 
@@ -46,7 +46,7 @@ def make(
     shown = [[next(unused[name]) for name in two] for two in sides]
     study = hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:12]
     files.write_text(key, json.dumps({"study": study, "systems": list(systems), "pairs": sides}, indent=1))
-    pages.write_page(page, "study.html", study=study, pairs=shown, questions=QUESTIONS, choices=CHOICES)
+    report.write_page(page, "study.html", study=study, pairs=shown, questions=QUESTIONS, choices=CHOICES)
     return page, key
 
 
@@ -138,7 +138,7 @@ def _row(match: Match, counts: np.ndarray) -> Json:
     row: Json = dict(zip(("first", "second", "question"), match, strict=True))
     row |= {"pairs": len(counts), "ratings": int(counts.sum())}
     row |= dict(zip(OUTCOMES, (counts.sum(axis=0) / counts.sum()).tolist(), strict=True))
-    return row | {"intervals": dict(zip(OUTCOMES, intervals.of_ratios(counts.T, counts.sum(axis=1)), strict=True))}
+    return row | {"intervals": dict(zip(OUTCOMES, measures.ratio_intervals(counts.T, counts.sum(axis=1)), strict=True))}
 
 
 def _read(path: Path, fields: dict[str, type], what: str) -> Json:

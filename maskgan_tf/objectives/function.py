@@ -87,9 +87,9 @@ class TextFunction:
             with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
                 returned = _within(self.seconds, call)
         except _OutOfTime:
-            cure = f" Make it faster, or raise {self.limit_flag}." if self.limit_flag else ""
+            remedy = f" Make it faster, or raise {self.limit_flag}." if self.limit_flag else ""
             raise FunctionError(
-                f"The function {self.name} took more than {self.seconds:g} seconds for {len(texts)} texts.{cure}"
+                f"The function {self.name} took more than {self.seconds:g} seconds for {len(texts)} texts.{remedy}"
             ) from None
         except (Exception, SystemExit) as error:
             raise FunctionError(f"The function {self.name} failed. {_CONTRACT}\n{_own_traceback(error)}") from error

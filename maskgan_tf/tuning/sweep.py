@@ -47,8 +47,8 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
             report(round(100 * progress), measured[sweep.objective])
 
     run = Run(train(config, listener=listen, summarize=False))
-    kept = run.model_header().facts
-    entry = next(each for each in run.metrics() if (each["stage"], each["step"]) == (kept["stage"], kept["step"]))
+    kept = run.model_header().state
+    entry = next(each for each in run.metrics() if (each["stage"], each["step"]) == (kept.stage, kept.step))
     if sweep.objective not in entry:
         raise UserError(f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}.")
     return entry[sweep.objective]

@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 from maskgan_tf import Config, UserError
-from maskgan_tf.compat import flags, imdb_records, importing
+from maskgan_tf.compat import flags, importing
+from maskgan_tf.data import imdb_records
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.store.run import Run
 from tests import helpers
@@ -168,7 +169,7 @@ def test_imdb_records_with_the_sentiment_token(tmp_path, words, end, cli):
                 for token in (3, 1, number % 2):
                     example.feature_lists.feature_list["token_id"].feature.add().int64_list.value.append(token)
                 writer.write(example.SerializeToString())
-    test = imdb_records.load(DataConfig(data_path=tmp_path), None, prefix_label=True).splits["test"]
+    test = imdb_records.load(DataConfig(data_path=tmp_path)).splits["test"]
     assert test.openers[:2].tolist() == [end + 1, end + 2]
     assert next(test.records()).tolist() == [3, 1, 0, end]
     if words == 5:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import maskgan_tf
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.evaluation import intervals, measures, ngrams, samples
+from maskgan_tf.evaluation import measures, ngrams, samples
 from maskgan_tf.evaluation.likelihood import LikelihoodScorer
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
@@ -62,8 +62,8 @@ def test_bleu_worked_by_hand():
 
 def test_intervals_have_the_width_that_theory_gives():
     coins = np.arange(400) % 2
-    assert intervals.of_ratios(coins[None], np.ones(400))[0] == pytest.approx((0.451, 0.549), abs=0.008)
-    assert intervals.of_percentages(lambda included: {"mean": coins[included].mean()}, 400, 200)[
+    assert measures.ratio_intervals(coins[None], np.ones(400))[0] == pytest.approx((0.451, 0.549), abs=0.008)
+    assert measures.percentage_intervals(lambda included: {"mean": coins[included].mean()}, 400, 200)[
         "mean"
     ] == pytest.approx((0.451, 0.549), abs=0.008)
 

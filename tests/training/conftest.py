@@ -8,6 +8,7 @@ from maskgan_tf.training import trainers, validation
 from maskgan_tf.training.runtime import hardware
 
 _BUILT = {}
+_FIRST_WEIGHTS = {}
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def said(caplog, monkeypatch):
 def shared_graphs(monkeypatch):
     """Lets the trainers of all tests share their networks and traced graphs, which take most of the time.
 
-    A finished stage leaves zeros in every variable, so a later one still gets nothing but what it loads.
+    Every variable is put back as it was built, so a stage still gets nothing but what it loads.
     """
 
     def share(module, name, key_of):
@@ -41,7 +42,13 @@ def shared_graphs(monkeypatch):
         return [getattr(config.training, name) for name in names]
 
     def of_family(config, corpus, adversarial):
-        return config.model, corpus.vocabulary.to_json(), hardware.compute_for(config), adversarial
+        return (
+            config.model,
+            corpus.vocabulary.to_json(),
+            hardware.compute_for(config),
+            adversarial,
+            config.training.seed,
+        )
 
     def of_likelihood(family, generator, config, carry):
         return id(family), generator.causal_only, str(tf.nest.map_structure(len, carry)), *in_graph(config)
@@ -61,4 +68,12 @@ def shared_graphs(monkeypatch):
     share(trainers, "LikelihoodSteps", of_likelihood)
     share(trainers, "AdversarialSteps", of_adversarial)
     share(validation, "LikelihoodScorer", of_scorer)
+    shared_family = trainers.build_family
+
+    def as_built(*arguments, **options):
+        family = shared_family(*arguments, **options)
+        family.take_over(_FIRST_WEIGHTS.setdefault(id(family), family.arrays()))
+        return family
+
+    monkeypatch.setattr(trainers, "build_family", as_built)
     monkeypatch.setattr(hardware, "free", zero)

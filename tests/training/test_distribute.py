@@ -3,6 +3,7 @@ import socket
 import time
 
 from maskgan_tf import Infiller, train
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from tests import helpers
 
@@ -84,4 +85,4 @@ def test_when_a_worker_dies_the_other_ends_and_both_resume(text_file, tmp_path):
         for process in processes:
             process.kill()
     assert [e["step"] for e in run.metrics()] == [*range(1, steps + 1), 1, 2]
-    assert Infiller.load(run.path).fill("The ___")[0].blanks
+    assert Infiller(open_model(run.path), eager_calls=9).fill("The ___")[0].blanks

@@ -10,11 +10,14 @@ import maskgan_tf
 import tests.tiny_family  # noqa: F401 - lists the family
 from maskgan_tf import Config, Infiller, UserError
 from maskgan_tf.data.corpus import Split
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
 from maskgan_tf.training.control.selection import CollapseGuard
 from maskgan_tf.training.user_reward import Prompts
 from tests import helpers, tiny_bert
+
+pytestmark = pytest.mark.usefixtures("shared_graphs")
 
 RULE = """
 import pathlib
@@ -28,7 +31,6 @@ def dull(texts):
     return ["dull" in text for text in texts]
 
 
-@pytest.mark.usefixtures("shared_graphs")
 def test_a_start_and_a_rule_are_enough(trained, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rule.py").write_text(RULE)
@@ -40,7 +42,7 @@ def test_a_start_and_a_rule_are_enough(trained, tmp_path, cli, monkeypatch):
     assert all(words in printed.err for words in ("whole samples", "fills of", "best temperature", "distinct", "new"))
     assert {"samples_reward", "samples_reward_before", "fills_new_at_best_temperature"} <= run.metrics()[-1].keys()
 
-    infiller = Infiller.load(run.path)
+    infiller = Infiller(open_model(run.path), eager_calls=9)
     samples = infiller.sample(100, seed=0)
     assert sum(dull(samples)) > 70
     assert len(set(samples)) > 25
@@ -125,14 +127,14 @@ def test_a_pretrained_model_learns_from_texts_with_no_markers(text_file, tmp_pat
 
 def test_two_replicas_match_one(trained, tmp_path):
     (tmp_path / "rule.py").write_text(RULE)
-    flags = [f"--init_from={trained}", f"--reward_function={tmp_path}/rule.py:dull", "--gan_steps=2", "--log_every=1"]
-    flags += ["--gan_keep_prob=0.9", "--gan_batch_size=4", "--json"]
-    last = {}
-    for strategy in ("single", "mirrored"):
-        process = helpers.start("train", *flags, f"--strategy={strategy}", f"--base_directory={tmp_path / strategy}")
-        out, err = process.communicate()
-        assert process.returncode == 0, err
-        last[strategy] = json.loads(out)["stages"]["gan"]
+    rule = f"{tmp_path}/rule.py:dull"
+    config = Config().replace(init_from=trained, gan_steps=2, log_every=1, gan_keep_prob=0.9, gan_batch_size=4)
+    mirrored = config.replace(strategy="mirrored", base_directory=tmp_path / "mirrored")
+    process = helpers.start("train", *helpers.as_flags(mirrored), f"--reward_function={rule}", "--json")
+    single = maskgan_tf.train(config.replace(base_directory=tmp_path / "single"), reward_function=rule, summarize=False)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    last = {"single": Run(single).metrics()[-1], "mirrored": json.loads(out)["stages"]["gan"]}
     for name in ("gen_loss", "generator_gradient_norm", "critic_gradient_norm", "discriminator_gradient_norm"):
         assert last["mirrored"][name] == pytest.approx(last["single"][name], rel=1e-3)
 

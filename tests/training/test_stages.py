@@ -183,8 +183,8 @@ def test_training_ends_with_a_card_and_only_the_run_folder_holds_its_text_or_pat
     with zipfile.ZipFile(write_model_file(model, tmp_path / "a.maskgan")) as archive:
         stored = b"".join(map(archive.read, archive.namelist()))
     assert [text for text in ["4111222233334444", "secret", *helpers.reviews(60)] if text.encode() in stored] == []
-    text = "The ___ was <m:1-2>."
-    assert Infiller.load(tmp_path / "a.maskgan").fill(text, 3) == Infiller.load(folder / "run").fill(text, 3)
+    from_file, from_run = (Infiller(each, eager_calls=9) for each in (open_model(tmp_path / "a.maskgan"), model))
+    assert from_file.fill("The ___ was <m:1-2>.", 3) == from_run.fill("The ___ was <m:1-2>.", 3)
 
 
 def test_a_gpu_that_lies_idle_is_reported(copy, tmp_path, monkeypatch, said):

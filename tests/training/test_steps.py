@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import maskgan_tf
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.store.loading import open_model
 from maskgan_tf.training import recipe
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.optimizer import Optimizer
@@ -79,9 +80,8 @@ def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
         "rl_discount_rate": 0.3,
         "log_every": 50,
     }
-    infiller = maskgan_tf.Infiller.load(
-        maskgan_tf.train(helpers.tiny(tmp_path / "a.txt", tmp_path / "run", **settings | rates), summarize=False)
-    )
+    folder = maskgan_tf.train(helpers.tiny(tmp_path / "a.txt", tmp_path / "run", **settings | rates), summarize=False)
+    infiller = maskgan_tf.Infiller(open_model(folder), eager_calls=9)
     fills = infiller.fill_many(["a ___ c", "d ___ f", "g h ___", "___ e f", "g <m:2>", "<m:2> c"])
     assert [fill[0].text.lower() for fill in fills] == ["a b c", "d e f", "g h i", "d e f", "g h i", "a b c"]
 

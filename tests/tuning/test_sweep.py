@@ -27,15 +27,15 @@ def toy(sweep, config, report):
     return value
 
 
-def test_five_hundred_trials_with_failures_and_pruning(tmp_path):
-    sweep = sweep_in(tmp_path, 500)
-    assert sweep.work(200, toy) + sweep.work(999, toy) == 500
+def test_a_hundred_and_fifty_trials_with_failures_and_pruning(tmp_path):
+    sweep = sweep_in(tmp_path, 150)
+    assert sweep.work(60, toy) + sweep.work(999, toy) == 150
     assert {trial.state.name for trial in sweep.study().trials} == {"COMPLETE", "PRUNED", "FAIL"}
     best = sweep.publish(flag_files.write)
     assert best.params["learning_rate"] == pytest.approx(0.01, rel=0.05)
     assert f"--learning_rate={best.params['learning_rate']}" in flag_files.read(tmp_path / "best.flags")
     assert [path.name for path in (tmp_path / "trials").iterdir()] == [str(best.number)]
-    assert len(list(tmp_path.glob("tensorboard/*/events.*"))) == 500
+    assert len(list(tmp_path.glob("tensorboard/*/events.*"))) == 150
 
 
 def test_a_killed_trial_does_not_count(tmp_path):

@@ -199,8 +199,8 @@ def _warm_start(family: Family, weights: Weights, causal_only: bool, config: Con
     now = family.settings.shape(with_discriminator=False)
     changes = [f"--{name}={was[name]}" for name in now if name in was and was[name] not in (None, now[name])]
     if not any(len(variables[name].shape) > 1 for name in taken):
-        cure = f"Use {' '.join(changes)}." if changes else "It is another kind of model."
-        raise UserError(f"The weights of {source} do not fit these settings. {cure}")
+        remedy = f"Use {' '.join(changes)}." if changes else "It is another kind of model."
+        raise UserError(f"The weights of {source} do not fit these settings. {remedy}")
     not_fresh = {*taken, *copied, *family.frozen()}
     fresh = [name for name in variables if name not in not_fresh]
     clauses = [f"takes over from {source}: {_parts(taken)}"]
