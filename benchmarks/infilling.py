@@ -22,7 +22,7 @@ console.load_tensorflow()
 from maskgan_tf import Infiller  # noqa: E402
 from maskgan_tf.data import sources  # noqa: E402
 from maskgan_tf.data.settings import DataConfig  # noqa: E402
-from maskgan_tf.text import patterns, strings  # noqa: E402
+from maskgan_tf.text import regexes, strings  # noqa: E402
 
 SENTENCES, LENGTH, BLANKS = 512, 20, 3
 
@@ -32,7 +32,7 @@ def openings(data_path: str, rng: np.random.Generator) -> list[list[str]]:
         record.text[:400].lower()
         for record in sources.open_source(DataConfig(data_set="imdb", data_path=data_path)).splits["test"]()
     ]
-    tokens = strings.split_corpus(reviews, patterns.WORD).to_list()
+    tokens = strings.split_corpus(reviews, regexes.WORD).to_list()
     long_enough = [[token.decode() for token in row[:LENGTH]] for row in tokens if len(row) > LENGTH]
     return [long_enough[n] for n in rng.permutation(len(long_enough))[:SENTENCES]]
 
@@ -53,7 +53,7 @@ def length_accuracy(infiller: Infiller, sentences: list[list[str]], rng: np.rand
         for words, (at, size) in zip(sentences, gaps, strict=True)
     ]
     fills = [fills[0].blanks[0] for fills in infiller.fill_many(texts)]
-    chosen = strings.split_corpus(fills, patterns.WORD).row_lengths().numpy()
+    chosen = strings.split_corpus(fills, regexes.WORD).row_lengths().numpy()
     sizes = np.array([size for _, size in gaps])
     return {
         "gaps": len(gaps),

@@ -219,7 +219,7 @@ def try_variant(task: Task, name: str, changes: dict[str, object], seed: int) ->
     began = time.monotonic()
     train(Config().replace(**values), reward_function=task.score, summarize=False)
     seconds = time.monotonic() - began
-    kept_step = Run(folder).model_header().facts["step"]
+    kept_step = Run(folder).model_header().metadata["step"]
     figures = task.measure(Infiller.load(folder), 1.0, seed)
     show(variant=name, seed=seed, seconds=round(seconds), kept_step=kept_step, **figures)
 

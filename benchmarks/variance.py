@@ -45,7 +45,7 @@ def measure(snapshot: Snapshot, settings: dict) -> tuple[float, float]:
     """The variance, and the seconds of a whole `gan` step."""
     config = snapshot.config.replace(**settings, gan_learning_rate=0.0, dis_learning_rate=0.0, critic_learning_rate=0.0)
     trainer = build_trainer(GAN, config, load_corpus(config.data))
-    trainer.family.take_over(snapshot.arrays)
+    trainer.family.load_matching(snapshot.arrays)
     steps = []
     for step in range(TIMED_STEPS + 1):
         began = time.perf_counter()

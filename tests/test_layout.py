@@ -1,4 +1,6 @@
 import ast
+import collections
+import graphlib
 import re
 
 import pytest
@@ -38,6 +40,40 @@ def test_imports_go_one_way():
     assert [(part, other) for part, other in inner if tier[other] > tier[part]] == []
 
 
+def named_modules(path, modules):
+    """Every module of ours that a file imports, at any depth, or names in a string."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (
+                name if (name := f"{node.module}.{each.name}") in modules else node.module for each in node.names
+            )
+        elif isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from re.findall(r"^(maskgan_tf\.[\w.]+)(?::\w+)?$", node.value)
+
+
+def test_no_imports_form_a_circle_even_in_functions_type_hints_or_strings():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "maskgan_tf").rglob("*.py")
+    }
+    graph = {name: set(named_modules(path, paths)) & paths.keys() - {name} for name, path in paths.items()}
+    assert "maskgan_tf.models.lstm.family" in graph["maskgan_tf.models.families"]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
+
+
+def test_no_private_names_of_libraries_and_no_mocks():
+    private = r"unittest\.mock|import mock|tensorflow\.python|__internal__|keras\.src|tensorflow_datasets\.core"
+    assert [path for path in (ROOT / "maskgan_tf").rglob("*.py") if re.search(private, path.read_text("utf-8"))] == []
+
+
+def test_each_class_name_has_one_meaning():
+    sources = [path.read_text("utf-8") for path in (ROOT / "maskgan_tf").rglob("*.py")]
+    names = collections.Counter(name for source in sources for name in re.findall(r"(?m)^class _?(\w+)", source))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
 def test_flags_and_the_originals_quirks_stop_in_cli():
     assert {part for part, name in imports() if name.startswith("absl")} == {"cli"}
     assert {part for part, name in imports() if name.startswith("maskgan_tf.compat")} == {"cli", "compat"}
@@ -45,8 +81,8 @@ def test_flags_and_the_originals_quirks_stop_in_cli():
 
 def test_the_choices_of_flags_are_the_registered_ones():
     from maskgan_tf.data.masking import MASKS
+    from maskgan_tf.models.lstm.discriminator import DISCRIMINATORS
     from maskgan_tf.models.lstm.readouts import ATTENTIONS
-    from maskgan_tf.models.lstm.trunks import DISCRIMINATORS
     from maskgan_tf.objectives.baselines import BASELINES
     from maskgan_tf.objectives.rewards import REWARDS
     from maskgan_tf.text.tokenizer import TOKENIZERS

@@ -8,7 +8,7 @@ import tensorflow as tf
 from maskgan_tf.models.compute import dimensions
 from maskgan_tf.models.families import FAMILIES
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Critic, Discriminator, Generator, Verdict
+from maskgan_tf.models.interface import Critic, Discriminator, DiscriminatorOutput, Generator
 from maskgan_tf.models.noise import NO_DROPOUT
 from maskgan_tf.models.positions import Positions
 from maskgan_tf.models.settings import FamilySettings
@@ -32,16 +32,16 @@ class Reader(keras.layers.Layer):
         self.feed_forward = keras.Sequential([keras.layers.Dense(2 * width, "relu"), keras.layers.Dense(width)])
         self.norm = keras.layers.LayerNormalization()
 
-    def call(self, opener, given, tokens):
-        texts, copies, length = dimensions(tokens)
-        tokens = tf.reshape(tokens, [texts * copies, length])
+    def call(self, bos_id, given, tokens):
+        texts, num_samples, length = dimensions(tokens)
+        tokens = tf.reshape(tokens, [texts * num_samples, length])
         at = tf.range(length)
-        previous = tf.concat([tf.repeat(opener, copies)[:, None], tokens[:, :-1]], 1)
+        previous = tf.concat([tf.repeat(bos_id, num_samples)[:, None], tokens[:, :-1]], 1)
         x = self.embedding(previous) + self.positions(at)
-        sees = tf.repeat(given, copies, 0)[:, None] | (at[:, None] > at)
+        sees = tf.repeat(given, num_samples, 0)[:, None] | (at[:, None] > at)
         memory = tf.concat([x[:, :1], self.embedding(tokens) + self.positions(at)], 1)
         x += self.attention(x, memory, attention_mask=tf.pad(sees, [[0, 0], [0, 0], [1, 0]], constant_values=True))
-        return tf.reshape(self.norm(x + self.feed_forward(x)), [texts, copies, length, x.shape[2]])
+        return tf.reshape(self.norm(x + self.feed_forward(x)), [texts, num_samples, length, x.shape[2]])
 
 
 class TinyGenerator(Generator):
@@ -68,7 +68,7 @@ class TinyDiscriminator(Discriminator):
         judged = Positions(where, self.compute)
         before = judged.take(self.reader(batch.inputs[:, 0], batch.given, tokens))
         logits = tf.reduce_sum(self.head(before) * self.reader.embedding(judged.take(tokens)), axis=1)
-        return Verdict(tokens, where, judged.put(logits), before)
+        return DiscriminatorOutput(tokens, where, judged.put(logits), before)
 
 
 class TinyFamily(Family):
@@ -77,7 +77,7 @@ class TinyFamily(Family):
     def make_generator(self):
         return TinyGenerator(self.compute, len(self.vocabulary), self.settings.tiny_width)
 
-    def make_judges(self):
+    def make_discriminator_and_critic(self):
         discriminator = TinyDiscriminator(self.compute, self.generator.embedding)
         return discriminator, Critic(self.compute, self.settings.tiny_width)
 

@@ -42,8 +42,8 @@ def convert(
     if data and (not is_imdb or imdb_records.holds_records(data)):
         corpus = load_corpus(config.data, vocabulary)
         splits = {name: split for name, split in corpus.splits.items() if name != "train"}
-    facts = {"stage": IMPORTED, "step": step, "origin": None, "digest": digest(weights)}
-    snapshot = Snapshot(weights, config, facts | {"blind": tf1_checkpoint.is_language_model(weights)})
+    metadata = {"stage": IMPORTED, "step": step, "origin": None, "digest": digest(weights)}
+    snapshot = Snapshot(weights, config, metadata | {"blind": tf1_checkpoint.is_language_model(weights)})
     return _complete(prefix, snapshot, vocabulary), Corpus(vocabulary, splits)
 
 
@@ -57,8 +57,8 @@ def _complete(prefix: str, snapshot: Snapshot, vocabulary: Vocabulary) -> Snapsh
     """Checks that every weight has its place, and that none is missing but those that may be."""
     model = family_of(snapshot.config.model)(snapshot.config.model, vocabulary, adversarial=snapshot.has_discriminator)
     model.initialize(0)
-    fitted = set(model.take_over(snapshot.arrays))
-    optional = ("critic.", "generator.trunk.encoder.") if snapshot.facts["blind"] else ("critic.",)
+    fitted = set(model.load_matching(snapshot.arrays))
+    optional = ("critic.", "generator.trunk.encoder.") if snapshot.metadata["blind"] else ("critic.",)
     needed = {name for name in model.named_weights() if not name.startswith(optional)}
     if wrong := sorted((needed | snapshot.arrays.keys()) - fitted):
         raise UserError(

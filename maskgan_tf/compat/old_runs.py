@@ -58,7 +58,7 @@ def as_run(name: str, data_path: str | None) -> Run:
         Run(folder).model_header()
         return Run(folder)
 
-    key = snapshot.facts["digest"] + corpus.vocabulary.to_json()
+    key = snapshot.metadata["digest"] + corpus.vocabulary.to_json()
     return cache.cached("imported", key, lambda folder: importing.store(Run(folder), snapshot, corpus), read)
 
 

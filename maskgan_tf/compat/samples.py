@@ -18,16 +18,17 @@ from maskgan_tf.data.batching import BATCH_SPEC, Batch, Windows
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.decoding import rollout
-from maskgan_tf.models.interface import CausalOnly, State, spec_of
+from maskgan_tf.models.interface import State, spec_of
 from maskgan_tf.models.lstm.generator import LstmGenerator
 from maskgan_tf.models.noise import Noise
+from maskgan_tf.models.wrappers import CausalOnly
 from maskgan_tf.settings import settled
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.vocabulary import Vocabulary
 
 
-class Options(NamedTuple):
+class SamplerOptions(NamedTuple):
     """`batches` is how many make an epoch; None for all. `starred` puts * before each fill."""
 
     epochs: int
@@ -37,7 +38,7 @@ class Options(NamedTuple):
 
 
 def _lines(
-    model: Model, vocabulary: Vocabulary, split: Split, config: TrainingConfig, options: Options
+    model: Model, vocabulary: Vocabulary, split: Split, config: TrainingConfig, options: SamplerOptions
 ) -> Iterator[str]:
     generator = model.load_generator()
     network = generator.generator if isinstance(generator, CausalOnly) else generator
@@ -52,7 +53,7 @@ def _lines(
     def fill(batch: Batch, state: State, seed: tf.Tensor) -> tuple[rollout.Rollout, State]:
         context = generator.encode(batch)
         if carries:
-            context = network.trunk.encode(batch.blind() if generator.causal_only else batch, state=state)
+            context = network.trunk.encode(batch.without_context() if generator.causal_only else batch, state=state)
         fake = rollout.sample(generator, context, batch, Noise(seed), None, rollout.GREEDY if options.greedy else None)
         return fake, generator.read_window(batch, carry=state)[1] if carries else state
 
@@ -88,7 +89,7 @@ def _windows(split: Split, vocabulary: Vocabulary, step: int, size: int, length:
 _DEFAULTS = {"mask_strategy": "random", "is_present_rate": 0.5, "batch_size": 20}
 
 
-def write(path: Path, translation: Translation, split: str, options: Options) -> int:
+def write(path: Path, translation: Translation, split: str, options: SamplerOptions) -> int:
     """Samples as the original's flags ask, and returns the number of lines.
 
     The lines hold text of the corpus, so the file is its owner's alone. It replaces only earlier samples, which are

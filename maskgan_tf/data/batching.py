@@ -21,12 +21,12 @@ class Batch(NamedTuple):
     targets: Array  # int32 [B, T]
     missing: Array  # bool [B, T], True = fill this in
     given: Array  # bool [B, T], True = the encoder may see this target
-    extent: Array  # int32 [B], how many positions the encoder reads; 0 makes a language model
+    encoder_length: Array  # int32 [B], how many positions the encoder reads; 0 makes a language model
     labels: Array  # int32 [B], id of the row's class token, or of the end marker for none
 
-    def blind(self) -> "Batch":
+    def without_context(self) -> "Batch":
         """The same blanks with no context for the encoder."""
-        return self._replace(extent=self.extent * 0)
+        return self._replace(encoder_length=self.encoder_length * 0)
 
     def as_tensors(self) -> "Batch":
         """For a network that is called eagerly."""
@@ -64,8 +64,8 @@ class Windows(NamedTuple):
         given = (np.arange(width) < self.lengths[:, None]) & ~missing
         # Where the last token is hidden the padding looks hidden too. Otherwise it would betray the end.
         open_ended = missing[np.arange(len(missing)), self.lengths - 1]
-        extent = np.where(open_ended, width, self.lengths).astype(np.int32)
-        return Batch(self.tokens[:, :-1], self.tokens[:, 1:], missing, given, extent, self.labels)
+        encoder_length = np.where(open_ended, width, self.lengths).astype(np.int32)
+        return Batch(self.tokens[:, :-1], self.tokens[:, 1:], missing, given, encoder_length, self.labels)
 
     def _hiding_whole_words(self, missing: np.ndarray, spelling: np.ndarray) -> Batch:
         """A hidden word loses its spelling pieces, and the text closes up, so that nothing tells its length."""
@@ -87,9 +87,9 @@ def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, vocabul
     at = np.arange(-1, width)
     tokens = split.ids[np.clip(begins[:, None] + at, 0, len(split.ids) - 1)].astype(np.int32)
     tokens[at >= lengths[:, None]] = vocabulary.end
-    openers = split.openers[rows].astype(np.int32)
-    tokens[:, 0] = np.where(offsets == 0, openers, tokens[:, 0])
-    return Windows(tokens, lengths, openers, vocabulary.is_spelling(tokens[:, 1:]))
+    bos_ids = split.bos_ids[rows].astype(np.int32)
+    tokens[:, 0] = np.where(offsets == 0, bos_ids, tokens[:, 0])
+    return Windows(tokens, lengths, bos_ids, vocabulary.is_spelling(tokens[:, 1:]))
 
 
 def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:

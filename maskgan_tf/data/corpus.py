@@ -19,13 +19,13 @@ class Split:
     Attributes:
         ids: integer [tokens]; may hold other splits' records too. A record ends with the end marker.
         starts, ends: int64 [records], each record's range.
-        openers: integer [records], the token that comes before it: its label, or the end marker.
+        bos_ids: integer [records], the token that comes before it: its label, or the end marker.
     """
 
     ids: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
-    openers: np.ndarray
+    bos_ids: np.ndarray
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -42,12 +42,12 @@ class Split:
         return (self.ids[start:end] for start, end in zip(self.starts, self.ends, strict=True))
 
     def select(self, rows: np.ndarray) -> "Split":
-        return Split(self.ids, self.starts[rows], self.ends[rows], self.openers[rows])
+        return Split(self.ids, self.starts[rows], self.ends[rows], self.bos_ids[rows])
 
     def head(self, tokens: int) -> "Split":
         """The first `tokens` tokens."""
         room = tokens - (np.cumsum(self.lengths) - self.lengths)
-        cut = Split(self.ids, self.starts, np.minimum(self.ends, self.starts + room), self.openers)
+        cut = Split(self.ids, self.starts, np.minimum(self.ends, self.starts + room), self.bos_ids)
         return cut.select(room > 0)
 
     def counts(self, size: int) -> np.ndarray:
@@ -64,12 +64,12 @@ class Split:
 
     def compact(self) -> "Split":
         """The same records in an array of their own."""
-        return Split.of(list(self.records()), self.openers)
+        return Split.of(list(self.records()), self.bos_ids)
 
     @classmethod
-    def of(cls, records: Sequence[np.ndarray], openers: np.ndarray) -> "Split":
+    def of(cls, records: Sequence[np.ndarray], bos_ids: np.ndarray) -> "Split":
         ends = np.cumsum([len(record) for record in records], dtype=np.int64)
-        return cls(np.concatenate(records), np.append(0, ends[:-1]), ends, np.asarray(openers))
+        return cls(np.concatenate(records), np.append(0, ends[:-1]), ends, np.asarray(bos_ids))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Corpus:
         """Equal for the same training and validation tokens, however their files were saved."""
         digest = hashlib.sha256("\n".join(self.vocabulary.tokens).encode())
         for split in (self.splits["train"], self.splits["valid"]):
-            digest.update(split.openers.astype(np.int64).tobytes())
+            digest.update(split.bos_ids.astype(np.int64).tobytes())
             for record in split.records():
                 digest.update(np.ascontiguousarray(record).data)
         return digest.hexdigest()

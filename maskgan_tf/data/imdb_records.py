@@ -69,7 +69,7 @@ def load(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Spl
 def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
     labels = [vocabulary.labels.get(name, vocabulary.end) if prefix_label else vocabulary.end for name in _CLASSES]
     records: list[np.ndarray] = []
-    openers = []
+    bos_ids = []
     end = vocabulary.end
     try:
         for serialized in tf.data.TFRecordDataset(str(path)).batch(512):
@@ -88,9 +88,9 @@ def _read(path: Path, vocabulary: Vocabulary, prefix_label: bool) -> Split:
                     )
                 if length:
                     records.append(np.append(ids, [end] * int(ids[-1] != end)).astype(np.int32))
-                    openers.append(labels[sentiment])
+                    bos_ids.append(labels[sentiment])
     except tf.errors.OpError as error:
         raise UserError(f"{path} does not hold the original's IMDB records ({error.message[:150]}).") from None
     if not records:
         raise UserError(f"{path} holds no reviews.")
-    return Split.of(records, np.array(openers))
+    return Split.of(records, np.array(bos_ids))

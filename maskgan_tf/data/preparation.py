@@ -299,7 +299,7 @@ def _is_ordinary(spelling: str) -> bool:
 
 def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
     if vocabulary.layout == "stream":
-        split = Split(split.ids, split.starts[:1], split.ends[-1:], split.openers[:1])
+        split = Split(split.ids, split.starts[:1], split.ends[-1:], split.bos_ids[:1])
     if vocabulary.first_word_given and not vocabulary.labels:
         split = Split(split.ids, split.starts + 1, split.ends, split.ids[split.starts])
     return split
@@ -308,7 +308,7 @@ def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
 def _store(
     folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], first_copies: np.ndarray, about: dict[str, object]
 ) -> None:
-    ranges = {name: np.stack([split.starts, split.ends, split.openers]) for name, split in splits.items()}
+    ranges = {name: np.stack([split.starts, split.ends, split.bos_ids]) for name, split in splits.items()}
     np.savez(folder / "splits.npz", allow_pickle=False, first_copies=first_copies, **ranges)
     (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
     (folder / "about.json").write_text(json.dumps(about), "utf-8")

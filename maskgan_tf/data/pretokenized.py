@@ -98,9 +98,9 @@ class PretokenizedCorpus:
         file.flush()
         ends = np.concatenate(record_ends)
         label_ids = [vocabulary.label_id(labels.as_known(label, vocabulary.labels)) for label in self._label_ids]
-        openers = np.array(label_ids)[provisional.openers]
+        bos_ids = np.array(label_ids)[provisional.bos_ids]
         mapped = np.memmap(file, id_type(vocabulary), "r").view(np.ndarray)
-        return Split(mapped, np.append(0, ends[:-1]), ends, openers)
+        return Split(mapped, np.append(0, ends[:-1]), ends, bos_ids)
 
     def _add(self, chunk: list[Record]) -> None:
         texts = [record.text for record in chunk]

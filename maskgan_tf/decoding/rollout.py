@@ -21,7 +21,7 @@ class Rollout(NamedTuple):
 
 def fillable(batch: Batch) -> tf.Tensor:
     """bool [B, T]: the blanks and, after a hidden end of a record, the padding that a longer fill may use."""
-    return batch.missing | (~batch.given & tf.sequence_mask(batch.extent, dimension(batch.given, 1)))
+    return batch.missing | (~batch.given & tf.sequence_mask(batch.encoder_length, dimension(batch.given, 1)))
 
 
 def sample(
@@ -31,10 +31,10 @@ def sample(
     noise: Noise,
     end: int | None,
     temperature: tf.Tensor | float | None = None,
-    copies: Size = 1,
+    num_samples: Size = 1,
 ) -> Rollout:
-    """Fills every blank, `copies` times. With `end`, a record stops at that token unless given text follows."""
-    unfilled = for_each_fill(batch.targets, copies)
+    """Fills every blank, `num_samples` times. With `end`, a record stops at that token unless given text follows."""
+    unfilled = for_each_fill(batch.targets, num_samples)
     tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature)
     return Rollout(tokens, written(batch, tokens, end))
 
@@ -59,17 +59,17 @@ def redraw(
     temperature: tf.Tensor | float | None = None,
 ) -> tf.Tensor:
     """The fills `tokens` [B, K, T] with the blanks at `where` [B, T] drawn afresh, left to right."""
-    texts, copies, width = dimensions(tokens)
-    decoder = generator.decoder(context, batch, fillable(batch), copies)
+    texts, num_samples, width = dimensions(tokens)
+    decoder = generator.decoder(context, batch, fillable(batch), num_samples)
     path = decoder.path
     # Step-major, so that each turn of the loop takes one slice.
     old_tokens = tf.transpose(path.cut(tokens, axis=2), [2, 0, 1])  # [S, B, K]
     is_drawn = tf.transpose(path.cut(where) & path.inside)  # [S, B]
-    uniforms = tf.transpose(path.cut(noise.uniform(texts, width, copies, 2)), [1, 0, 2, 3])  # [S, B, K, 2]
+    uniforms = tf.transpose(path.cut(noise.uniform(texts, width, num_samples, 2)), [1, 0, 2, 3])  # [S, B, K, 2]
 
     def draw(step: tf.Tensor, state: State, output: tf.TensorArray) -> tuple:
         old = tf.gather(old_tokens, step)
-        live = Positions(tf.broadcast_to(tf.gather(is_drawn, step)[:, None], [texts, copies]), generator.compute)
+        live = Positions(tf.broadcast_to(tf.gather(is_drawn, step)[:, None], [texts, num_samples]), generator.compute)
         logits = decoder.logits(state, step, live)
         if temperature is not None:
             logits /= temperature

@@ -28,7 +28,7 @@ from maskgan_tf.decoding import windows
 from maskgan_tf.decoding.beam import Alternatives, BeamSearch, WindowFills, loose_shapes
 from maskgan_tf.decoding.constraints import Constraints
 from maskgan_tf.decoding.sampling import NEVER
-from maskgan_tf.decoding.selection import Selection, Trials, Winners
+from maskgan_tf.decoding.selection import SearchStrategy, Trials, Winners
 from maskgan_tf.decoding.windows import FramedTexts, Round, SearchWindows
 from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import Path, for_each_fill
@@ -52,7 +52,7 @@ class Search:
     window: int  # the length that the generator was trained on
     texts: FramedTexts
     constraints: Constraints
-    selection: Selection
+    selection: SearchStrategy
     alternatives: tf.Tensor  # A
     whole_text: tf.Tensor | None  # bool [B], the texts to rank by their own score; None if no length is open
 

@@ -60,7 +60,7 @@ class Winners(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection(abc.ABC):
+class SearchStrategy(abc.ABC):
     widths: tf.Tensor  # int32 [B], how many fills of each text to find; K is the largest
 
     @abc.abstractmethod
@@ -85,7 +85,7 @@ class Selection(abc.ABC):
 
 
 @dataclass(frozen=True)
-class KeepBest(Selection):
+class KeepBest(SearchStrategy):
     """Beam search over the rounds."""
 
     choices: tf.Tensor  # int32 [B], at least how many tokens each of a text's blanks can choose from
@@ -121,7 +121,7 @@ class KeepBest(Selection):
 
 
 @dataclass(frozen=True)
-class KeepDraws(Selection):
+class KeepDraws(SearchStrategy):
     """Independent samples. The draws of a text share a window in the first round, and then each has its own."""
 
     sampler: Sampler

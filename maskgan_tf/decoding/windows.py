@@ -29,7 +29,7 @@ class FramedTexts(NamedTuple):
     """B texts as the model reads them."""
 
     slots: Slots
-    openers: tf.Tensor  # int32 [B], the token before each text
+    bos_ids: tf.Tensor  # int32 [B], the token before each text
     labels: tf.Tensor  # int32 [B]
 
 
@@ -37,14 +37,14 @@ def frame(vocabulary: Vocabulary, slots: Slots, labels: tf.Tensor, closed: bool 
     """Opens and ends the texts as in training. A `closed` text ends where it stops, if the model's records do."""
     tokens = slots.tokens
     at = tf.range(tf.shape(tokens)[1])
-    openers = labels
+    bos_ids = labels
     if vocabulary.whole_records and closed:
         tokens = tf.where(at == count_through_last(tokens != EMPTY)[:, None], vocabulary.end, tokens)
     if vocabulary.first_word_given:
-        is_opener = ~slots.is_blank[:, 0] & (tokens[:, 0] != EMPTY) & (labels == vocabulary.end)
-        openers = tf.where(is_opener, tokens[:, 0], labels)
-        tokens = tf.where(is_opener[:, None] & (at == 0), EMPTY, tokens)
-    return FramedTexts(slots._replace(tokens=tokens), openers, labels)
+        is_bos = ~slots.is_blank[:, 0] & (tokens[:, 0] != EMPTY) & (labels == vocabulary.end)
+        bos_ids = tf.where(is_bos, tokens[:, 0], labels)
+        tokens = tf.where(is_bos[:, None] & (at == 0), EMPTY, tokens)
+    return FramedTexts(slots._replace(tokens=tokens), bos_ids, labels)
 
 
 class Round(NamedTuple):
@@ -129,14 +129,14 @@ def cut(texts: FramedTexts, plan: Round, text: tf.Tensor, tokens: tf.Tensor) -> 
     counted = is_new & (path.at < tf.gather(plan.stop, text)[:, None])
 
     targets = tf.where(path.inside, path.cut(tokens), 0)
-    earlier_tokens = tf.concat([tf.gather(texts.openers, text)[:, None], tokens], axis=1)
-    opener = tf.gather(earlier_tokens, tf.gather(plan.before, text)[:, None], batch_dims=1)
+    earlier_tokens = tf.concat([tf.gather(texts.bos_ids, text)[:, None], tokens], axis=1)
+    bos_id = tf.gather(earlier_tokens, tf.gather(plan.before, text)[:, None], batch_dims=1)
     batch = Batch(
-        inputs=tf.concat([opener, targets[:, :-1]], axis=1),
+        inputs=tf.concat([bos_id, targets[:, :-1]], axis=1),
         targets=targets,
         missing=counted & slots.is_blank,
         given=path.inside & ~(is_new & slots.is_blank),
-        extent=tf.reduce_sum(tf.cast(path.inside, tf.int32), axis=1),
+        encoder_length=tf.reduce_sum(tf.cast(path.inside, tf.int32), axis=1),
         labels=tf.gather(texts.labels, text),
     )
 

@@ -140,7 +140,7 @@ class Evaluation:
         """Training stored it for the validation text, or for the part that it had time for."""
         stored: Result = {}
         if self._run and not self._options.data_path and self._options.split == "valid":
-            stored |= summary.stored_quality(self._run.card(self._run.model_header().facts))
+            stored |= summary.stored_quality(self._run.card(self._run.model_header().metadata))
         if stored.get("hidden_words") != len(gaps) and self._training_ids is not None:
             return summary.baseline_accuracy(self._training_ids, self._infiller.tokenizer, gaps)
         return {name: stored.get(name) for name in _BASELINE}

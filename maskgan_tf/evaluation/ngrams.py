@@ -26,7 +26,7 @@ def _percent(part: float, whole: float) -> float:
     return float(100 * part / whole) if whole else 0.0
 
 
-class _Counts(NamedTuple):
+class _NgramCounts(NamedTuple):
     """An entry for each distinct n-gram of each text, int [E]: sorted by n-gram, and then by falling count."""
 
     gram: np.ndarray
@@ -34,7 +34,7 @@ class _Counts(NamedTuple):
     times: np.ndarray
 
     @classmethod
-    def of(cls, texts: Sequence[Text], n: int) -> "_Counts":
+    def of(cls, texts: Sequence[Text], n: int) -> "_NgramCounts":
         numbers: dict[tuple, int] = {}
         entries = [
             (numbers.setdefault(gram, len(numbers)), row, times)
@@ -45,8 +45,8 @@ class _Counts(NamedTuple):
         order = np.lexsort((-times, gram))
         return cls(gram[order], text[order], times[order])
 
-    def among(self, included: np.ndarray) -> "_Counts":
-        return _Counts(*(column[included[self.text]] for column in self))
+    def among(self, included: np.ndarray) -> "_NgramCounts":
+        return _NgramCounts(*(column[included[self.text]] for column in self))
 
     def is_first(self) -> np.ndarray:
         """bool [E]: the entry with each n-gram's highest count."""
@@ -64,7 +64,7 @@ class Diversity:
 
     def __init__(self, texts: Sequence[Text]) -> None:
         self._lengths = np.array([len(text) for text in texts])
-        self._counts = {n: _Counts.of(texts, n) for n in _BLEU_ORDERS}
+        self._counts = {n: _NgramCounts.of(texts, n) for n in _BLEU_ORDERS}
 
     def measure(self, included: np.ndarray) -> dict[str, float]:
         return self.unique_ngrams(included) | {"self_bleu": float(self.self_bleu(included).mean())}

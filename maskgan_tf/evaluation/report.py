@@ -17,7 +17,7 @@ from maskgan_tf import files
 from maskgan_tf.config import STAGES
 from maskgan_tf.data.batching import Windows
 from maskgan_tf.errors import UserError
-from maskgan_tf.evaluation import plain, samples
+from maskgan_tf.evaluation import samples, summary_text
 from maskgan_tf.evaluation.measures import DIVERSITY, Result
 from maskgan_tf.inference.infiller import Infiller
 
@@ -63,8 +63,8 @@ def write(path: Path, results: Result, infiller: Infiller, history: Sequence[Res
         path,
         "report.html",
         results=results,
-        lines=plain.lines(results, results["examples"]),
-        tables=list(plain.tables(results)),
+        lines=summary_text.lines(results, results["examples"]),
+        tables=list(summary_text.tables(results)),
         learning_curves=_learning_curves(history),
         sweep=sweep,
         coloured=coloured,

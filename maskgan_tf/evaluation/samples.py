@@ -41,31 +41,31 @@ def fill(
 
 def draw(infiller: Infiller, count: int, temperature: float, seed: int) -> list[Ids]:
     """Texts of a window's length, from the start of a record or line. A record stops at its end marker."""
-    openers = [infiller.model.vocabulary.end] * count
-    return _draw(infiller, infiller.generator, openers, temperature, seed, math.inf)
+    bos_ids = [infiller.model.vocabulary.end] * count
+    return _draw(infiller, infiller.generator, bos_ids, temperature, seed, math.inf)
 
 
 def draw_for_users(
-    infiller: Infiller, openers: Sequence[int], temperature: float, seed: int, deadline: float
+    infiller: Infiller, bos_ids: Sequence[int], temperature: float, seed: int, deadline: float
 ) -> list[Ids]:
     """A text with no marker for each opener: a label's id, or the end marker for no label.
 
     It stops early if `time.monotonic()` passes the deadline.
     """
     generator = RestrictedGenerator(infiller.generator, infiller.model.vocabulary)
-    return _draw(infiller, generator, openers, temperature, seed, deadline)
+    return _draw(infiller, generator, bos_ids, temperature, seed, deadline)
 
 
 def _draw(
-    infiller: Infiller, generator: Generator, openers: Sequence[int], temperature: float, seed: int, deadline: float
+    infiller: Infiller, generator: Generator, bos_ids: Sequence[int], temperature: float, seed: int, deadline: float
 ) -> list[Ids]:
     model = infiller.model
     length = infiller.length
     is_slow = model.settings.is_pretrained and deadline < math.inf
     size = max((_PRETRAINED_TOKENS_A_BATCH if is_slow else _TOKENS_A_BATCH) // length, 1)
     texts: list[Ids] = []
-    while len(texts) < len(openers) and time.monotonic() < deadline:
-        labels = np.array(openers[len(texts) :][:size], np.int32)
+    while len(texts) < len(bos_ids) and time.monotonic() < deadline:
+        labels = np.array(bos_ids[len(texts) :][:size], np.int32)
         tokens = np.full((len(labels), length + 1), model.vocabulary.end, np.int32)
         tokens[:, 0] = labels
         batch = Windows(tokens, np.full(len(labels), length), labels).hiding(np.ones((len(labels), length), bool))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.evaluation import inputs, ngrams, plain, samples, word_accuracy
+from maskgan_tf.evaluation import inputs, ngrams, samples, summary_text, word_accuracy
 from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Guesses
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
@@ -46,7 +46,7 @@ class Summary:
     examples: list[Example]
 
     def lines(self) -> list[str]:
-        return plain.lines(self.quality, [example._asdict() for example in self.examples])
+        return summary_text.lines(self.quality, [example._asdict() for example in self.examples])
 
 
 def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
@@ -75,7 +75,7 @@ def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
         del infiller
         gc.collect()  # Two pretrained models at once would take more memory than training does.
         quality["adversarial"] = _adversarial_change(inputs.open_infiller(run.path, "mle"), gaps, *after, end)
-    run.save_quality(header.facts, quality)
+    run.save_quality(header.metadata, quality)
     return Summary(quality, examples)
 
 
@@ -112,7 +112,7 @@ def copying(infiller: Infiller, training: np.ndarray, deadline: float = math.inf
     has_labels = bool(infiller.model.vocabulary.labels)
     parts = 6 if has_labels else 2  # Labels need most of the time.
     quality: Quality = {}
-    for name, temperature in (("playground_copied_share", plain.PLAYGROUND_TEMPERATURE), ("copied_share", 1.0)):
+    for name, temperature in (("playground_copied_share", summary_text.PLAYGROUND_TEMPERATURE), ("copied_share", 1.0)):
         texts = _unlabelled(infiller, temperature, _part_way(deadline, 1 / (parts - len(quality))))
         quality[name] = float(samples.are_copies(texts, training, end).mean()) if texts else None
     return quality | {"has_labels": has_labels, "most_copied_label": _most_copied_label(infiller, training, deadline)}
@@ -123,8 +123,8 @@ def _sample_count(infiller: Infiller) -> int:
 
 
 def _unlabelled(infiller: Infiller, temperature: float, deadline: float) -> list[samples.Ids]:
-    openers = [infiller.model.vocabulary.end] * _sample_count(infiller)
-    return samples.draw_for_users(infiller, openers, temperature, 0, deadline)
+    bos_ids = [infiller.model.vocabulary.end] * _sample_count(infiller)
+    return samples.draw_for_users(infiller, bos_ids, temperature, 0, deadline)
 
 
 def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float) -> Quality | None:
@@ -136,8 +136,8 @@ def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float
 
     def shares(labels: list[str], rounds: int, seed: int, until: float) -> dict[str, float]:
         """Empty unless every label got a sample."""
-        openers = [vocabulary.labels[label] for label in labels] * rounds
-        texts = samples.draw_for_users(infiller, openers, plain.PLAYGROUND_TEMPERATURE, seed, until)
+        bos_ids = [vocabulary.labels[label] for label in labels] * rounds
+        texts = samples.draw_for_users(infiller, bos_ids, summary_text.PLAYGROUND_TEMPERATURE, seed, until)
         if len(texts) < len(labels):
             return {}
         copies = samples.are_copies(texts, training, vocabulary.end)
@@ -168,7 +168,7 @@ def _adversarial_change(
     """Compares the `earlier` model with the last one's guesses and texts. None if too little could be measured."""
     earlier_texts = _unlabelled(earlier, 1.0, _part_way(end, 0.4))[: len(texts)]
     earlier_guesses = word_accuracy.guess(earlier, gaps, end, end)
-    if len(earlier_guesses) < plain.FEWEST_WORDS_TO_COMPARE or not earlier_texts:
+    if len(earlier_guesses) < summary_text.FEWEST_WORDS_TO_COMPARE or not earlier_texts:
         return None
     hits = {"before": earlier_guesses.hits(1), "after": guesses.hits(1)[: len(earlier_guesses)]}
     drawn = {"before": earlier_texts, "after": texts[: len(earlier_texts)]}
@@ -186,7 +186,7 @@ def _adversarial_change(
 
 
 def next_step(quality: Mapping[str, Any], model: Model, run: Run, training: Split) -> str | None:
-    """What is most worth doing next, as a key of `plain.NEXT_STEPS`: the first rule of thumb that applies."""
+    """What is most worth doing next, as a key of `summary_text.NEXT_STEPS`: the first rule of thumb that applies."""
     if model.config.gan.reward_weight:  # It was trained for the user's own reward, of which these metrics say nothing.
         return None
     vocabulary = model.vocabulary

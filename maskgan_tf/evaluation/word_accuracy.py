@@ -84,7 +84,7 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
         has_id = word != vocabulary.unknown and len(vocabulary.without_spelling(split.ids[start:stop])) == 1
         before = split.ids[split.starts[row] : start]
         if vocabulary.first_word_given and not vocabulary.labels:
-            before = np.append(split.openers[row], before)
+            before = np.append(split.bos_ids[row], before)
         after = split.ids[stop : split.ends[row]]
         gaps.append(Gap(before, after, word if has_id else NO_ID))
     return gaps
@@ -146,7 +146,7 @@ def _clozes(gaps: list[Gap], model: Model) -> Clozes:
     return Clozes.of(tokens, is_hidden, [vocabulary.end] * len(gaps))
 
 
-class _Neighbours:
+class _PairCounts:
     """How often each word stood on one side of each other word."""
 
     def __init__(self, words: np.ndarray, neighbours: np.ndarray, size: int) -> None:
@@ -163,8 +163,8 @@ def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -
     """Ranks the words by P(word | left) P(word | right) / P(word), as counted in the `running_text`."""
     vocabulary = tokenizer.vocabulary
     size = vocabulary.output_size
-    following = _Neighbours(text[:-1], text[1:], size)
-    preceding = _Neighbours(text[1:], text[:-1], size)
+    following = _PairCounts(text[:-1], text[1:], size)
+    preceding = _PairCounts(text[1:], text[:-1], size)
     overall = (np.bincount(text, minlength=size) + 1e-3) / len(text)
 
     def nearest(ids: np.ndarray) -> int:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from maskgan_tf.decoding.constraints import Automata, Constraints, PatternMatcher, TokenClasses
 from maskgan_tf.decoding.sampling import NEVER, Sampler
 from maskgan_tf.decoding.search import Hypotheses, Search
-from maskgan_tf.decoding.selection import KeepBest, KeepDraws, Selection
+from maskgan_tf.decoding.selection import KeepBest, KeepDraws, SearchStrategy
 from maskgan_tf.decoding.windows import frame
 from maskgan_tf.inference.calibration import Calibration
 from maskgan_tf.models.interface import Generator
@@ -173,7 +173,7 @@ class FillGraph:
             texts: string [B], which seed the draws if the options have a sampler.
             closed: whether a text ends where it stops, if the model's records do.
         """
-        selection: Selection
+        selection: SearchStrategy
         if options.sampler:
             selection = KeepDraws(options.widths, options.sampler, options.sampler.keys(texts))
         else:

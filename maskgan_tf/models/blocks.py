@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.layers import Part
+from maskgan_tf.models.layers import Layer
 from maskgan_tf.models.settings import Sizes
 
 
@@ -32,7 +32,7 @@ def is_by_rows(inputs: int, outputs: int) -> bool:
     return outputs > inputs
 
 
-class Dense(Part):
+class Dense(Layer):
     def __init__(self, compute: Compute, inputs: int, outputs: int) -> None:
         super().__init__(compute)
         self.by_rows = is_by_rows(inputs, outputs)
@@ -43,7 +43,7 @@ class Dense(Part):
         return tf.nn.bias_add(matmul(x, self.kernel, self.compute, self.by_rows), self.bias)
 
 
-class LayerNorm(Part):
+class LayerNorm(Layer):
     def __init__(self, compute: Compute, sizes: Sizes) -> None:
         super().__init__(compute)
         self.epsilon = sizes.epsilon
@@ -56,7 +56,7 @@ class LayerNorm(Part):
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.epsilon) * self.gain, self.bias)
 
 
-class Block(Part):
+class Block(Layer):
     """One Transformer layer, but for the attention itself, which needs to know how the rows are laid out."""
 
     def __init__(self, compute: Compute, sizes: Sizes) -> None:

@@ -60,8 +60,8 @@ class Compute:
 
         return gather(x)
 
-    def repeat(self, x: tf.Tensor, copies: Size) -> tf.Tensor:
+    def repeat(self, x: tf.Tensor, num_samples: Size) -> tf.Tensor:
         """[B, ...] to [B * copies, ...], with each row's copies side by side."""
-        if isinstance(copies, int) and copies == 1:
+        if isinstance(num_samples, int) and num_samples == 1:
             return x
-        return self.take(x, tf.range(dimension(x, 0) * copies) // copies)
+        return self.take(x, tf.range(dimension(x, 0) * num_samples) // num_samples)

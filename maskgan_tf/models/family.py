@@ -34,7 +34,7 @@ class WarmStart(NamedTuple):
 
 
 class Family(Network):
-    """A family names its `settings_class`, and writes `make_generator` and `make_judges`. The rest works as it is."""
+    """A family names its `settings_class` and writes the two `make_` methods. The rest works as it is."""
 
     settings_class: ClassVar[type[FamilySettings]]
     generator: Generator
@@ -72,7 +72,7 @@ class Family(Network):
         with layers.no_larger_than(weights):
             family = cls(settings, vocabulary, FOR_INFERENCE, adversarial)
         optional = family.trained_by("critic") if adversarial else {}
-        lacking = family.named_weights().keys() - set(family.take_over(weights)) - optional.keys()
+        lacking = family.named_weights().keys() - set(family.load_matching(weights)) - optional.keys()
         if lacking:
             raise UserError(
                 f"The model's weights do not fit its settings and vocabulary ({min(lacking)}). Restore it from a copy."
@@ -83,7 +83,7 @@ class Family(Network):
     def make_generator(self) -> Generator:
         raise NotImplementedError
 
-    def make_judges(self) -> tuple[Discriminator, Critic]:
+    def make_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
         """The networks that judge `self.generator`, whose embedding they may share."""
         raise NotImplementedError
 
@@ -103,7 +103,7 @@ class Family(Network):
     def build(self, input_shape: None = None) -> None:
         self.generator = self.make_generator()
         if self.adversarial:
-            self.discriminator, self.critic = self.make_judges()
+            self.discriminator, self.critic = self.make_discriminator_and_critic()
         if not all(part.built for part in layers.contents(self).values() if isinstance(part, keras.Layer)):
             self._read_an_example()  # Stock layers make their weights when they are first called.
 
@@ -113,8 +113,8 @@ class Family(Network):
         batch = windows.hiding(np.array([[True, False]])).as_tensors()
         self.generator.read_window(batch)
         if self.adversarial:
-            verdict = self.discriminator(batch, batch.targets[:, None], batch.missing[:, None])
-            self.critic(verdict, tf.ones_like(verdict.logits))
+            dis_output = self.discriminator(batch, batch.targets[:, None], batch.missing[:, None])
+            self.critic(dis_output, tf.ones_like(dis_output.logits))
 
     def call(self, batch: Batch) -> tf.Tensor:
         """The generator's logits [N, V] at the blanks."""
@@ -161,14 +161,14 @@ class Family(Network):
                 rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
                 weight.assign(initial(rng, tuple(weight.shape)).astype(np.float32))
 
-    def warm_start(self, weights: Weights, blind: bool = False) -> WarmStart:
-        """Takes what it can from an earlier model. A `blind` one was trained with nothing given."""
-        return WarmStart(self.take_over(weights), [])
+    def warm_start(self, weights: Weights, causal_only: bool = False) -> WarmStart:
+        """Takes what it can from an earlier model. A `causal_only` one was trained with nothing given."""
+        return WarmStart(self.load_matching(weights), [])
 
     def arrays(self) -> dict[str, np.ndarray]:
         return layers.values_of(self.named_weights())
 
-    def take_over(self, weights: Weights) -> list[str]:
+    def load_matching(self, weights: Weights) -> list[str]:
         """Assigns the weights whose name and shape fit, and returns their names."""
         taken = []
         for name, weight in self.named_weights().items():

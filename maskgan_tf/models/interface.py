@@ -96,9 +96,9 @@ class Generator(Network):
         """Logits [N, V] at `where` [B, K, T], teacher-forced: the texts, once filled, are `tokens` [B, K, T]."""
         raise NotImplementedError
 
-    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
-        """A decoder for `copies` fills of each text, whose path covers the `blanks` [B, T]."""
-        return Rereader(self, context, batch, blanks, copies)
+    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
+        """A decoder for `num_samples` fills of each text, whose path covers the `blanks` [B, T]."""
+        return Rereader(self, context, batch, blanks, num_samples)
 
     def first_carry(self, rows: int) -> State:
         """What `read_window` starts a stream with. It is empty if the model reads each window alone."""
@@ -147,58 +147,16 @@ class Generator(Network):
         """Says that the weights are final, so whatever follows from them alone may be worked out once."""
 
 
-class CausalOnly(Generator):
-    """A generator used as a plain language model: whatever the batch gives, its encoder reads nothing."""
-
-    causal_only = True
-
-    def __init__(self, generator: Generator) -> None:
-        super().__init__(generator.compute, generator.vocab_size)
-        self.generator = generator
-        self.built = True
-
-    def get_config(self) -> dict[str, Any]:
-        return {"generator": keras.saving.serialize_keras_object(self.generator)}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(keras.saving.deserialize_keras_object(config["generator"]))
-
-    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Context:
-        return self.generator.encode(batch.blind(), dropout)
-
-    def call(self, context: Context, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
-        return self.generator(context, tokens, where)
-
-    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
-        return self.generator.decoder(context, batch.blind(), blanks, copies)
-
-    def first_carry(self, rows: int) -> State:
-        return self.generator.first_carry(rows)
-
-    def read_window(
-        self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, State]:
-        return self.generator.read_window(batch.blind(), dropout, carry, shortlist)
-
-    def text_score(self, batch: Batch, tokens: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
-        return self.generator.text_score(batch.blind(), tokens, counted)
-
-    def word_vectors(self) -> tf.Tensor | None:
-        return self.generator.word_vectors()
-
-    def piece_log_probs(self, batch: Batch) -> tf.Tensor | None:
-        return self.generator.piece_log_probs(batch.blind())
-
-
 class Rereader(Decoder):
     """A decoder for any generator. Its state is the text so far, which each step reads again."""
 
-    def __init__(self, generator: Generator, context: Context, batch: Batch, blanks: tf.Tensor, copies: Size) -> None:
+    def __init__(
+        self, generator: Generator, context: Context, batch: Batch, blanks: tf.Tensor, num_samples: Size
+    ) -> None:
         self.path = Path.only(blanks, generator.compute)
         self._generator = generator
         self._context = context
-        self._unfilled = for_each_fill(batch.targets, copies)
+        self._unfilled = for_each_fill(batch.targets, num_samples)
 
     def _here(self, step: tf.Tensor) -> tf.Tensor:
         """bool [B, 1, T]: the position of this step."""
@@ -221,7 +179,7 @@ class Rereader(Decoder):
         return tf.reshape(tf.where(self._here(step), tokens[..., None], texts), tf.shape(state))
 
 
-class Verdict(NamedTuple):
+class DiscriminatorOutput(NamedTuple):
     """A discriminator's pass over K fills of B texts."""
 
     tokens: tf.Tensor  # int32 [B, K, T]
@@ -233,12 +191,14 @@ class Verdict(NamedTuple):
 class Discriminator(Network):
     """Says of each filled token how likely it is to be the real one."""
 
-    def call(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> Verdict:
+    def call(
+        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT
+    ) -> DiscriminatorOutput:
         """Judges the fills `tokens` [B, K, T] of the masked `batch`, at `where` [B, K, T]."""
         raise NotImplementedError
 
     def score_words(self, before: tf.Tensor) -> tf.Tensor | None:
-        """[N, V]: the logit that each word would get after `Verdict.before`; None if it cannot tell."""
+        """[N, V]: the logit that each word would get after `DiscriminatorOutput.before`; None if it cannot tell."""
         return None
 
     def guide(self) -> Generator | None:
@@ -250,17 +210,17 @@ class Critic(Network):
     """Predicts the return of each blank before its token is drawn, as a baseline for REINFORCE."""
 
     def __init__(self, compute: Compute, size: int) -> None:
-        """`size` is the width of `Verdict.before`."""
+        """`size` is the width of `DiscriminatorOutput.before`."""
         super().__init__(compute)
         self.head = Score(compute, size)
         self.built = True
 
-    def call(self, verdict: Verdict, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
+    def call(self, dis_output: DiscriminatorOutput, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the mean reward of the blanks to come, times how many there are. Gradients stop at the head.
 
         Args:
             horizon: [B, 1, T], the discounted number of blanks from each position on.
         """
         scale = self.head.kernel.shape[0] ** -0.5
-        mean_reward = self.head(tf.stop_gradient(verdict.before)) * scale + math.log(0.5)
-        return Positions(verdict.where, self.compute).put(mean_reward) * horizon
+        mean_reward = self.head(tf.stop_gradient(dis_output.before)) * scale + math.log(0.5)
+        return Positions(dis_output.where, self.compute).put(mean_reward) * horizon

@@ -35,7 +35,7 @@ def no_larger_than(weights: Weights) -> Iterator[None]:
         _numbers_left.reset(previous)
 
 
-class Part(keras.layers.Layer):
+class Layer(keras.layers.Layer):
     """A layer that makes its weights at once, as zeros, so that loading a model draws no random numbers."""
 
     def __init__(self, compute: Compute) -> None:
@@ -61,7 +61,7 @@ class Part(keras.layers.Layer):
         return variable
 
 
-class Score(Part):
+class Score(Layer):
     """A linear map of features [N, H] to one number [N]."""
 
     def __init__(self, compute: Compute, size: int) -> None:

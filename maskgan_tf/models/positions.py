@@ -15,9 +15,9 @@ def count_through_last(mask: tf.Tensor) -> tf.Tensor:
     return tf.maximum(tf.reduce_max(numbered, axis=-1), 0)
 
 
-def for_each_fill(x: tf.Tensor, copies: Size) -> tf.Tensor:
+def for_each_fill(x: tf.Tensor, num_samples: Size) -> tf.Tensor:
     """[B, T] to [B, K, T]."""
-    return tf.broadcast_to(x[:, None], [dimension(x, 0), copies, dimension(x, 1)])
+    return tf.broadcast_to(x[:, None], [dimension(x, 0), num_samples, dimension(x, 1)])
 
 
 class Positions:

@@ -19,7 +19,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models import softmax
 from maskgan_tf.models.compute import dimension
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Context, Generator, Verdict
+from maskgan_tf.models.interface import Context, DiscriminatorOutput, Generator
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.objectives import losses, rewards
@@ -35,7 +35,7 @@ CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell,
 class Feedback(NamedTuple):
     """What the other networks say of some fills. No gradient flows through it."""
 
-    verdict: Verdict
+    dis_output: DiscriminatorOutput
     rewards: Rewards
     values: tf.Tensor  # [B, K, T], the critic's
     anchor_log_probs: tf.Tensor | None  # [N, V], the starting model's
@@ -81,23 +81,23 @@ class Adversarial:
         return self.family.generator.encode(batch, Dropout(noise, self.settings.gan_keep_prob))
 
     def sample(
-        self, batch: Batch, context: Context, noise: Noise, copies: int = 1, temperature: tf.Tensor | None = None
+        self, batch: Batch, context: Context, noise: Noise, num_samples: int = 1, temperature: tf.Tensor | None = None
     ) -> Rollout:
         generator = self.family.generator if self._restricted is None else self._restricted
-        return rollout.sample(generator, context, batch, noise, self.end, temperature, copies)
+        return rollout.sample(generator, context, batch, noise, self.end, temperature, num_samples)
 
     def horizon(self, batch: Batch) -> tf.Tensor:
         """[B, 1, T]: the discounted number of blanks from each position on, and at least 1."""
         blanks = tf.cast(batch.missing[:, None], tf.float32)
         return tf.maximum(losses.discounted_returns(blanks, self.discount), 1.0)
 
-    def values(self, batch: Batch, verdict: Verdict, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
+    def values(self, batch: Batch, dis_output: DiscriminatorOutput, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the return that the critic expects of each blank."""
         if not self.has_user_reward:
-            return self.family.critic(verdict, self.horizon(batch), dropout=dropout)
+            return self.family.critic(dis_output, self.horizon(batch), dropout=dropout)
         # The user's reward is most of a return. It is near 0, however many blanks are to come.
-        values = self.family.critic(verdict, tf.ones_like(verdict.logits), dropout=dropout)
-        return tf.where(verdict.where, values - CHANCE_REWARD, 0.0)
+        values = self.family.critic(dis_output, tf.ones_like(dis_output.logits), dropout=dropout)
+        return tf.where(dis_output.where, values - CHANCE_REWARD, 0.0)
 
     def policy_logits(self, generator: Generator, batch: Batch, context: Context, fake: Rollout) -> tf.Tensor:
         """[N, V]: the logits that `sample` would draw from with this generator, at the chosen positions."""
@@ -114,14 +114,14 @@ class Adversarial:
         dropout = Dropout(noise, self.settings.dis_keep_prob)
         tokens = tf.concat([fake.tokens, batch.targets[:, None]], axis=1)
         where = tf.concat([fake.chosen, batch.missing[:, None]], axis=1)
-        verdict = self.family.discriminator(batch, tokens, where, dropout=dropout)
-        filled, real = tf.unstack(verdict.logits, 2, axis=1)
+        dis_output = self.family.discriminator(batch, tokens, where, dropout=dropout)
+        filled, real = tf.unstack(dis_output.logits, 2, axis=1)
         chosen = fake.chosen[:, 0]
         fake_loss = tf.reduce_sum(losses.logistic_loss(filled, chosen, real=False))
         real_loss = tf.reduce_sum(losses.logistic_loss(real, batch.missing, real=True))
 
         returns = losses.discounted_returns(tf.where(chosen, losses.log_realness(filled), 0.0), self.discount)
-        values = self.values(batch, verdict, dropout)[:, 0]
+        values = self.values(batch, dis_output, dropout)[:, 0]
         critic_loss = tf.reduce_sum(losses.critic_loss(values, returns, chosen))
         sums = {
             "dis_loss_fake": fake_loss,
@@ -138,8 +138,8 @@ class Adversarial:
         self, batch: Batch, context: Context, fake: Rollout, noise: Noise, reward: Reward | None = None
     ) -> Feedback:
         """Scores fills that were drawn with this context. Call it outside the gradient tape."""
-        verdict = self.family.discriminator(batch, fake.tokens, fake.chosen)
-        episode = Episode(self.family, self.settings, self.end, batch, context, fake, verdict, noise)
+        dis_output = self.family.discriminator(batch, fake.tokens, fake.chosen)
+        episode = Episode(self.family, self.settings, self.end, batch, context, fake, dis_output, noise)
         earned = (reward or self.reward).of(episode)
         if self.settings.shuffle_rewards:
             earned = rewards.shuffled(earned, episode)
@@ -152,7 +152,7 @@ class Adversarial:
             anchor_log_probs = tf.nn.log_softmax(
                 self.policy_logits(self.anchor, batch, self.anchor.encode(batch), fake)
             )
-        return Feedback(verdict, earned, self.values(batch, verdict), anchor_log_probs)
+        return Feedback(dis_output, earned, self.values(batch, dis_output), anchor_log_probs)
 
     def signal(
         self,
@@ -177,7 +177,7 @@ class Adversarial:
         if expected is not None:  # The baseline need only guess the later rewards.
             baselines += expected - baselines / self.horizon(batch)
         advantages = losses.advantages(returns, baselines, fake.chosen, self.settings.advantage_clipping)
-        return Signal(feedback.verdict.logits, earned, returns, baselines, advantages)
+        return Signal(feedback.dis_output.logits, earned, returns, baselines, advantages)
 
     def generator_loss(
         self, batch: Batch, context: Context, fake: Rollout, feedback: Feedback, average_reward: tf.Tensor
@@ -207,8 +207,8 @@ class Adversarial:
             "advantage_size": tf.reduce_sum(tf.abs(signal.advantages)),
             "entropy": -tf.reduce_sum(log_probs),
         }
-        copies = tf.cast(dimension(fake.tokens, 1), tf.float32)
-        sums = {name: total / copies for name, total in totals.items()}
+        num_samples = tf.cast(dimension(fake.tokens, 1), tf.float32)
+        sums = {name: total / num_samples for name, total in totals.items()}
         loss = sums["gen_loss"]
         if self.settings.likelihood_weight:
             real_log_probs = generator.log_probs(context, batch.targets[:, None], batch.missing[:, None])

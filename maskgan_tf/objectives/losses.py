@@ -5,13 +5,19 @@ Each loss is summed over time. The caller divides by the blanks of the global ba
 
 import tensorflow as tf
 
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.models import softmax
+from maskgan_tf.models.interface import Generator, State
+from maskgan_tf.models.noise import NO_DROPOUT, Dropout
+from maskgan_tf.models.positions import Positions
+
 
 def _summed(per_token: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     per_token.shape.assert_is_compatible_with(where.shape)  # Broadcasting here would hide a mistake.
     return tf.reduce_sum(tf.where(where, per_token, 0.0), axis=-1)
 
 
-def likelihood_loss(log_probs: tf.Tensor, missing: tf.Tensor) -> tf.Tensor:
+def negative_log_likelihood(log_probs: tf.Tensor, missing: tf.Tensor) -> tf.Tensor:
     """Negative log-likelihood of the true tokens at the blanks."""
     return _summed(-log_probs, missing)
 
@@ -52,3 +58,21 @@ def reinforce_loss(log_probs: tf.Tensor, advantages: tf.Tensor, chosen: tf.Tenso
 def expectation(log_probs: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """[N]: the mean of values [N, V] under the distributions log_probs [N, V]. Gradients flow to both."""
     return tf.reduce_sum(tf.exp(log_probs) * values, axis=1)
+
+
+def likelihood_loss(
+    generator: Generator,
+    batch: Batch,
+    dropout: Dropout = NO_DROPOUT,
+    carry: State = (),
+    words: softmax.Shortlist | None = None,
+) -> tuple[tf.Tensor, State]:
+    """The summed negative log-likelihood of the true tokens at the blanks, and the carry for the next window.
+
+    With `words`, the softmax is estimated from that part of the vocabulary.
+    """
+    blanks = Positions(batch.missing, generator.compute)
+    targets = blanks.take(batch.targets)
+    logits, carry = generator.read_window(batch, dropout, carry, words.ids if words else None)
+    log_probs = blanks.put(words.log_prob(logits, targets) if words else softmax.log_prob_of(logits, targets))
+    return tf.reduce_sum(negative_log_likelihood(log_probs, batch.missing)), carry

@@ -12,7 +12,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.errors import UserError
 from maskgan_tf.models.compute import dimensions
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Context, Verdict
+from maskgan_tf.models.interface import Context, DiscriminatorOutput
 from maskgan_tf.models.noise import Noise
 from maskgan_tf.models.positions import Positions
 from maskgan_tf.objectives import losses
@@ -27,7 +27,7 @@ class Episode(NamedTuple):
     batch: Batch
     context: Context
     fake: Rollout
-    verdict: Verdict
+    dis_output: DiscriminatorOutput
     noise: Noise
 
 
@@ -43,12 +43,12 @@ class Reward(NamedTuple):
 
 def sampled(episode: Episode) -> Rewards:
     """The paper's: log D of each token that was drawn."""
-    return Rewards(losses.log_realness(episode.verdict.logits))
+    return Rewards(losses.log_realness(episode.dis_output.logits))
 
 
 def full_vocabulary(episode: Episode) -> Rewards:
     """log D of every word, so that its expectation can stand in for the sample."""
-    logits = episode.family.discriminator.score_words(episode.verdict.before)
+    logits = episode.family.discriminator.score_words(episode.dis_output.before)
     if logits is None:
         raise UserError("--reward=full_vocabulary needs a discriminator that scores every word, and this one does not.")
     each_word = losses.log_realness(tf.stop_gradient(logits))  # They come from the generator's own embedding.

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from maskgan_tf.errors import UserError, WorkLimitError
-from maskgan_tf.evaluation import plain
+from maskgan_tf.evaluation import summary_text
 from maskgan_tf.inference.options import Decoding
 from maskgan_tf.inference.results import Result
 from maskgan_tf.serving import schema
@@ -91,7 +91,7 @@ class Service:
             labels=self.infiller.labels,
             data=data,
             quality=quality,
-            quality_in_words=plain.lines(quality | {"next_step": None}),  # That advice is for whoever trains it.
+            quality_in_words=summary_text.lines(quality | {"next_step": None}),  # That advice is for whoever trains it.
             example=example,
             limits=schema.Limits(body_bytes=MAX_BODY_BYTES, texts=MAX_TEXTS, work=self.batcher.max_work),
         )

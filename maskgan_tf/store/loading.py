@@ -24,15 +24,15 @@ def open_model(name: str | Path, stage: str | None = None) -> Model:
 
 def _from_run(run: Run, stage: str | None) -> Model:
     snapshot = run.model(stage)
-    facts = snapshot.facts
+    metadata = snapshot.metadata
     return Model(
         run.path.resolve().name,
         snapshot.config,
         run.vocabulary(),
         snapshot.arrays,
-        facts["stage"],
-        bool(facts.get("blind")),
-        run.card(facts),
+        metadata["stage"],
+        bool(metadata.get("blind")),
+        run.card(metadata),
     )
 
 

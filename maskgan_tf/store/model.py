@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,8 +66,7 @@ class Model:
 
     def load_generator(self, guidance: float = 0.0) -> "Generator":
         """Builds the generator, for inference. `guidance` adds that many times the discriminator's logits."""
-        from maskgan_tf.models.guidance import Guided
-        from maskgan_tf.models.interface import CausalOnly
+        from maskgan_tf.models.wrappers import CausalOnly, Guided
 
         family = self.load_family(with_discriminator=guidance > 0)
         generator = Guided(family, guidance) if guidance else family.generator
@@ -97,9 +95,3 @@ class Model:
         return {
             name: array for name, array in self.weights.items() if not name.startswith(("discriminator.", "critic."))
         }
-
-
-def open_model(name: str | Path, stage: str | None = None) -> Model:
-    from maskgan_tf.store import loading
-
-    return loading.open_model(name, stage)

@@ -21,7 +21,7 @@ from maskgan_tf.config import STAGES, Config
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.errors import UserError
 from maskgan_tf.store import migrations, snapshots
-from maskgan_tf.store.snapshots import DamageError, Facts, Header, Snapshot, reading
+from maskgan_tf.store.snapshots import DamageError, Header, Metadata, Snapshot, reading
 from maskgan_tf.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ HELD_OUT = ("valid", "test")
 
 _FOLDERS = ("models", "checkpoints", "frozen", "superseded", "tensorboard")
 _FILES = ("vocabulary.json", "card.json", "metrics.jsonl", "data/valid.npz", "data/test.npz")
+
+_SPLIT_ARRAYS = ("ids", "starts", "ends", "openers")  # The stored names of the fields of `Split`.
 
 
 class Run:
@@ -138,11 +140,11 @@ class Run:
         if not self.has_split(name):
             raise UserError(f"{self.path} has no {name} split. Give the text to score as --data_path=FILE.")
         with reading(self._split_path(name)) as path, np.load(path, allow_pickle=False) as arrays:
-            return Split(**arrays)
+            return Split(*(arrays[name] for name in _SPLIT_ARRAYS))
 
     def save_split(self, name: str, split: Split) -> None:
         with files.replacing(self._split_path(name), private=True) as file:
-            np.savez(file, **vars(split.compact()))
+            np.savez(file, **dict(zip(_SPLIT_ARRAYS, vars(split.compact()).values(), strict=True)))
 
     def make_private(self) -> None:
         """Closes to other users whatever holds text. Format 1 left it open."""
@@ -168,8 +170,8 @@ class Run:
         return snapshots.is_intact(self._model_path(stage))
 
     def save_model(self, snapshot: Snapshot) -> None:
-        snapshots.write(self._model_path(snapshot.facts["stage"]), snapshot, self._pool)
-        self.update(last_stage=snapshot.facts["stage"])
+        snapshots.write(self._model_path(snapshot.metadata["stage"]), snapshot, self._pool)
+        self.update(last_stage=snapshot.metadata["stage"])
 
     def _chosen(self, stage: str | None) -> str:
         asked = stage or self.manifest().get("last_stage")
@@ -240,8 +242,8 @@ class Run:
 
     def save_checkpoint(self, snapshot: Snapshot, keep: int = 2) -> None:
         """Saves the stage's newest checkpoint, which leaves `keep` of them."""
-        stage = snapshot.facts["stage"]
-        newest = self.path / "checkpoints" / f"{stage}-{snapshot.facts['step']:09d}.npz"
+        stage = snapshot.metadata["stage"]
+        newest = self.path / "checkpoints" / f"{stage}-{snapshot.metadata['step']:09d}.npz"
         snapshots.write(newest, snapshot, self._pool)
         for path in self._checkpoint_paths(stage):
             if path > newest:  # Damaged, or training would have gone on from it.
@@ -254,7 +256,7 @@ class Run:
 
     # The card and the log.
 
-    def card(self, model: Facts) -> dict[str, Any]:
+    def card(self, model: Metadata) -> dict[str, Any]:
         """Plain facts about the data and, if the model with these facts has been measured, about its quality."""
         stored = self._stored_card()
         quality = stored.pop("quality_by_model", {}).get(model.get("digest"))
@@ -264,7 +266,7 @@ class Run:
         text = json.dumps(self._stored_card() | entries, indent=2, ensure_ascii=False)
         files.write_text(self.path / "card.json", text + "\n")
 
-    def save_quality(self, model: Facts, metrics: dict[str, Any]) -> None:
+    def save_quality(self, model: Metadata, metrics: dict[str, Any]) -> None:
         """Ties metrics to the weights that gave them, so that further training cannot leave stale ones."""
         earlier = self._stored_card().get("quality_by_model", {})
         self.update_card(quality_by_model=earlier | {model["digest"]: metrics})

@@ -22,7 +22,7 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.store import migrations
 
 Arrays = Mapping[str, np.ndarray]
-Facts = dict[str, Any]  # JSON, such as `stage` and `step`.
+Metadata = dict[str, Any]  # JSON, such as `stage` and `step`.
 
 _SMALLEST_POOLED = 1 << 16  # In bytes. A smaller array is not worth a file.
 _STORED_NAMES = {"causal_only": "blind", "eval_config": "yardstick"}  # Of the fields of `StageState`.
@@ -78,11 +78,11 @@ class StageState:
     average_reward: float | None = None
 
     @classmethod
-    def from_json(cls, stored: Facts) -> "StageState":
+    def from_json(cls, stored: Metadata) -> "StageState":
         keys = {each.name: _STORED_NAMES.get(each.name, each.name) for each in fields(cls)}
         return cls(**{name: stored[key] for name, key in keys.items() if key in stored})
 
-    def to_json(self) -> Facts:
+    def to_json(self) -> Metadata:
         return {_STORED_NAMES.get(name, name): value for name, value in asdict(self).items()}
 
 
@@ -92,12 +92,12 @@ class Header:
 
     names: Collection[str]
     config: Config
-    facts: Facts
+    metadata: Metadata
     pooled: Collection[str] = ()  # The keys of the pool's files that it refers to.
 
     @property
     def state(self) -> StageState:
-        return StageState.from_json(self.facts)
+        return StageState.from_json(self.metadata)
 
     @property
     def has_discriminator(self) -> bool:
@@ -110,12 +110,12 @@ class Snapshot:
 
     arrays: Arrays
     config: Config
-    facts: Facts
+    metadata: Metadata
     frozen: Collection[str] = ()
 
     @property
     def state(self) -> StageState:
-        return StageState.from_json(self.facts)
+        return StageState.from_json(self.metadata)
 
     @property
     def has_discriminator(self) -> bool:
@@ -154,7 +154,7 @@ def write(path: Path, snapshot: Snapshot, pool: Path) -> None:
     about = {
         "format_version": migrations.FORMAT,
         "config": snapshot.config.values(),
-        "facts": snapshot.facts,
+        "facts": snapshot.metadata,
         "frozen": pooled,
     }
     with files.replacing(path) as file:
@@ -163,17 +163,17 @@ def write(path: Path, snapshot: Snapshot, pool: Path) -> None:
 
 def read_header(path: Path) -> Header:
     with reading(path), np.load(path, allow_pickle=False) as archive:
-        return _Contents(archive, path).header
+        return _SnapshotContents(archive, path).header
 
 
 def read(path: Path, pool: Path) -> Snapshot:
     with reading(path), np.load(path, allow_pickle=False) as archive:
-        contents = _Contents(archive, path)
+        contents = _SnapshotContents(archive, path)
         arrays = {name: archive[member] for name, member in contents.members.items()}
     for name, key in contents.pooled.items():
         with reading(pool / f"{key}.npz") as pooled, np.load(pooled, allow_pickle=False) as archive:
             arrays[name] = archive["array"]
-    return Snapshot(arrays, contents.header.config, contents.header.facts, contents.pooled.keys())
+    return Snapshot(arrays, contents.header.config, contents.header.metadata, contents.pooled.keys())
 
 
 def is_intact(path: Path, member: str = "about") -> bool:
@@ -185,7 +185,7 @@ def is_intact(path: Path, member: str = "about") -> bool:
         return False
 
 
-class _Contents:
+class _SnapshotContents:
     """Where each array of an open archive is, by today's name."""
 
     def __init__(self, archive: Arrays, path: Path) -> None:

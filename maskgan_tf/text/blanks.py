@@ -28,7 +28,7 @@ from maskgan_tf.text.markers import (
     MAX_TEXT_BYTES,
     MAX_TEXT_TOKENS,
 )
-from maskgan_tf.text.patterns import ELISION, SPACE
+from maskgan_tf.text.regexes import ELISION, SPACE
 from maskgan_tf.text.strings import cut_around, following, matches, places_in_row, previous
 from maskgan_tf.text.tokenizer import Encoded, Tokenizer
 from maskgan_tf.text.word_patterns import WordPatterns

@@ -153,9 +153,9 @@ def _count_pieces(
     continuing = [CONTINUATION + letter for letter in alphabet if _may_continue_a_word(letter)]
     pieces = [piece for piece in dict.fromkeys(alphabet + continuing + learnt) if piece != CONTINUATION][:size]
 
-    spelt = tokenizer_for(dataclasses.replace(vocabulary, tokens=[END, UNKNOWN, *pieces])).lookup(list(words))
-    weights = np.repeat(np.array(list(words.values()), int), spelt.row_lengths())
-    uses = np.bincount(spelt.flat_values, weights, len(pieces) + 2).astype(int)
+    encoded = tokenizer_for(dataclasses.replace(vocabulary, tokens=[END, UNKNOWN, *pieces])).lookup(list(words))
+    weights = np.repeat(np.array(list(words.values()), int), encoded.row_lengths())
+    uses = np.bincount(encoded.flat_values, weights, len(pieces) + 2).astype(int)
     return collections.Counter(dict(zip(pieces, uses[2:].tolist(), strict=True)))
 
 

@@ -111,8 +111,8 @@ def with_words(vocabulary: Vocabulary, words: Sequence[str]) -> Vocabulary:
     lookup = cast(PublishedLookup, KINDS[vocabulary.tokenizer].lookup(vocabulary))
     index, pieces = lookup.pieces(tf.constant([lookup.usual_spelling(word) for word in words], tf.string))
     rows = tf.RaggedTensor.from_value_rowids(pieces, index, len(words)).to_list()
-    spelt = {word: row[:MAX_WORD_PIECES] for word, row in zip(words, rows, strict=True) if row}
-    return _appended(vocabulary, list(spelt), list(spelt.values()))
+    pieces_of = {word: row[:MAX_WORD_PIECES] for word, row in zip(words, rows, strict=True) if row}
+    return _appended(vocabulary, list(pieces_of), list(pieces_of.values()))
 
 
 def piece_texts(vocabulary: Vocabulary) -> PieceTexts | None:

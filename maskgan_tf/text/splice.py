@@ -16,7 +16,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from maskgan_tf.text.blanks import ParsedTexts
-from maskgan_tf.text.patterns import SPACE, UNSPACED_SCRIPTS
+from maskgan_tf.text.regexes import SPACE, UNSPACED_SCRIPTS
 from maskgan_tf.text.spelling import REACH_AFTER, REACH_BEFORE, TokenContext, capitalised, in_capitals
 from maskgan_tf.text.strings import (
     any_in_group,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from maskgan_tf.text.patterns import SPACE
+from maskgan_tf.text.regexes import SPACE
 
 _FENCE = b"\xff\xfe\xfd"  # Not valid UTF-8, so no text holds it.
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.text import patterns
+from maskgan_tf.text import regexes
 from maskgan_tf.text.lookups import bert, roberta
 from maskgan_tf.text.lookups.wordpiece import WordPieces
 from maskgan_tf.text.lookups.words import Lookup, WholeWords
@@ -54,11 +54,11 @@ class Kind:
 
 # The choices of --tokenizer.
 TOKENIZERS = {
-    "word": Kind(pattern=patterns.WORD, unit="words", lowercase=True),
-    "wordpiece": Kind(pattern=patterns.WORD, lookup=WordPieces, unit="pieces", lowercase=True),
-    "whitespace": Kind(pattern=patterns.BETWEEN_SPACES, unit="words", spaced=True),
-    "char": Kind(pattern=patterns.CHARACTER, unit="other", spaced=False),
-    "regex": Kind(pattern=patterns.CUSTOM, unit="other"),
+    "word": Kind(pattern=regexes.WORD, unit="words", lowercase=True),
+    "wordpiece": Kind(pattern=regexes.WORD, lookup=WordPieces, unit="pieces", lowercase=True),
+    "whitespace": Kind(pattern=regexes.BETWEEN_SPACES, unit="words", spaced=True),
+    "char": Kind(pattern=regexes.CHARACTER, unit="other", spaced=False),
+    "regex": Kind(pattern=regexes.CUSTOM, unit="other"),
 }
 # With those that come with a pretrained model.
 KINDS = TOKENIZERS | {

@@ -11,7 +11,7 @@ import tensorflow as tf
 from maskgan_tf.text import markers
 from maskgan_tf.text.folding import LetterFolding
 from maskgan_tf.text.markers import MAX_CHOICE_CHARACTERS, MAX_PATTERN_LETTERS
-from maskgan_tf.text.patterns import ELISION, UNSPACED_SCRIPTS
+from maskgan_tf.text.regexes import ELISION, UNSPACED_SCRIPTS
 from maskgan_tf.text.spelling import in_capitals
 from maskgan_tf.text.strings import cut_around, following, matches, places_in_row, prefix, previous, select, suffix
 from maskgan_tf.text.vocabulary import Vocabulary

@@ -116,7 +116,7 @@ class _Pipeline:
     def summarize(self) -> None:
         """Measures the last model, unless that is done. A run of format 1 has no card until it has trained further."""
         budget = self._context.budget
-        card = self._run.card(self._run.model_header().facts)
+        card = self._run.card(self._run.model_header().metadata)
         if "data" in card and "quality" not in card:
             seconds = min(max(_AMPLE_SUMMARY_SECONDS, budget.clock() / 10), budget.limit - budget.clock())
             log.info("Measuring the model on held-out text.")

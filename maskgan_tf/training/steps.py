@@ -18,7 +18,7 @@ from maskgan_tf.models.interface import Generator, State, spec_of
 from maskgan_tf.models.noise import Dropout, Noise
 from maskgan_tf.objectives import losses
 from maskgan_tf.objectives.adversarial import Adversarial, Sums
-from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.objectives.losses import likelihood_loss
 from maskgan_tf.training.runtime.optimizer import Optimizer
 
 Gradients = dict[str, list[tf.Tensor]]  # By optimizer, in the order of its variables.
@@ -218,7 +218,7 @@ class AdversarialSteps(Steps):
 
         copies = self.config.gan.num_rollouts
         with self._tape("critic") as tape:
-            values = objective.values(batch, feedback.verdict)
+            values = objective.values(batch, feedback.dis_output)
             sums["critic_loss"] = tf.reduce_sum(losses.critic_loss(values, signal.returns, fake.chosen)) / copies
         gradients |= self._gradients(tape, sums["critic_loss"], blanks, "critic")
 

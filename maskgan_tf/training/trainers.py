@@ -13,8 +13,8 @@ from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models.families import family_of
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import CausalOnly
 from maskgan_tf.models.layers import Variables, Weights, values_of
+from maskgan_tf.models.wrappers import CausalOnly
 from maskgan_tf.objectives.adversarial import CHANCE_REWARD, Adversarial
 from maskgan_tf.settings import settled
 from maskgan_tf.store.snapshots import StageState
@@ -239,7 +239,7 @@ class AdversarialTrainer(Trainer):
 
     def begin(self) -> None:
         if self._anchor:
-            self._anchor.take_over(self.family.arrays())
+            self._anchor.load_matching(self.family.arrays())
 
     def step(self, step: int, progress: float) -> Metrics:
         if self.user_reward:
@@ -319,7 +319,7 @@ class AdversarialTrainer(Trainer):
 
     def restore(self, arrays: Weights, state: StageState) -> None:
         if self._anchor:  # If none is stored, the generator anchors itself from here on.
-            self._anchor.take_over(arrays)
+            self._anchor.load_matching(arrays)
         super().restore(arrays, state)
         if state.average_reward is not None:
             self.average_reward = state.average_reward

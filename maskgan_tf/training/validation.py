@@ -110,16 +110,16 @@ class Validator:
         if not isinstance(trainer, AdversarialTrainer):
             _, fake = self._sample(batch)
             return Examples(self._shown, Rollout(*_first_fill(fake)), None)
-        context, fake = self._sample(batch, copies=2)  # As leave_one_out needs.
+        context, fake = self._sample(batch, num_samples=2)  # As leave_one_out needs.
         feedback = trainer.objective.feedback(batch, context, fake, _noise(), reward=REWARDS["sampled"])
         signal = trainer.objective.signal(batch, fake, feedback, tf.constant(trainer.average_reward, tf.float32))
         return Examples(self._shown, Rollout(*_first_fill(fake)), Signal(*_first_fill(signal)))
 
-    def _sample(self, batch: Batch, copies: int = 1) -> tuple[Context, Rollout]:
+    def _sample(self, batch: Batch, num_samples: int = 1) -> tuple[Context, Rollout]:
         """Runs eagerly: for a few calls, that is quicker than compiling."""
         generator = self._trainer.generator
         context = generator.encode(batch)
-        return context, rollout.sample(generator, context, batch, _noise(), self._end, copies=copies)
+        return context, rollout.sample(generator, context, batch, _noise(), self._end, num_samples=num_samples)
 
 
 class _RewardChecks:
@@ -157,7 +157,7 @@ class _RewardChecks:
         for kind in self._batches:
             tried = {temperature: self._score(kind, temperature) for temperature in _TEMPERATURES}
             lowest = min(scores.min() for _, scores, _ in tried.values())
-            earned = {each: shared(scores, copies, lowest).mean() for each, (_, scores, copies) in tried.items()}
+            earned = {each: shared(scores, copies, lowest).mean() for each, (_, scores, num_samples) in tried.items()}
             best = max(_TEMPERATURES, key=lambda each: (earned[each], each == 1))
             found[f"{kind}_best_temperature"] = best
             found |= {f"{kind}_{name}_at_best_temperature": value for name, value in tried[best][0].items()}

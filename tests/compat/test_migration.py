@@ -170,7 +170,7 @@ def test_imdb_records_with_the_sentiment_token(tmp_path, words, end, cli):
                     example.feature_lists.feature_list["token_id"].feature.add().int64_list.value.append(token)
                 writer.write(example.SerializeToString())
     test = imdb_records.load(DataConfig(data_path=tmp_path)).splits["test"]
-    assert test.openers[:2].tolist() == [end + 1, end + 2]
+    assert test.bos_ids[:2].tolist() == [end + 1, end + 2]
     assert next(test.records()).tolist() == [3, 1, 0, end]
     if words == 5:
         arguments = [

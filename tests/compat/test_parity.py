@@ -15,7 +15,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models.lstm.original import OriginalFamily
 from maskgan_tf.objectives import losses
 from maskgan_tf.objectives.adversarial import Adversarial
-from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.objectives.losses import likelihood_loss
 from maskgan_tf.store.run import Run
 from tests import helpers
 
@@ -44,7 +44,7 @@ def case(request, tmp_path_factory):
         dis_keep_prob=1,
     )
     model, batch = OriginalFamily(config.model, run.vocabulary(), adversarial=True), batch_of(want)
-    assert set(model.take_over(run.model().arrays)) == model.named_weights().keys()
+    assert set(model.load_matching(run.model().arrays)) == model.named_weights().keys()
     fake = Rollout(tf.constant(want["sampled"]["fake_sequence"])[:, None], batch.missing[:, None])
     game = Adversarial(model, config.gan)
     return SimpleNamespace(

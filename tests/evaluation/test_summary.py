@@ -10,7 +10,7 @@ import pytest
 
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.evaluation import plain, samples, summary, word_accuracy
+from maskgan_tf.evaluation import samples, summary, summary_text, word_accuracy
 from maskgan_tf.evaluation.word_accuracy import NO_ID
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
@@ -99,20 +99,20 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
     model = types.SimpleNamespace(vocabulary=vocabulary, settings=infiller.model.settings)
     rng = np.random.default_rng(0)
 
-    def draw(_, openers, temperature, seed, deadline):
-        chances = [0 if opener == 0 or temperature == 1 else 0.4 if opener == 150 else 0.05 for opener in openers]
+    def draw(_, bos_ids, temperature, seed, deadline):
+        chances = [0 if bos_id == 0 or temperature == 1 else 0.4 if bos_id == 150 else 0.05 for bos_id in bos_ids]
         return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
 
     monkeypatch.setattr(samples, "draw_for_users", draw)
     quality = summary.copying(types.SimpleNamespace(model=model), np.array([0, 2, 0]))
     assert quality["copied_share"] == 0
     assert quality["most_copied_label"] == {"label": "label50", "share": pytest.approx(0.4, abs=0.08)}
-    assert "label50" in plain.lines(quality)[1]
+    assert "label50" in summary_text.lines(quality)[1]
 
 
 def test_copies_are_measured_where_the_playgrounds_slider_starts():
     page = (helpers.ROOT / "maskgan_tf/serving/playground/index.html").read_text("utf-8")
-    assert float(re.search(r'id="temperature"[^>]* value="([\d.]+)"', page)[1]) == plain.PLAYGROUND_TEMPERATURE
+    assert float(re.search(r'id="temperature"[^>]* value="([\d.]+)"', page)[1]) == summary_text.PLAYGROUND_TEMPERATURE
 
 
 @pytest.mark.parametrize(
@@ -131,13 +131,16 @@ def test_the_advice_follows_the_figures(trained, infiller, changes, tokens, step
     quality = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
     quality |= {"unknown_share": 0.0, "copied_share": 0.0} | changes
     assert summary.next_step(quality, infiller.model, run, split_of(np.zeros(tokens))) == step
-    assert step in plain.NEXT_STEPS
+    assert step in summary_text.NEXT_STEPS
 
 
 def test_the_lines_say_when_a_model_is_no_better_than_counting_and_survive_a_damaged_card():
     quality = {"hidden_words": 1000, "word_accuracy": 0.03, "word_accuracy_in_five": 0.1}
     quality |= {"baseline_word_accuracy": 0.08, "baseline_word_accuracy_in_five": 0.2}
-    assert "worse than that" in plain.lines(quality)[1]
-    assert "too few words" in plain.lines(quality | {"hidden_words": 199})[1]
-    assert "than that" not in " ".join(plain.lines(quality | {"hidden_words": 199}))
-    assert plain.lines({"word_accuracy": "x", "adversarial": {"before": 3}, "next_step": [], "copied_share": 7}) == []
+    assert "worse than that" in summary_text.lines(quality)[1]
+    assert "too few words" in summary_text.lines(quality | {"hidden_words": 199})[1]
+    assert "than that" not in " ".join(summary_text.lines(quality | {"hidden_words": 199}))
+    assert (
+        summary_text.lines({"word_accuracy": "x", "adversarial": {"before": 3}, "next_step": [], "copied_share": 7})
+        == []
+    )

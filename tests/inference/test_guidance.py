@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.models.guidance import Guided
+from maskgan_tf.models.wrappers import Guided
 from tests import helpers
 
 

@@ -13,13 +13,12 @@ import tensorflow as tf
 import tests.tiny_family  # noqa: F401 - lists the family
 from maskgan_tf.decoding import rollout
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.guidance import Guided
-from maskgan_tf.models.interface import CausalOnly
 from maskgan_tf.models.noise import Dropout
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.models.settings import Sizes
+from maskgan_tf.models.wrappers import CausalOnly, Guided
 from maskgan_tf.objectives.adversarial import Adversarial
-from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.objectives.losses import likelihood_loss
 from maskgan_tf.text.pretrained import vocabulary_from, with_words
 from tests import helpers, tiny_bert
 from tests.helpers import batch_of, noise, random_batch
@@ -110,7 +109,7 @@ def test_sampled_frequencies_match_the_softmax(family):
     context = generator.encode(batch, Dropout(noise(), 0.8))
     every = tf.constant([[[3, a, 2, b] for a, b in pairs]])
     exact = np.exp(generator.log_probs(context, every, for_each_fill(batch.missing, len(pairs))).numpy()[0].sum(axis=1))
-    drawn = rollout.sample(generator, context, batch, noise(1), None, copies=draws).tokens.numpy()[0]
+    drawn = rollout.sample(generator, context, batch, noise(1), None, num_samples=draws).tokens.numpy()[0]
     counts = collections.Counter(map(tuple, drawn[:, [1, 3]]))
     assert exact.sum() == pytest.approx(1, abs=1e-4)
     assert np.all(np.abs([counts[pair] / draws for pair in pairs] - exact) < 4 * np.sqrt(exact / draws) + 1e-3)

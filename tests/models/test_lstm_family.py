@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from maskgan_tf.decoding import rollout
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.lstm.trunks import DISCRIMINATORS
+from maskgan_tf.models.lstm.discriminator import DISCRIMINATORS
 from maskgan_tf.models.noise import Dropout
 from maskgan_tf.models.positions import for_each_fill
 from tests import helpers
@@ -18,7 +18,7 @@ JUDGES = [*({"discriminator": name} for name in DISCRIMINATORS), {"architecture"
 def test_a_record_stops_at_its_sampled_end_marker():
     generator = random_model(helpers.letters(3))[0].generator
     batch = batch_of([[0, 2, 2, 0, 0, 0]], [[0, 1, 1, 0, 0]], [3])
-    tokens, chosen = rollout.sample(generator, generator.encode(batch), batch, noise(), end=0, copies=200)
+    tokens, chosen = rollout.sample(generator, generator.encode(batch), batch, noise(), end=0, num_samples=200)
     for row, kept in zip(tokens.numpy()[0], chosen.numpy()[0], strict=True):
         assert kept.sum() == min([*(np.flatnonzero(row[1:] == 0) + 1), 4])
 

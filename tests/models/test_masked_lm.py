@@ -17,7 +17,7 @@ from maskgan_tf.models.families import family_of
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
 from maskgan_tf.models.masked_lm.transformer import lay_out
-from maskgan_tf.objectives.likelihood import likelihood_loss
+from maskgan_tf.objectives.losses import likelihood_loss
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
@@ -172,7 +172,7 @@ def test_distilbert_gives_the_published_logits_and_whole_words():
 def test_the_hand_written_gradients_equal_finite_differences(tmp_path):
     model = open_model(f"hf://{tiny_bert.write(tmp_path)}")
     family = family_of(model.settings)(model.settings, model.vocabulary)
-    family.take_over(model.weights)
+    family.load_matching(model.weights)
     batch = helpers.batch_of([[0, 2, 3, 4, 5, 0]], [[0, 1, 0, 1, 0]])
     weights = family.trained_by("generator")
     with tf.GradientTape() as tape:

@@ -16,7 +16,7 @@ def test_it_trains_resumes_fills_samples_and_evaluates(text_file, tmp_path, cli)
     cli("train", f"--base_directory={folder}", *flags, "--dis_steps=2", "--stages=lm,mle,dis")
     cli("train", f"--base_directory={folder}", "--dis_steps=3", "--gan_steps=2")
     assert Run(folder).stages() == ["lm", "mle", "dis", "gan"]
-    assert Run(folder).checkpoint("dis").facts["step"] == 3
+    assert Run(folder).checkpoint("dis").metadata["step"] == 3
     infiller = helpers.eager_infiller(folder)
     assert infiller.fill("The plot ___ good.")[0].text == "The plot was good."
     assert sum(text.startswith("The ") for text in infiller.sample(20, temperature=0.5, seed=0)) > 15

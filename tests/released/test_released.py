@@ -66,7 +66,7 @@ def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released,
     before = Run(HERE / name)
     cli("train", f"--base_directory={name}", *flags)
     after = Run(name)
-    assert after.checkpoint(stage).facts["step"] == step
+    assert after.checkpoint(stage).metadata["step"] == step
     assert after.vocabulary().tokens == before.vocabulary().tokens
     assert after.split("valid").ids.tolist() == before.split("valid").ids.tolist()
     assert not Path(name, "superseded").exists()
@@ -98,7 +98,7 @@ def test_another_corpus_is_refused(released, cli):
 
 def test_a_sweep_goes_on_with_its_settings_and_its_winner_trains_further(released, cli):
     cli("train", "--flagfile=sweep/best.flags", "--base_directory=sweep/best", "--stages=mle", "--mle_steps=7")
-    assert Run("sweep/best").checkpoint_header("mle").facts["step"] == 7
+    assert Run("sweep/best").checkpoint_header("mle").metadata["step"] == 7
     choices = space.parse(["--learning_rate=log:0.01..0.1"], "rate.space")
     sweep = Sweep(Path("sweep"), Config().replace(stages="mle", rnn_size=2), choices, 2)
     assert sweep.work(9, lambda sweep, config, report: float(config.data.min_count)) == 1

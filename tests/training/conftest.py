@@ -72,7 +72,7 @@ def shared_graphs(monkeypatch):
 
     def as_built(*arguments, **options):
         family = shared_family(*arguments, **options)
-        family.take_over(_FIRST_WEIGHTS.setdefault(id(family), family.arrays()))
+        family.load_matching(_FIRST_WEIGHTS.setdefault(id(family), family.arrays()))
         return family
 
     monkeypatch.setattr(trainers, "build_family", as_built)

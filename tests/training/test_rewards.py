@@ -97,10 +97,10 @@ def test_a_failing_function_leaves_a_checkpoint_that_resumes_exactly(text_file, 
     assert not broken.exists()
     with pytest.raises(UserError, match="its own error"):
         train(broken.path, fails_on_samples)
-    assert broken.checkpoint("gan").facts["step"] == 0
+    assert broken.checkpoint("gan").metadata["step"] == 0
     with pytest.raises(UserError, match="returned nan"):
         train(broken.path, fails_later)
-    assert broken.checkpoint("gan").facts["step"] == 3
+    assert broken.checkpoint("gan").metadata["step"] == 3
     resumed = train(broken.path, length).checkpoint("gan")
     helpers.assert_same_arrays(resumed.arrays, train(tmp_path / "whole", length).checkpoint("gan").arrays)
 

@@ -15,7 +15,7 @@ import tensorflow as tf
 import maskgan_tf
 from maskgan_tf import Config, Infiller, UserError, files
 from maskgan_tf.data.corpus import Corpus, Split
-from maskgan_tf.evaluation import plain, summary
+from maskgan_tf.evaluation import summary, summary_text
 from maskgan_tf.store import snapshots
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
@@ -133,7 +133,7 @@ def test_without_checkpoints_a_model_is_replaced_only_by_a_better_one(copy, said
     train(copy.replace(stages="mle", mle_steps=10))
     train(copy)
     assert contents(run.path) == before
-    step = run.model_header("mle").facts["step"]
+    step = run.model_header("mle").metadata["step"]
     train(copy.replace(stages="mle", mle_steps=260, learning_rate=5.0))
     assert f"resumes at step {step}" in said.text
     assert contents(run.path / "models").items() <= before.items()
@@ -154,7 +154,7 @@ def test_training_for_another_task_is_judged_by_that_task(copy):
     run = Run(copy.run_directory())
     before = (run.path / "models" / "mle.npz").read_bytes()
     train(copy.replace(stages="mle", mle_steps=330, mask_strategy="all", learning_rate=0.01))
-    assert run.model_header().facts["step"] > 250
+    assert run.model_header().metadata["step"] > 250
     assert (run.path / "superseded" / "mle.npz").read_bytes() == before
 
 
@@ -178,7 +178,7 @@ def test_training_ends_with_a_card_and_only_the_run_folder_holds_its_text_or_pat
     printed = cli("train", *helpers.as_flags(config))
     model = open_model(folder / "run")
     assert model.card["data"]["records"] == 61
-    assert plain.lines(model.card["quality"])[0] in printed.err
+    assert summary_text.lines(model.card["quality"])[0] in printed.err
     assert b"4111222233334444" not in b"".join(contents(folder / "run").values())
     with zipfile.ZipFile(write_model_file(model, tmp_path / "a.maskgan")) as archive:
         stored = b"".join(map(archive.read, archive.namelist()))
@@ -309,7 +309,7 @@ def test_fine_tuning_keeps_the_vocabulary_and_a_time_limit_ends_it(trained, tmp_
     metrics = {"unit": "word", "word_accuracy": 0.2, "baseline_word_accuracy": 0.1}
     metrics |= {"unknown_share": 0.0, "copied_share": 0.0}
     step = summary.next_step(metrics, open_model(run.path), run, Split.of([np.zeros(10**6, int)], np.zeros(1, int)))
-    assert "higher --max_minutes" in plain.NEXT_STEPS[step]
+    assert "higher --max_minutes" in summary_text.NEXT_STEPS[step]
     steps = len(run.metrics())
     train(config)
     assert len(run.metrics()) == steps
@@ -338,8 +338,8 @@ def test_the_profiler_writes_a_trace(text_file, tmp_path):
 def test_the_collapse_guard_stops_and_keeps_the_last_good_generator(copy, said):
     run = Run(train(copy.replace(stages="gan", gan_steps=99, gan_learning_rate=1.0, validate_every=3)))
     assert "Collapse guard" in said.text
-    assert run.checkpoint("gan").facts["step"] == 9
-    assert run.model().facts["step"] == 4
+    assert run.checkpoint("gan").metadata["step"] == 9
+    assert run.model().metadata["step"] == 4
 
 
 def test_selection_rules(copy):

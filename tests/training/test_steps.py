@@ -47,7 +47,7 @@ def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     trainer = trainer_of(text_file, "gan", **settings)
     model, steps, batch, seed = (trainer.family, trainer.steps, trainer.draw(0, 0)[0], np.array([1, 2]))
     # Some weights start at zero, and others get no gradient until those move.
-    model.take_over({name: value + 0.05 for name, value in model.arrays().items()})
+    model.load_matching({name: value + 0.05 for name, value in model.arrays().items()})
     generator = {name for name in model.named_weights() if name.startswith("generator.")}
     others = (model.named_weights().keys() - generator) | ({"generator.embedding.table"} if settings else set())
     assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == others

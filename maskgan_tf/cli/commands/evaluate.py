@@ -12,7 +12,7 @@ import maskgan_tf
 from maskgan_tf import files
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
-from maskgan_tf.evaluation import plain
+from maskgan_tf.evaluation import summary_text
 from maskgan_tf.evaluation.options import Options
 
 
@@ -41,9 +41,9 @@ def show(results: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         console.print_json(results)
         return
-    for line in plain.lines(results, results["examples"]):
+    for line in summary_text.lines(results, results["examples"]):
         print(console.safe(line))
-    for title, rows in plain.tables(results):
+    for title, rows in summary_text.tables(results):
         print(f"\n{console.safe(title)}")
         console.print_table(rows)
     if "verdict" in results:

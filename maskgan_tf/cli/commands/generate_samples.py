@@ -24,7 +24,7 @@ def run(flags: Flags) -> None:
     console.load_tensorflow()
     from maskgan_tf.compat import samples
 
-    options = samples.Options(
+    options = samples.SamplerOptions(
         flags["number_epochs"], flags["epoch_size_override"], bool(flags["use_gen_mode"]), flags["output_masked_logs"]
     )
     path = Path(flags["output_path"]).expanduser() / "reviews.txt"

@@ -42,7 +42,7 @@ def run(flags: Flags) -> None:
     importing.store(output, snapshot, corpus)
     if flags["json"]:
         console.print_json(
-            {"run": str(output.path), "step": snapshot.facts["step"], "model": vars(snapshot.config.model)}
+            {"run": str(output.path), "step": snapshot.metadata["step"], "model": vars(snapshot.config.model)}
         )
     else:
         console.print_text(str(output.path))

@@ -24,7 +24,7 @@ from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import BATCH_TEXTS, CHANGED_SHARE, MAX_VARIANTS, Decoding, Sampling
 from maskgan_tf.inference.results import Result
-from maskgan_tf.store.model import open_model
+from maskgan_tf.store.loading import open_model
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.infiller import Infiller

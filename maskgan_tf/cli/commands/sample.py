@@ -15,7 +15,8 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.inference import filtering
 from maskgan_tf.inference.options import Sampling
 from maskgan_tf.objectives.function import TextFunction
-from maskgan_tf.store.model import Model, open_model
+from maskgan_tf.store.loading import open_model
+from maskgan_tf.store.model import Model
 
 log = logging.getLogger(__name__)
 

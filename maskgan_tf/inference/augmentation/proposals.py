@@ -75,7 +75,7 @@ class Proposal:
         return bool(self.name_words) or any(place.in_name for place in self.places)
 
 
-class _Word(NamedTuple):
+class _SourceWord(NamedTuple):
     ids: list[int]
     place: Place | None  # None if it stays
 
@@ -116,7 +116,7 @@ class Proposer:
         """A class that the model lacks counts as none."""
         return self._vocabulary.labels.get(as_known(label, self._vocabulary.labels) or "", self._vocabulary.end)
 
-    def _words(self, texts: Sequence[str]) -> Iterator[list[_Word]]:
+    def _words(self, texts: Sequence[str]) -> Iterator[list[_SourceWord]]:
         """Each text's words and marks."""
         readable = [text.encode("utf-8", "replace").decode() for text in texts]
         for text, its_text, encoded in zip(texts, readable, self._scorer.encode(readable), strict=True):
@@ -125,22 +125,22 @@ class Proposer:
             opens_character = np.frombuffer(its_bytes, np.uint8) & 0xC0 != 0x80
             character_at = np.append(0, np.cumsum(opens_character)).tolist()
             protected = protection.protected(text, self._keep, self._is_prose)
-            words: list[_Word] = []
+            words: list[_SourceWord] = []
             for token, starts_word, first_byte, end_byte in tokens:
                 start = character_at[first_byte]
                 end = character_at[end_byte]
                 if not starts_word:
                     words[-1].ids.append(token)
                 elif is_plain_word(text[start:end]) and not protected[start:end].any():
-                    words.append(_Word([token], Place(start, end, token)))
+                    words.append(_SourceWord([token], Place(start, end, token)))
                 else:
-                    words.append(_Word([token], None))
+                    words.append(_SourceWord([token], None))
             for word in words:
                 if word.place and len(self._vocabulary.without_spelling(word.ids)) > 1:
                     word.place.token = self._vocabulary.unknown  # Its first piece says little of its meaning.
             yield words
 
-    def _name_words(self, label: str | None, words: list[_Word]) -> dict[int, str]:
+    def _name_words(self, label: str | None, words: list[_SourceWord]) -> dict[int, str]:
         """Marks the words that the class's name has too, and returns the rest of the name.
 
         A name of one word, such as `spam`, or one that shares nothing with the text would only give the class away.
@@ -159,7 +159,7 @@ class Proposer:
         lacking = name[self._allowed[name] & ~np.isin(name, present)]
         return {index: self._lexicon.spellings[index] for index in lacking.tolist()}
 
-    def _readings(self, words: list[_Word], label: int, proposal: Proposal) -> Iterator[_Reading]:
+    def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_Reading]:
         """A long text is read in parts, so that the distributions of one reading fit in memory."""
         for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_READINGS)):
             reading = _Reading([], [], label, [], proposal)

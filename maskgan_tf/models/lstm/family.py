@@ -9,9 +9,9 @@ from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.models.family import Family, WarmStart
 from maskgan_tf.models.interface import Critic, Discriminator
 from maskgan_tf.models.layers import Weights
+from maskgan_tf.models.lstm.discriminator import DISCRIMINATORS, LstmDiscriminator, Trunk
 from maskgan_tf.models.lstm.generator import LstmGenerator
 from maskgan_tf.models.lstm.seq2seq import Embedding, Seq2Seq
-from maskgan_tf.models.lstm.trunks import DISCRIMINATORS, LstmDiscriminator, Trunk
 from maskgan_tf.models.settings import FamilySettings, LstmSettings
 from maskgan_tf.settings import settled
 
@@ -67,7 +67,7 @@ class LstmFamily(Family):
         labelled = bool(self.vocabulary.labels)
         return Seq2Seq(self.settings, self.settings.num_layers, embedding, encoder_embedding, labelled)
 
-    def make_judges(self) -> tuple[Discriminator, Critic]:
+    def make_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
         settings = self.settings
         embedding = self.generator.embedding
         size = settings.dis_rnn_size or embedding.size
@@ -87,14 +87,14 @@ class LstmFamily(Family):
             log_counts = np.log(corpus.counts + 1.0)
             self.generator.softmax_bias.assign((log_counts - log_counts.mean()).astype(np.float32))
 
-    def warm_start(self, weights: Weights, blind: bool = False) -> WarmStart:
+    def warm_start(self, weights: Weights, causal_only: bool = False) -> WarmStart:
         """A discriminator that the earlier model lacks starts as a copy of the generator."""
         weights = dict(weights)
-        if blind:  # A language model has trained no encoder, so its decoder starts the paper's too.
+        if causal_only:  # A language model has trained no encoder, so its decoder starts the paper's too.
             weights |= _renamed(weights, "generator.trunk.decoder.", f"{_ENCODER}lstm.")
         weights.setdefault(f"{_ENCODER}embedding.table", weights["generator.embedding.table"])
-        taken = self.take_over(weights)
-        if blind and self.settings.architecture == "aligned":
+        taken = self.load_matching(weights)
+        if causal_only and self.settings.architecture == "aligned":
             untrained = set(self.names_of(self.generator.trunk.encoder.weights))
             untrained -= set(self.names_of(self.generator.embedding.weights))
             taken = [name for name in taken if name not in untrained]
@@ -102,7 +102,7 @@ class LstmFamily(Family):
             return WarmStart(taken, [])
         like_generator = _renamed(self.arrays(), "generator.", "discriminator.")
         like_generator["discriminator.word_head.word_bias"] = like_generator["discriminator.softmax_bias"]
-        copied = self.take_over({name: value for name, value in like_generator.items() if name not in taken})
+        copied = self.load_matching({name: value for name, value in like_generator.items() if name not in taken})
         return WarmStart(taken, copied)
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import Size
 from maskgan_tf.models.interface import Decoder, Generator
-from maskgan_tf.models.lstm.seq2seq import Encoded, Seq2Seq, Seq2SeqDecoder
+from maskgan_tf.models.lstm.seq2seq import EncoderOutput, Seq2Seq, Seq2SeqDecoder
 from maskgan_tf.models.lstm.stack import LstmState
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout
 from maskgan_tf.models.positions import Positions, count_through_last
@@ -28,17 +28,17 @@ class Seq2SeqGenerator(Generator):
         """The head, with its weights already read, so that a loop reads them only once."""
         raise NotImplementedError
 
-    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoded:
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> EncoderOutput:
         return self.trunk.encode(batch, dropout)
 
-    def call(self, context: Encoded, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    def call(self, context: EncoderOutput, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
         outputs, _ = self.trunk.decode(context, context.preceding(tokens), count_through_last(where))
         return self.head()(self._features(context, outputs, where))
 
-    def decoder(self, context: Encoded, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
-        return Seq2SeqDecoder(self.trunk, self.head(), context, batch, blanks, copies)
+    def decoder(self, context: EncoderOutput, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
+        return Seq2SeqDecoder(self.trunk, self.head(), context, batch, blanks, num_samples)
 
-    def _features(self, context: Encoded, outputs: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    def _features(self, context: EncoderOutput, outputs: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
         chosen = Positions(where, self.compute)
         return self.trunk.features(context, chosen.take(outputs), chosen, chosen.columns)
 

@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import dimensions
-from maskgan_tf.models.interface import Critic, Discriminator, Verdict
+from maskgan_tf.models.interface import Critic, Discriminator, DiscriminatorOutput
+from maskgan_tf.models.lstm.discriminator import Seq2SeqTrunk, Trunk
 from maskgan_tf.models.lstm.family import LstmFamily
 from maskgan_tf.models.lstm.seq2seq import Embedding, Encoder, OneWayEncoder, Seq2Seq
 from maskgan_tf.models.lstm.stack import LstmState
-from maskgan_tf.models.lstm.trunks import Seq2SeqTrunk, Trunk
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Positions, count_through_last
 from maskgan_tf.models.settings import LstmSettings, OriginalSettings
@@ -41,16 +41,16 @@ class ContextFreeCritic(Critic):
         super().__init__(trunk.compute, trunk.size)
         self.trunk = trunk
 
-    def call(self, verdict: Verdict, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
+    def call(self, dis_output: DiscriminatorOutput, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         lstm = self.trunk.decoder
-        texts, copies, width = dimensions(verdict.tokens)
-        rows = texts * copies
-        tokens = tf.reshape(verdict.tokens, [rows, width])
-        judged = Positions(tf.reshape(verdict.where, [rows, width]), self.compute)
+        texts, num_samples, width = dimensions(dis_output.tokens)
+        rows = texts * num_samples
+        tokens = tf.reshape(dis_output.tokens, [rows, width])
+        judged = Positions(tf.reshape(dis_output.where, [rows, width]), self.compute)
         x = tf.pad(self.trunk.embedding.read(tokens[:, :-1]), [[0, 0], [1, 0], [0, 0]])
         outputs, _ = lstm.read(x, count_through_last(judged.mask), None, lstm.draw_masks(dropout, rows))
         features = dropped(judged.take(outputs), dropout.mask(rows, lstm.size), judged.rows)
-        return tf.reshape(judged.put(self.head(tf.stop_gradient(features))), [texts, copies, width])
+        return tf.reshape(judged.put(self.head(tf.stop_gradient(features))), [texts, num_samples, width])
 
 
 class OriginalFamily(LstmFamily):
@@ -69,8 +69,8 @@ class OriginalFamily(LstmFamily):
             return OriginalTrunk(self.settings, layers, embedding, self._adds_label())
         return super().make_trunk(layers, embedding)
 
-    def make_judges(self) -> tuple[Discriminator, Critic]:
-        discriminator, critic = super().make_judges()
+    def make_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
+        discriminator, critic = super().make_discriminator_and_critic()
         if not self.settings.critic_context and isinstance(discriminator.trunk, Seq2SeqTrunk):
             critic = ContextFreeCritic(discriminator.trunk)
         return discriminator, critic

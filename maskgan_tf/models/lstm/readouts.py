@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute, dimension, dimensions
-from maskgan_tf.models.layers import Part, constant, glorot
+from maskgan_tf.models.layers import Layer, constant, glorot
 from maskgan_tf.models.positions import Positions
 
 
-class Readout(Part):
+class Readout(Layer):
     """No attention: the encoder reaches the decoder only through its first state."""
 
     def __init__(self, compute: Compute, size: int) -> None:
@@ -22,7 +22,7 @@ class Readout(Part):
         return x
 
     def features(
-        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, chosen: Positions, at: tf.Tensor
+        self, outputs: tf.Tensor, memory: tf.Tensor, encoder_length: tf.Tensor, chosen: Positions, at: tf.Tensor
     ) -> tf.Tensor:
         """[N, H] for a head to read.
 
@@ -50,9 +50,9 @@ class Luong(Readout):
         return tf.matmul(projected, memory, transpose_b=True)
 
     def features(
-        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, chosen: Positions, at: tf.Tensor
+        self, outputs: tf.Tensor, memory: tf.Tensor, encoder_length: tf.Tensor, chosen: Positions, at: tf.Tensor
     ) -> tf.Tensor:
-        exists = tf.sequence_mask(extent, dimension(memory, 1))[:, None]
+        exists = tf.sequence_mask(encoder_length, dimension(memory, 1))[:, None]
         weights = tf.nn.softmax(tf.where(exists, self._scores(outputs, memory, chosen), -1e9))
         attended = tf.reshape(tf.matmul(weights, memory), [*dimensions(chosen.mask), memory.shape[2]])
         return self.compute.matmul(tf.concat([outputs, chosen.take(attended)], axis=1), self.mix)
@@ -93,7 +93,7 @@ class Aligned(Readout):
         return x + tf.expand_dims(memory * self.gate, 1)
 
     def features(
-        self, outputs: tf.Tensor, memory: tf.Tensor, extent: tf.Tensor, chosen: Positions, at: tf.Tensor
+        self, outputs: tf.Tensor, memory: tf.Tensor, encoder_length: tf.Tensor, chosen: Positions, at: tf.Tensor
     ) -> tf.Tensor:
         ahead = self._look_up(memory, chosen.rows, at)
         inner = self.compute.matmul(tf.concat([outputs, ahead], axis=1), self.inner)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import Compute, Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder
-from maskgan_tf.models.layers import Part, normal
+from maskgan_tf.models.layers import Layer, normal
 from maskgan_tf.models.lstm import readouts
 from maskgan_tf.models.lstm.stack import LSTM, LstmState, Masks
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
@@ -16,7 +16,7 @@ from maskgan_tf.models.positions import Path, Positions, count_through_last
 from maskgan_tf.models.settings import LstmSettings
 
 
-class Embedding(Part):
+class Embedding(Layer):
     """The word embedding, which also serves as the softmax's matrix."""
 
     def __init__(self, compute: Compute, vocab_size: int, size: int, scale: float) -> None:
@@ -40,7 +40,7 @@ class Embedding(Part):
         return Embedding(self.compute, self.vocab_size, size, self.scale)
 
 
-class Encoder(Part):
+class Encoder(Layer):
     """Reads the masked text, and never a hidden token."""
 
     def __init__(self, embedding: Embedding) -> None:
@@ -76,16 +76,16 @@ class OneWayEncoder(Encoder):
     def encode(self, batch: Batch, state: LstmState, dropout: Dropout) -> tuple[tf.Tensor, LstmState]:
         x = self._masked(batch.targets, batch.given)
         masks = self.lstm.draw_masks(dropout, dimension(x, 0))
-        return self.lstm.read(x, batch.extent, state, masks, alike=~batch.given)
+        return self.lstm.read(x, batch.encoder_length, state, masks, alike=~batch.given)
 
     def next_carry(self, batch: Batch, state: LstmState, decoded: LstmState, dropout: Dropout) -> LstmState:
         """A second pass over the unmasked text. A language model has no encoder, so its decoder serves."""
         _, reread = self.encode(batch._replace(given=batch.given | batch.missing), state, dropout)
-        has_encoder = batch.extent[:, None] > 0
+        has_encoder = batch.encoder_length[:, None] > 0
         return tf.nest.map_structure(lambda ours, theirs: tf.where(has_encoder, ours, theirs), reread, decoded)
 
     def decoder_reach(self, batch: Batch) -> tf.Tensor:
-        return tf.where(batch.extent > 0, 0, super().decoder_reach(batch))
+        return tf.where(batch.encoder_length > 0, 0, super().decoder_reach(batch))
 
 
 class TwoWayEncoder(Encoder):
@@ -105,18 +105,18 @@ class TwoWayEncoder(Encoder):
     def encode(self, batch: Batch, state: LstmState, dropout: Dropout) -> tuple[tf.Tensor, LstmState]:
         x = self._masked(batch.targets, batch.given)
         rows = dimension(x, 0)
-        lengths = tf.minimum(batch.extent, count_through_last(batch.given))
+        lengths = tf.minimum(batch.encoder_length, count_through_last(batch.given))
         behind, _ = self.rightwards.read(x, lengths, None, self.rightwards.draw_masks(dropout, rows))
         ahead, _ = self.leftwards.read(x, lengths, None, self.leftwards.draw_masks(dropout, rows), backwards=True)
         return tf.concat([behind, ahead], axis=2), state
 
 
-class Encoded(NamedTuple):
+class EncoderOutput(NamedTuple):
     """All that the decoder needs besides its tokens, dropout masks included. Every tensor has B rows."""
 
-    opener: tf.Tensor  # int32 [B], the token before the window
+    bos_id: tf.Tensor  # int32 [B], the token before the window
     memory: tf.Tensor  # [B, T, H]
-    extent: tf.Tensor  # int32 [B]
+    encoder_length: tf.Tensor  # int32 [B]
     state: LstmState
     label: tf.Tensor | None  # [B, H], added to every input
     masks: Masks
@@ -124,11 +124,11 @@ class Encoded(NamedTuple):
 
     def preceding(self, tokens: tf.Tensor) -> tf.Tensor:
         """[B, K, T]: the token before each of the `tokens`, which is the decoder's input there."""
-        opener = tf.zeros_like(tokens[:, :, :1]) + self.opener[:, None, None]
-        return tf.concat([opener, tokens[:, :, :-1]], axis=2)
+        bos_id = tf.zeros_like(tokens[:, :, :1]) + self.bos_id[:, None, None]
+        return tf.concat([bos_id, tokens[:, :, :-1]], axis=2)
 
 
-class Seq2Seq(Part):
+class Seq2Seq(Layer):
     def __init__(
         self, settings: LstmSettings, layers: int, embedding: Embedding, encoder_embedding: Embedding, labelled: bool
     ) -> None:
@@ -146,45 +146,45 @@ class Seq2Seq(Part):
         encoder = TwoWayEncoder if settings.architecture == "aligned" else OneWayEncoder
         return encoder(embedding, layers, settings.recurrent_dropout)
 
-    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT, state: LstmState = ()) -> Encoded:
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT, state: LstmState = ()) -> EncoderOutput:
         """Reads the masked text. `state` is what the earlier text of a stream left."""
         rows = dimension(batch.targets, 0)
         memory, state = self.encoder.encode(batch, state or self.decoder.zero_state(rows), dropout)
-        return Encoded(
-            opener=batch.inputs[:, 0],
+        return EncoderOutput(
+            bos_id=batch.inputs[:, 0],
             memory=dropped(memory, dropout.mask(rows, self.size)),
-            extent=batch.extent,
+            encoder_length=batch.encoder_length,
             state=state,
             label=self.embedding.read(batch.labels) if self.adds_label else None,
             masks=self.decoder.draw_masks(dropout, rows),
             output_mask=dropout.mask(rows, self.size),
         )
 
-    def feed(self, context: Encoded, tokens: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
+    def feed(self, context: EncoderOutput, tokens: tf.Tensor, at: tf.Tensor | None) -> tf.Tensor:
         """The decoder's inputs [B, K, S, H] for tokens [B, K, S] at the positions `at` [B, S], or at all."""
         x = self.embedding.read(tokens)
         if context.label is not None:
             x += tf.reshape(context.label, [-1, 1, 1, self.size])
         return self.readout.feed(x, context.memory, at)
 
-    def per_fill(self, nest: LstmState | Masks, copies: Size) -> tuple:
+    def per_fill(self, nest: LstmState | Masks, num_samples: Size) -> tuple:
         """A state or masks with B rows, repeated for each fill."""
-        return tf.nest.map_structure(lambda x: None if x is None else self.compute.repeat(x, copies), nest)
+        return tf.nest.map_structure(lambda x: None if x is None else self.compute.repeat(x, num_samples), nest)
 
     def decode(
-        self, context: Encoded, tokens: tf.Tensor, lengths: tf.Tensor, at: tf.Tensor | None = None
+        self, context: EncoderOutput, tokens: tf.Tensor, lengths: tf.Tensor, at: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, LstmState]:
         """The outputs [B, K, S, H] on the first `lengths` [B, K] of tokens [B, K, S], and the last state."""
-        rows, copies, steps = dimensions(tokens)
-        x = tf.reshape(self.feed(context, tokens, at), [rows * copies, steps, self.size])
-        state = self.per_fill(context.state, copies)
-        masks = self.per_fill(context.masks, copies)
-        outputs, state = self.decoder.read(x, tf.reshape(lengths, [rows * copies]), state, masks)
-        return tf.reshape(outputs, [rows, copies, steps, self.size]), state
+        rows, num_samples, steps = dimensions(tokens)
+        x = tf.reshape(self.feed(context, tokens, at), [rows * num_samples, steps, self.size])
+        state = self.per_fill(context.state, num_samples)
+        masks = self.per_fill(context.masks, num_samples)
+        outputs, state = self.decoder.read(x, tf.reshape(lengths, [rows * num_samples]), state, masks)
+        return tf.reshape(outputs, [rows, num_samples, steps, self.size]), state
 
-    def features(self, context: Encoded, outputs: tf.Tensor, chosen: Positions, at: tf.Tensor) -> tf.Tensor:
+    def features(self, context: EncoderOutput, outputs: tf.Tensor, chosen: Positions, at: tf.Tensor) -> tf.Tensor:
         """[N, H] for a head to read, from the decoder's outputs [N, H] at the positions `at` [N]."""
-        features = self.readout.features(outputs, context.memory, context.extent, chosen, at)
+        features = self.readout.features(outputs, context.memory, context.encoder_length, chosen, at)
         return dropped(features, context.output_mask, chosen.rows)
 
 
@@ -195,10 +195,10 @@ class Seq2SeqDecoder(Decoder):
         self,
         network: Seq2Seq,
         head: Callable[[tf.Tensor], tf.Tensor],
-        context: Encoded,
+        context: EncoderOutput,
         batch: Batch,
         blanks: tf.Tensor,
-        copies: Size,
+        num_samples: Size,
     ) -> None:
         """`head` maps features [N, H] to logits [N, V]."""
         self.path = Path.through(blanks, network.compute)
@@ -206,8 +206,8 @@ class Seq2SeqDecoder(Decoder):
         self._head = head
         self._context = context
         self._inputs = batch.inputs
-        self._copies = copies
-        self._masks = network.per_fill(context.masks, copies)
+        self._copies = num_samples
+        self._masks = network.per_fill(context.masks, num_samples)
         self._operands = network.decoder.operands()
         self._next_at = tf.roll(self.path.at, -1, axis=1)
 

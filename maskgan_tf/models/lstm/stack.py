@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute, Size, dimension
-from maskgan_tf.models.layers import Part, constant, glorot
+from maskgan_tf.models.layers import Layer, constant, glorot
 from maskgan_tf.models.lstm.recurrence import cell, recur
 from maskgan_tf.models.noise import Dropout, dropped
 
@@ -86,7 +86,7 @@ class _Packing:
         return self._take(tf.concat([first, values], 0), self._last)
 
 
-class Cell(Part):
+class Cell(Layer):
     """The weights of one layer. The gates are in Keras's order: input, forget, candidate, output."""
 
     def __init__(self, compute: Compute, input_size: int, size: int) -> None:
@@ -96,7 +96,7 @@ class Cell(Part):
         self.bias = self.weight((4 * size,), constant(np.repeat([0.0, 1.0, 0.0, 0.0], size)))
 
 
-class LSTM(Part):
+class LSTM(Layer):
     def __init__(self, compute: Compute, input_size: int, size: int, layers: int, drops_state: bool) -> None:
         super().__init__(compute)
         self.size = size

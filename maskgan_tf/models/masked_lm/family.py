@@ -12,7 +12,7 @@ from maskgan_tf.models.interface import Critic, Discriminator
 from maskgan_tf.models.layers import Weights
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.networks import MaskedLmDiscriminator, MaskedLmGenerator
-from maskgan_tf.models.masked_lm.transformer import Embedding, Transformer
+from maskgan_tf.models.masked_lm.transformer import PieceEmbedding, Transformer
 from maskgan_tf.models.settings import MAX_NEIGHBOUR_COUNTS, TRAINED_LAYERS, FamilySettings, MaskedLmSettings
 
 _BATCH_TOKENS = 220
@@ -61,10 +61,10 @@ class MaskedLmFamily(Family):
         blocks = [Block(self.compute, sizes) for _ in range(sizes.layers)]
         for block in blocks[: -(self.settings.trained_layers or TRAINED_LAYERS)]:
             block.trainable = False
-        transformer = Transformer(sizes, self.vocabulary, Embedding(self.compute, sizes, self.vocabulary), blocks)
+        transformer = Transformer(sizes, self.vocabulary, PieceEmbedding(self.compute, sizes, self.vocabulary), blocks)
         return MaskedLmGenerator(transformer, self.settings.neighbour_counts or 0)
 
-    def make_judges(self) -> tuple[Discriminator, Critic]:
+    def make_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
         sizes = self.settings.sizes
         blocks = [
             Block(self.compute, sizes) if block.trainable else block for block in self.generator.transformer.blocks
@@ -77,15 +77,15 @@ class MaskedLmFamily(Family):
         if corpus is not None and self.generator.neighbours is not None:
             self.generator.neighbours.learn(counting.count(corpus))
 
-    def warm_start(self, weights: Weights, blind: bool = False) -> WarmStart:
+    def warm_start(self, weights: Weights, causal_only: bool = False) -> WarmStart:
         """The counts stay those of the corpus at hand. A new discriminator starts as a copy of the generator."""
         neighbours = self.generator.neighbours
         counts = self.names_of(neighbours.non_trainable_weights if neighbours else [])
-        taken = self.take_over({name: weights[name] for name in weights if name not in counts})
+        taken = self.load_matching({name: weights[name] for name in weights if name not in counts})
         if not self.adversarial:
             return WarmStart(taken, [])
         sources = self.names_of(self.generator.transformer.weights)
         targets = self.names_of(self.discriminator.transformer.weights)
         pairs = zip(sources, targets, strict=True)
-        copies = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
-        return WarmStart(taken, self.take_over(copies))
+        num_samples = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
+        return WarmStart(taken, self.load_matching(num_samples))

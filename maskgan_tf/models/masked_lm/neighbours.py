@@ -23,7 +23,7 @@ import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import Compute, dimension, dimensions
-from maskgan_tf.models.layers import Part, normal
+from maskgan_tf.models.layers import Layer, normal
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.counting import OFFSETS, PATTERNS, WORDS_A_KEY
 from maskgan_tf.models.positions import Path, Positions
@@ -36,15 +36,15 @@ _RATE_FACTOR = 110
 class Around(NamedTuple):
     """Where the neighbours of each position of B windows are."""
 
-    opener: tf.Tensor  # int32 [B], the word before the window, or -1
+    bos_id: tf.Tensor  # int32 [B], the word before the window, or -1
     columns: tf.Tensor  # int32 [B, T, offsets], in the window with its opener put first; -1 where none can be seen
 
     @classmethod
     def of(cls, batch: Batch, vocabulary: Vocabulary, compute: Compute) -> "Around":
         """Spelling pieces are passed over. To the left everything can be seen, once filled; to the right, the given."""
-        opener = batch.inputs[:, 0]
-        opener = tf.where(vocabulary.is_spelling(opener), -1, opener)
-        opener = tf.where(opener >= vocabulary.output_size, vocabulary.end, opener)  # A label opens a record.
+        bos_id = batch.inputs[:, 0]
+        bos_id = tf.where(vocabulary.is_spelling(bos_id), -1, bos_id)
+        bos_id = tf.where(bos_id >= vocabulary.output_size, vocabulary.end, bos_id)  # A label opens a record.
         given = tf.pad(batch.given, [[0, 0], [1, 0]], constant_values=True)
         is_word = tf.pad(~(batch.given & vocabulary.is_spelling(batch.targets)), [[0, 0], [1, 0]], constant_values=True)
         words = Path.only(is_word, compute)
@@ -52,18 +52,18 @@ class Around(NamedTuple):
         inside = (steps >= 0) & (steps <= words.step_of[:, -1:, None])
         columns = tf.gather(words.at, tf.where(inside, steps, 0), batch_dims=1)
         is_seen = inside & ((tf.constant(OFFSETS) < 0) | tf.gather(given, columns, batch_dims=1))
-        return cls(opener, tf.where(is_seen, columns, -1))
+        return cls(bos_id, tf.where(is_seen, columns, -1))
 
     def words(self, tokens: tf.Tensor, fills: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
         """int32 [N, offsets]: the neighbours, or -1, of the positions `at` [N] in the `fills` [N] of tokens [B, K, T].
 
         `fills` numbers all B * K of them.
         """
-        _, copies, width = dimensions(tokens)
-        texts = fills // copies
+        _, num_samples, width = dimensions(tokens)
+        texts = fills // num_samples
         columns = tf.gather_nd(self.columns, tf.stack([texts, at], axis=1))
         in_window = tf.gather(tf.reshape(tokens, [-1]), fills[:, None] * width + tf.maximum(columns - 1, 0))
-        found = tf.where(columns == 0, tf.gather(self.opener, texts)[:, None], in_window)
+        found = tf.where(columns == 0, tf.gather(self.bos_id, texts)[:, None], in_window)
         return tf.where(columns < 0, -1, found)
 
 
@@ -76,7 +76,7 @@ class _Matches(NamedTuple):
     evidence: tf.Tensor  # [E, 3], e_p(w)
 
 
-class Neighbours(Part):
+class Neighbours(Layer):
     """The counts, and a small network that learns how far to trust each pattern."""
 
     def __init__(self, compute: Compute, size: int, vocab_size: int) -> None:

@@ -9,10 +9,10 @@ import tensorflow as tf
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.blocks import Dense, LayerNorm
 from maskgan_tf.models.compute import Size, dimension, dimensions
-from maskgan_tf.models.interface import Decoder, Discriminator, Generator, State, Verdict
-from maskgan_tf.models.layers import Part, Score
+from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
+from maskgan_tf.models.layers import Layer, Score
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
-from maskgan_tf.models.masked_lm.transformer import Cache, Embedding, Memory, Rows, Transformer
+from maskgan_tf.models.masked_lm.transformer import Cache, Memory, PieceEmbedding, Rows, Transformer
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
@@ -27,13 +27,13 @@ def new_word_ids(vocabulary: Vocabulary) -> np.ndarray:
     return np.flatnonzero(is_new)
 
 
-class WordHead(Part):
+class WordHead(Layer):
     """The published head, which scores pieces. A word's logit is the mean of its pieces', plus what it has learnt.
 
     Each of `new_word_ids` also learns an output vector of its own.
     """
 
-    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: Embedding) -> None:
+    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: PieceEmbedding) -> None:
         super().__init__(embedding.compute)
         self.embedding = embedding
         self.transform = Dense(self.compute, sizes.width, sizes.width)
@@ -79,7 +79,7 @@ class WordHead(Part):
         return tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
 
 
-class Encoded(NamedTuple):
+class MaskedContext(NamedTuple):
     memory: Memory
     given: tf.Tensor  # bool [B, T]
     around: Around
@@ -104,13 +104,13 @@ class MaskedLmGenerator(Generator):
         self.neighbours = Neighbours(self.compute, neighbour_counts, self.vocab_size) if neighbour_counts else None
         self.built = True
 
-    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoded:
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> MaskedContext:
         transformer = self.transformer
         output_mask = dropout.mask(dimension(batch.given, 0), transformer.sizes.width)
         around = Around.of(batch, transformer.vocabulary, self.compute)
-        return Encoded(transformer.read_context(batch), batch.given, around, output_mask)
+        return MaskedContext(transformer.read_context(batch), batch.given, around, output_mask)
 
-    def call(self, context: Encoded, tokens: tf.Tensor, where: tf.Tensor, was_counted: bool = False) -> tf.Tensor:
+    def call(self, context: MaskedContext, tokens: tf.Tensor, where: tf.Tensor, was_counted: bool = False) -> tf.Tensor:
         """`was_counted` says that `tokens` is training text."""
         path = Path.only(blanks_up_to(context.given, where), self.compute)
         asked = path.cut(where, axis=2) & path.inside[:, None]  # [B, K, S]
@@ -127,8 +127,8 @@ class MaskedLmGenerator(Generator):
             outputs=tf.concat([tf.zeros_like(fills_live), asked[:, :, 1:]], axis=2),
         )
         outputs, _ = self.transformer.read_rows(context.memory, rows)
-        texts, copies, width = dimensions(tokens)
-        first = tf.broadcast_to(context.memory.first_query[:, None, None], [texts, copies, 1, outputs.shape[3]])
+        texts, num_samples, width = dimensions(tokens)
+        first = tf.broadcast_to(context.memory.first_query[:, None, None], [texts, num_samples, 1, outputs.shape[3]])
         queries = tf.concat([first, outputs[:, :, path.steps - 1 :]], axis=2)  # [B, K, S, H]
 
         chosen = Positions(where, self.compute)
@@ -140,7 +140,7 @@ class MaskedLmGenerator(Generator):
 
     def logits(
         self,
-        context: Encoded,
+        context: MaskedContext,
         features: tf.Tensor,
         tokens: tf.Tensor,
         fills: tf.Tensor,
@@ -153,8 +153,8 @@ class MaskedLmGenerator(Generator):
             return logits
         return self.neighbours(logits, context.around.words(tokens, fills, at), left_out=left_out)
 
-    def decoder(self, context: Encoded, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
-        return _Decoder(self, context, batch, blanks, copies)
+    def decoder(self, context: MaskedContext, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
+        return _CachedDecoder(self, context, batch, blanks, num_samples)
 
     def read_window(
         self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
@@ -192,29 +192,31 @@ class _Written(NamedTuple):
     caches: tuple[Cache, ...]  # [B * K, heads, S, H / heads], of the fills so far
 
 
-class _Decoder(Decoder):
+class _CachedDecoder(Decoder):
     """Goes from blank to blank. A step reads two rows: the fill just written, and the next blank's query."""
 
     def __init__(
-        self, generator: MaskedLmGenerator, context: Encoded, batch: Batch, blanks: tf.Tensor, copies: Size
+        self, generator: MaskedLmGenerator, context: MaskedContext, batch: Batch, blanks: tf.Tensor, num_samples: Size
     ) -> None:
         self.path = Path.only(blanks, generator.compute)
         self._generator = generator
         self._context = context
         self._targets = batch.targets
-        self._fills = [dimension(blanks, 0), copies]
+        self._fills = [dimension(blanks, 0), num_samples]
 
     def _by_text(self, x: tf.Tensor) -> tf.Tensor:
         """[B * K, ...] to [B, K, ...]."""
         return tf.reshape(x, [*self._fills, *dimensions(x)[1:]])
 
     def start(self) -> _Written:
-        texts, copies = self._fills
+        texts, num_samples = self._fills
         sizes = self._generator.transformer.sizes
         repeat = self._generator.compute.repeat
-        empty = tf.zeros([texts * copies, sizes.heads, self.path.steps, sizes.width // sizes.heads])
+        empty = tf.zeros([texts * num_samples, sizes.heads, self.path.steps, sizes.width // sizes.heads])
         caches = (Cache(empty, empty),) * sizes.layers
-        return _Written(repeat(self._context.memory.first_query, copies), repeat(self._targets, copies), caches)
+        return _Written(
+            repeat(self._context.memory.first_query, num_samples), repeat(self._targets, num_samples), caches
+        )
 
     def logits(self, state: _Written, step: tf.Tensor, live: Positions) -> tf.Tensor:
         at = tf.gather(tf.gather(self.path.at, step, axis=1), live.rows)
@@ -255,7 +257,9 @@ class MaskedLmDiscriminator(Discriminator):
         self.head = Score(self.compute, transformer.sizes.width)
         self.built = True
 
-    def call(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> Verdict:
+    def call(
+        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT
+    ) -> DiscriminatorOutput:
         path = Path.only(blanks_up_to(batch.given, where), self.compute)
         asked = path.cut(where, axis=2) & path.inside[:, None]  # [B, K, S]
         each = tf.range(path.steps)
@@ -276,4 +280,6 @@ class MaskedLmDiscriminator(Discriminator):
         flat = tf.reshape(outputs, [-1, outputs.shape[3]])
         mask = dropout.mask(dimension(where, 0), outputs.shape[3])
         after = dropped(self.compute.take(flat, fill_rows), mask, judged.rows)
-        return Verdict(tokens, where, judged.put(self.head(after)), self.compute.take(flat, fill_rows + path.steps))
+        return DiscriminatorOutput(
+            tokens, where, judged.put(self.head(after)), self.compute.take(flat, fill_rows + path.steps)
+        )

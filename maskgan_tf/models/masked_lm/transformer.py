@@ -20,7 +20,7 @@ import tensorflow as tf
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.blocks import Block, LayerNorm
 from maskgan_tf.models.compute import Compute, dimensions
-from maskgan_tf.models.layers import Part
+from maskgan_tf.models.layers import Layer
 from maskgan_tf.models.positions import Path, Positions, count_through_last
 from maskgan_tf.models.settings import Sizes
 from maskgan_tf.text import pretrained
@@ -53,7 +53,7 @@ def lay_out(batch: Batch, pieces_of: tf.Tensor, vocabulary: Vocabulary, compute:
     texts, width = dimensions(batch.targets)
     most = pieces_of.shape[1]
     at = tf.range(width)
-    inside = at < tf.where(batch.extent > 0, batch.extent, width)[:, None]
+    inside = at < tf.where(batch.encoder_length > 0, batch.encoder_length, width)[:, None]
     given = batch.given & inside
     hidden = inside & ~given
 
@@ -88,7 +88,7 @@ def lay_out(batch: Batch, pieces_of: tf.Tensor, vocabulary: Vocabulary, compute:
     )
 
 
-class Embedding(Part):
+class PieceEmbedding(Layer):
     """The published embedding of pieces, which all three networks share and none trains.
 
     Attributes:
@@ -155,10 +155,12 @@ class Rows(NamedTuple):
 Attend = Callable[[int, tf.Tensor, Cache], tf.Tensor]  # A layer's number, queries and own cache, to what they find.
 
 
-class Transformer(Part):
+class Transformer(Layer):
     """`blocks` starts with frozen ones, which networks may share."""
 
-    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: Embedding, blocks: Sequence[Block]) -> None:
+    def __init__(
+        self, sizes: Sizes, vocabulary: Vocabulary, embedding: PieceEmbedding, blocks: Sequence[Block]
+    ) -> None:
         super().__init__(embedding.compute)
         self.sizes = sizes
         self.vocabulary = vocabulary

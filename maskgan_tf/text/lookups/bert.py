@@ -6,7 +6,7 @@ import unicodedata
 
 import tensorflow as tf
 
-from maskgan_tf.text import patterns
+from maskgan_tf.text import regexes
 from maskgan_tf.text.lookups.wordpiece import LongestMatch
 from maskgan_tf.text.lookups.words import PublishedLookup
 from maskgan_tf.text.strings import matches_in, replace_matches, table_of
@@ -25,7 +25,7 @@ _IN_WORD = f"[^{_SPACE}{_ALONE}]"
 # A word must end where BERT ends one, so that it can be looked up by itself. That is why `£5` is one word here.
 _DECIMAL = r"\pN(?:\pN*[.,]\pN)+"
 _WORD = rf"(?:{_DECIMAL}|[^{_SPACE}{_ALONE}{_REMOVED}])(?:{_DECIMAL}|['’][^\PL{_CHINESE}]|{_IN_WORD})*"
-PATTERN = f"<unk>|{patterns.NOT_ELISION}{_IN_WORD}*|{patterns.ELISION}|{_WORD}|[{_ALONE}]"
+PATTERN = f"<unk>|{regexes.NOT_ELISION}{_IN_WORD}*|{regexes.ELISION}|{_WORD}|[{_ALONE}]"
 
 
 class BertLookup(PublishedLookup):

@@ -5,7 +5,7 @@ import unicodedata
 
 import tensorflow as tf
 
-from maskgan_tf.text import patterns
+from maskgan_tf.text import regexes
 from maskgan_tf.text.lookups.words import PublishedLookup
 from maskgan_tf.text.strings import differs_from_previous, matches_in, places_between, select, splits_of
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -21,7 +21,7 @@ _CONTRACTION = "'(?:s|t|re|ve|m|ll|d)"
 _PART = rf"{_CONTRACTION}| ?\pL+| ?\pN+| ?{_MARKS}|[{_SPACE}]+"
 
 # A word must end where a part ends, so that it can be looked up by itself. That is why `."` is one token here.
-_WORD = rf"<unk>|{patterns.NUMBER}|[\pL\pN][\pL\pN\pM]*(?:['’]\pL[\pL\pM]*)*|{_MARKS}"
+_WORD = rf"<unk>|{regexes.NUMBER}|[\pL\pN][\pL\pN\pM]*(?:['’]\pL[\pL\pM]*)*|{_MARKS}"
 PATTERN = rf"(?:[{_SPACE}]*[{_OTHER_SPACE}])?{_CONTRACTION}\pL*|[{_SPACE}]*(?:{_WORD})"
 
 

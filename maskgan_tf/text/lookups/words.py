@@ -119,10 +119,10 @@ class PublishedLookup(Lookup):
         overrides = ~self._are_default(ids, word, pieces, lengths) & (bare != UNKNOWN)
 
         present = lengths > 0
-        spelt = tf.gather(overrides, word)  # [P]
-        token_word = tf.concat([select(tf.range(count), present), select(word, spelt)], 0)
-        token_ids = tf.concat([select(ids, present), select(pieces, spelt) + self._vocabulary.output_size], 0)
-        token_known = tf.concat([select(known, present), select(spelt, spelt)], 0)
+        is_spelling = tf.gather(overrides, word)  # [P]
+        token_word = tf.concat([select(tf.range(count), present), select(word, is_spelling)], 0)
+        token_ids = tf.concat([select(ids, present), select(pieces, is_spelling) + self._vocabulary.output_size], 0)
+        token_known = tf.concat([select(known, present), select(is_spelling, is_spelling)], 0)
         order = stable_order(token_word)
         return Found(tf.gather(token_word, order), tf.gather(token_ids, order), tf.gather(token_known, order))
 

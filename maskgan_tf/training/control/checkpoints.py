@@ -108,10 +108,10 @@ class Checkpointer:
         log.debug("Measuring the kept model again, as held-out text is now measured in another way.")
         family = self._trainer.family
         current = family.arrays()
-        family.take_over(self._run.model(self._stage.name).arrays)
+        family.load_matching(self._run.model(self._stage.name).arrays)
         self.selection.compare_with(self._measure() | self.validator.references())
         self.selection.failures = 0
-        family.take_over(current)
+        family.load_matching(current)
         self._copy_before_replacing = _task(self._kept.config) != _task(self._trainer.config)
 
     def save_model(self, step: int) -> None:

@@ -1,4 +1,4 @@
-"""Decoding under the discriminator's guidance: its logit of each word is added to the generator's."""
+"""Generators that wrap another: one under the discriminator's guidance, and one that reads no given text."""
 
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from maskgan_tf.models.positions import Positions
 
 
 class Guided(Generator):
-    """Its contexts and states are pairs: the generator's and the guide's."""
+    """Adds the discriminator's logit of each word to the generator's. Its contexts and states are pairs."""
 
     def __init__(self, family: Family, strength: float) -> None:
         super().__init__(family.compute, family.generator.vocab_size)
@@ -40,9 +40,9 @@ class Guided(Generator):
     def call(self, context: Context, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
         return self.generator(context[0], tokens, where) + self.strength * self.guide(context[1], tokens, where)
 
-    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, copies: Size) -> Decoder:
-        ours = self.generator.decoder(context[0], batch, blanks, copies)
-        return _Sum(ours, self.guide.decoder(context[1], batch, blanks, copies), self.strength)
+    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
+        ours = self.generator.decoder(context[0], batch, blanks, num_samples)
+        return _Sum(ours, self.guide.decoder(context[1], batch, blanks, num_samples), self.strength)
 
     def first_carry(self, rows: int) -> State:
         return self.generator.first_carry(rows)
@@ -78,3 +78,47 @@ class _Sum(Decoder):
 
     def advance(self, state: State, step: tf.Tensor, tokens: tf.Tensor) -> State:
         return self._ours.advance(state[0], step, tokens), self._guide.advance(state[1], step, tokens)
+
+
+class CausalOnly(Generator):
+    """A generator used as a plain language model: whatever the batch gives, its encoder reads nothing."""
+
+    causal_only = True
+
+    def __init__(self, generator: Generator) -> None:
+        super().__init__(generator.compute, generator.vocab_size)
+        self.generator = generator
+        self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return {"generator": keras.saving.serialize_keras_object(self.generator)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(keras.saving.deserialize_keras_object(config["generator"]))
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Context:
+        return self.generator.encode(batch.without_context(), dropout)
+
+    def call(self, context: Context, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+        return self.generator(context, tokens, where)
+
+    def decoder(self, context: Context, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
+        return self.generator.decoder(context, batch.without_context(), blanks, num_samples)
+
+    def first_carry(self, rows: int) -> State:
+        return self.generator.first_carry(rows)
+
+    def read_window(
+        self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, State]:
+        return self.generator.read_window(batch.without_context(), dropout, carry, shortlist)
+
+    def text_score(self, batch: Batch, tokens: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+        return self.generator.text_score(batch.without_context(), tokens, counted)
+
+    def word_vectors(self) -> tf.Tensor | None:
+        return self.generator.word_vectors()
+
+    def piece_log_probs(self, batch: Batch) -> tf.Tensor | None:
+        return self.generator.piece_log_probs(batch.without_context())

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.models.compute import dimension, dimensions
-from maskgan_tf.models.interface import Discriminator, Generator, Verdict
-from maskgan_tf.models.layers import Part, Score, constant, glorot
+from maskgan_tf.models.interface import Discriminator, DiscriminatorOutput, Generator
+from maskgan_tf.models.layers import Layer, Score, constant, glorot
 from maskgan_tf.models.lstm.generator import Head, Seq2SeqGenerator
 from maskgan_tf.models.lstm.seq2seq import Embedding, Seq2Seq
 from maskgan_tf.models.lstm.stack import LSTM
@@ -22,7 +22,7 @@ class Features(NamedTuple):
     after: tf.Tensor | None  # [N, H], having read it; None unless the trunk `reads_token`
 
 
-class Trunk(Part):
+class Trunk(Layer):
     """Unless it `reads_token`, it only predicts, and leaves the judging to the word head."""
 
     reads_token = True
@@ -71,10 +71,10 @@ class RnnTrunk(Trunk):
         self, lstm: LSTM, tokens: tf.Tensor, lengths: tf.Tensor, dropout: Dropout, backwards: bool = False
     ) -> tf.Tensor:
         """[B * K, T, H], from tokens [B, K, T] and their lengths [B, K]."""
-        texts, copies, _ = dimensions(tokens)
+        texts, num_samples, _ = dimensions(tokens)
 
         def per_fill(mask: tf.Tensor | None) -> tf.Tensor | None:
-            return None if mask is None else self.compute.repeat(mask, copies)
+            return None if mask is None else self.compute.repeat(mask, num_samples)
 
         masks = tf.nest.map_structure(per_fill, lstm.draw_masks(dropout, texts))
         outputs, _ = lstm.read(self.embedding.read(_rows(tokens)), _rows(lengths), None, masks, backwards)
@@ -123,17 +123,17 @@ class CnnTrunk(Trunk):
         return tf.concat(centred, axis=2)
 
     def read(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout) -> Features:
-        texts, copies, length = dimensions(tokens)
+        texts, num_samples, length = dimensions(tokens)
         exists = _rows(where | batch.given[:, None])[..., None]
         x = tf.where(exists, self.embedding.read(_rows(tokens)), 0.0)
         if (mask := dropout.mask(texts, self.embedding.size)) is not None:
-            x = dropped(x, self.compute.repeat(mask, copies))
+            x = dropped(x, self.compute.repeat(mask, num_samples))
         maps = []  # Each response ends at its own position.
         for width, filters in zip(self.WIDTHS, self.filters, strict=True):
             padded = tf.pad(x, [[0, 0], [width - 1, 0], [0, 0]])
             grams = tf.concat([padded[:, n : n + length] for n in range(width)], axis=2)
             responses = self.compute.matmul(tf.reshape(grams, [-1, filters.shape[0]]), filters)
-            maps.append(tf.nn.relu(tf.reshape(responses, [texts * copies, length, filters.shape[1]])))
+            maps.append(tf.nn.relu(tf.reshape(responses, [texts * num_samples, length, filters.shape[1]])))
         judged = Positions(_rows(where), self.compute)
         before = judged.take(_delayed(tf.concat(maps, axis=2)))
         after = judged.take(self._around(maps, exists))
@@ -150,8 +150,8 @@ class PooledCnnTrunk(CnnTrunk):
 
 def _rows(x: tf.Tensor) -> tf.Tensor:
     """[B, K, ...] to [B * K, ...]."""
-    texts, copies, *rest = dimensions(x)
-    return tf.reshape(x, [texts * copies, *rest])
+    texts, num_samples, *rest = dimensions(x)
+    return tf.reshape(x, [texts * num_samples, *rest])
 
 
 def _delayed(outputs: tf.Tensor, first: tf.Tensor | None = None) -> tf.Tensor:
@@ -169,7 +169,7 @@ DISCRIMINATORS: dict[str, Callable[[LstmSettings, int, Embedding, bool], Trunk]]
 }
 
 
-class WordHead(Part):
+class DiscriminatorWordHead(Layer):
     """Scores a word by its embedding, from the features before it: all words cost one softmax."""
 
     def __init__(self, embedding: Embedding) -> None:
@@ -200,11 +200,13 @@ class LstmDiscriminator(Discriminator):
         super().__init__(embedding.compute)
         self.embedding = embedding
         self.trunk = trunk
-        self.word_head = WordHead(embedding) if scores_words else None
+        self.word_head = DiscriminatorWordHead(embedding) if scores_words else None
         self.head = Score(self.compute, embedding.size) if trunk.reads_token else None
         self.built = True
 
-    def call(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> Verdict:
+    def call(
+        self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT
+    ) -> DiscriminatorOutput:
         judged = Positions(where, self.compute)
         before, after = self.trunk.read(batch, tokens, where, dropout)
         scores = []
@@ -212,7 +214,7 @@ class LstmDiscriminator(Discriminator):
             scores.append(self.head(after))
         if self.word_head:
             scores.append(self.word_head(before, judged.take(tokens)))
-        return Verdict(tokens, where, judged.put(tf.add_n(scores)), before)
+        return DiscriminatorOutput(tokens, where, judged.put(tf.add_n(scores)), before)
 
     def score_words(self, before: tf.Tensor) -> tf.Tensor | None:
         return self.word_head.score_words(before) if self.word_head else None
@@ -226,7 +228,7 @@ class LstmDiscriminator(Discriminator):
 class Guide(Seq2SeqGenerator):
     """A discriminator that predicts each word, in the form of a generator."""
 
-    def __init__(self, trunk: Seq2SeqTrunk, word_head: WordHead) -> None:
+    def __init__(self, trunk: Seq2SeqTrunk, word_head: DiscriminatorWordHead) -> None:
         super().__init__(trunk)
         self.word_head = word_head
 
