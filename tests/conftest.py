@@ -1,5 +1,8 @@
 import gc
+import hashlib
 import os
+import shutil
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Tiny models gain nothing from threads, and the tests run side by side.
@@ -21,6 +24,8 @@ import tensorflow as tf  # noqa: E402
 
 tf.debugging.disable_traceback_filtering()  # It slows every op that is traced.
 
+_NOT_TRAINING = ("cli", "inference", "serving", "compat", "tuning")
+
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -40,13 +45,21 @@ def _few_collections():
     gc.freeze()
 
 
+def _training_code():
+    """A digest of the files that decide what training writes."""
+    package = Path(maskgan_tf.__file__).parent
+    paths = [path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in _NOT_TRAINING]
+    paths += [package / "inference/calibration.py", Path(__file__), Path(helpers.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
+
+
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """A run with every stage, on labelled toy reviews. Trained once for all workers: copy it to change it."""
-    root = tmp_path_factory.getbasetemp()
-    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+def trained(pytestconfig):
+    """A run with every stage, on labelled toy reviews. It is kept in pytest's cache: copy it to change it."""
+    root = pytestconfig.cache.mkdir(f"trained-{_training_code()}")
     with filelock.FileLock(root / "trained.lock"):
-        if not (root / "trained").exists():
+        if not (root / "finished").exists():
+            shutil.rmtree(root / "trained", ignore_errors=True)
             rows = [f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}" for text in helpers.reviews(400)]
             (root / "reviews.csv").write_text("\n".join(["text,mood", *rows]))
             steps = {"lm_steps": 20, "mle_steps": 250, "dis_steps": 4, "gan_steps": 4}
@@ -54,6 +67,7 @@ def trained(tmp_path_factory):
                 root / "reviews.csv", root / "trained", label_field="mood", rnn_size=32, batch_size=32, **steps
             )
             maskgan_tf.train(config.replace(stages="lm,mle,dis,gan", sequence_length=12, learning_rate=0.02))
+            (root / "finished").touch()
     return root / "trained"
 
 

@@ -1,4 +1,4 @@
-"""Returns, advantages and every loss: pure functions of tensors [..., T].
+"""Returns, advantages and every loss. Most are pure functions of tensors [..., T].
 
 Each loss is summed over time. The caller divides by the blanks of the global batch.
 """

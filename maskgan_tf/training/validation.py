@@ -157,7 +157,7 @@ class _RewardChecks:
         for kind in self._batches:
             tried = {temperature: self._score(kind, temperature) for temperature in _TEMPERATURES}
             lowest = min(scores.min() for _, scores, _ in tried.values())
-            earned = {each: shared(scores, copies, lowest).mean() for each, (_, scores, num_samples) in tried.items()}
+            earned = {each: shared(scores, copies, lowest).mean() for each, (_, scores, copies) in tried.items()}
             best = max(_TEMPERATURES, key=lambda each: (earned[each], each == 1))
             found[f"{kind}_best_temperature"] = best
             found |= {f"{kind}_{name}_at_best_temperature": value for name, value in tried[best][0].items()}
