@@ -37,6 +37,7 @@ setup(
         "openpyxl>=3.1.5,<3.2",
         "pyarrow>=27,<28",
         "pydantic>=2.14,<2.15",
+        "rapidfuzz>=4.0.1,<5",
         "regex>=2026.12,<2027",
         "requests>=2.34,<2.35",
         "sacrebleu>=2.6,<2.7",
@@ -51,6 +52,7 @@ setup(
         "sweep": SWEEP,
         "dev": [
             *SWEEP,
+            "axe-playwright-python>=0.1.8,<0.2",
             "hypothesis>=6.179,<7",
             "mypy>=2.5,<2.6",
             "playwright>=1.66,<2",
@@ -59,6 +61,7 @@ setup(
             "pytest-xdist>=3.9,<4",
             "ruff>=0.17.8,<0.18",
             "schemathesis>=4.32,<5",
+            "trustme>=1.2,<2",
         ],
     },
     options={"build": {"build_base": ".build"}},  # `build` is `BUILD` on a disk that ignores case.

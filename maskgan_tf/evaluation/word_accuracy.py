@@ -16,7 +16,7 @@ import tensorflow as tf
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
-from maskgan_tf.inference.scoring import Clozes
+from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.tokenizer import Tokenizer
 

@@ -12,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from maskgan_tf import files
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.graph import FillGraph
+from maskgan_tf.inference.filling.graph import FillGraph
 from maskgan_tf.inference.signatures import Signatures
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.markers import marker_pattern
@@ -36,13 +36,14 @@ def export(
     model = model.for_export()
     generator = model.load_generator()
     graph = FillGraph(model, generator)
-    signatures = Signatures(graph, marker_pattern(blank), model.vocabulary.label_id(label)).by_name()
+    methods = Signatures(graph, marker_pattern(blank), model.vocabulary.label_id(label))
+    signatures = methods.by_name()
     if unknown := set(only) - signatures.keys():
         raise UserError(f"There is no signature {unknown.pop()!r}. Choose --signatures from: {', '.join(signatures)}.")
 
     module = tf.Module()
     module.tokenizer = graph.tokenizer
-    module.matcher = graph.matcher
+    module.matcher = (graph.matcher, methods.unlisted)
     module.weights = [weight.value for weight in generator.weights]
     _save(module, {name: signatures[name] for name in only or signatures}, output)
 

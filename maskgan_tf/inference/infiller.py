@@ -14,14 +14,16 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.calibration import Calibration
-from maskgan_tf.inference.candidates import CandidateScorer
-from maskgan_tf.inference.filling import BatchFiller, SearchRunner, refusal
-from maskgan_tf.inference.graph import FillGraph
+from maskgan_tf.inference.filling.batches import BatchFiller
+from maskgan_tf.inference.filling.candidates import CandidateScorer
+from maskgan_tf.inference.filling.graph import FillGraph
+from maskgan_tf.inference.filling.runner import SearchRunner, refusal
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Decoding, Sampling
 from maskgan_tf.inference.results import Fill, Result, Word
-from maskgan_tf.inference.scoring import ClozeReader, Clozes, Scorer
-from maskgan_tf.inference.tensors import IDS, TEXTS, GraphFunction, to_tensor, to_text
-from maskgan_tf.inference.word_scores import WordScores, score_words
+from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
+from maskgan_tf.inference.scoring.scorer import Scorer
+from maskgan_tf.inference.scoring.words import WordScores
+from maskgan_tf.inference.tensors import to_text
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
@@ -58,8 +60,6 @@ class Infiller:
         self.scorer = Scorer(ClozeReader(self.generator, model.vocabulary, model.window), self.tokenizer, eager_calls)
         self.runner = SearchRunner(self.graph, self.scorer, eager_calls)
         self._candidates = CandidateScorer(self.runner, eager_calls)
-        words = functools.partial(score_words, self.scorer.reader, self.tokenizer)
-        self._words = GraphFunction(words, [TEXTS, IDS], eager_calls)
 
     @classmethod
     def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> "Infiller":
@@ -150,13 +150,13 @@ class Infiller:
     def sample_many(self, count: int, length: int | None = None, prompt: str = "", **options: Any) -> Iterator[str]:
         """As `sample`, yielding each batch as it is drawn."""
         sampling = Sampling(**options)
-        allowed = self.runner.allowed_tokens(sampling)
+        allowed = self.runner.allowed_words(sampling)
         _log(allowed.notices)
         return self.runner.sample(count, self.length if length is None else length, prompt, sampling, allowed.mask)
 
     def notices(self, **options: Any) -> tuple[str, ...]:
         """Sentences about those of `sample`'s options that have no effect, such as a banned word that is unknown."""
-        return self.runner.allowed_tokens(Sampling(**options)).notices
+        return self.runner.allowed_words(Sampling(**options)).notices
 
     def augment(
         self, texts: Sequence[str], variants: int = 1, share: float = CHANGED_SHARE, **options: Any
@@ -171,9 +171,7 @@ class Infiller:
         (encoded,) = self.scorer.encode([text])
         if len(encoded.ids) > markers.MAX_TEXT_TOKENS:
             raise refusal(text, blanks.TOO_LONG)
-        words = sum(encoded.starts_word)
-        work.charge(words * (min(len(encoded.ids), self.length) + work.GUESS), f"weigh {work.counted(words, 'word')}")
-        return self._words(to_tensor([text]), [self.model.vocabulary.label_id(label)])
+        return self.scorer.words([text], [self.model.vocabulary.label_id(label)])
 
     @functools.cached_property
     def _augmenter(self) -> Augmenter:

@@ -33,6 +33,9 @@ class Decoding(Sampling):
     )
     beam_size: int = setting(8, "How many partial fills the search keeps; at least num_fills.", low=1, high=MAX_FILLS)
     blank: str | None = setting(None, "A marker of your own for one token; ___, <m> and the rest become plain text.")
+    notation: str | None = setting(
+        None, "Read editors' marks for gaps as blanks, and mark what is supplied.", choices=("leiden", "eebo", "tei")
+    )
     partial: bool = setting(False, "If no word fits a blank, leave its marker and fill the other blanks.")
     rerank: float = setting(0.0, "Weight of the discriminator, which tells fills from real text, in each score.", low=0)
 
@@ -48,3 +51,12 @@ class Decoding(Sampling):
         if self.method == "beam" or self.rerank:
             return max(self.beam_size, self.num_fills)
         return self.num_fills
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correcting(Settings):
+    threshold: float = setting(
+        0.6, "Make only the changes that are at least this likely to be right.", low=0.01, high=1
+    )
+    keep: str | None = setting(None, "A regular expression for what must stay as it is.")
+    label: str | None = setting(None, "The class of the text, if the model was trained with labels.")

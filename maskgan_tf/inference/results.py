@@ -1,5 +1,6 @@
 """What filling returns, and how a fill gets its spans and alternatives. This module loads no TensorFlow."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -87,6 +88,57 @@ class Word:
     known: bool
 
 
+@dataclass(frozen=True)
+class Change:
+    """One correction to a text.
+
+    Attributes:
+        start, end: where `was` stands in the text that was given, in characters.
+        now: what replaces it. For a speck that is nothing.
+        probability: the chance that `now` is right.
+        alternatives: what could replace it, best first, with `now` among them.
+    """
+
+    start: int
+    end: int
+    was: str
+    now: str
+    probability: float
+    alternatives: list[Alternative]
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A text with its wrong words mended.
+
+    Attributes:
+        input: the text that was given.
+        changes: those that were made, in order.
+        doubts: changes that were not sure enough to make. They overlap neither each other nor the `changes`.
+    """
+
+    input: str
+    text: str
+    changes: list[Change]
+    doubts: list[Change]
+
+    @classmethod
+    def of(cls, text: str, changes: Sequence[Change], doubts: Sequence[Change] = ()) -> "Correction":
+        """Makes the `changes`, which are in order and do not overlap."""
+        parts = []
+        done = 0
+        for change in changes:
+            parts += [text[done : change.start], change.now]
+            done = change.end
+        return cls(text, "".join(parts) + text[done:], list(changes), list(doubts))
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
 class ScoredBlanks(NamedTuple):
     """A fill before it has its text, spans and alternatives."""
 
@@ -131,3 +183,11 @@ def ranked_alternatives(weighted: Iterable[tuple[str, float]]) -> list[Alternati
             totals[text] = totals.get(text, 0.0) + probability
     best = sorted(totals, key=totals.__getitem__, reverse=True)[:MOST_ALTERNATIVES]
     return [Alternative(text, min(totals[text], 1.0)) for text in best]
+
+
+def merged(first: list[Alternative], more: list[Alternative]) -> list[Alternative]:
+    """The `first` alternatives with those of `more` that they lack, which take their probability from them."""
+    new = [each for each in more if each.text not in {other.text for other in first}]
+    share_left = max(1 - sum(each.probability for each in new), 0)
+    scaled = [(each.text, each.probability * share_left) for each in first]
+    return ranked_alternatives(scaled + [(each.text, each.probability) for each in new])

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from maskgan_tf.decoding.sampling import NEVER, Sampler
-from maskgan_tf.inference.graph import FillArrays, FillGraph, GraphFeatures, SearchOptions
+from maskgan_tf.inference.filling.graph import FillArrays, FillGraph, GraphFeatures, SearchOptions
 from maskgan_tf.inference.options import MAX_FILLS, MAX_SAMPLE_LENGTH, Decoding
-from maskgan_tf.inference.scoring import ClozeReader
+from maskgan_tf.inference.scoring.clozes import ClozeReader
+from maskgan_tf.inference.scoring.unlisted import unlisted_words
+from maskgan_tf.inference.scoring.words import score_words
 from maskgan_tf.inference.tensors import IDS, NUMBER, ROWS, TEXTS, compiled
-from maskgan_tf.inference.word_scores import score_words
 from maskgan_tf.text.blanks import EMPTY, Slots
 from maskgan_tf.text.strings import select, stable_order
 
@@ -27,6 +28,8 @@ class Signatures:
 
     def __init__(self, graph: FillGraph, marker: str, label: int) -> None:
         self._graph = graph
+        self._reader = ClozeReader(graph.generator, graph.vocabulary, graph.window)
+        self.unlisted = unlisted_words(self._reader)
         self._marker = marker
         self._label = label
         self._beam_size = Decoding().beam_size
@@ -91,9 +94,8 @@ class Signatures:
         return {"tokens": tf.identity(self._graph.tokenizer.tokens)}
 
     def looks_real(self, text: tf.Tensor) -> Outputs:
-        graph = self._graph
-        reader = ClozeReader(graph.generator, graph.vocabulary, graph.window)
-        scores = score_words(reader, graph.tokenizer, text, tf.fill(tf.shape(text), self._label))
+        labels = tf.fill(tf.shape(text), self._label)
+        scores = score_words(self._reader, self._graph.tokenizer, self.unlisted, text, labels)
         words = tf.RaggedTensor.from_value_rowids(scores.words, scores.row, tf.size(text), validate=False)
         return {"tokens": words.to_tensor(""), "probability": words.with_values(scores.looks_real).to_tensor(0.0)}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -19,6 +20,9 @@ NOT_UNICODE = "The text holds half of a character (a lone surrogate)."
 # Those from \udc80 to \udcff are let through: they stand for bytes of the command line that were not UTF-8.
 _LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
+UNTIL_TRACED = -1  # As `eager_calls`, for a program whose callers must never wait for a graph.
+_TRACER = ThreadPoolExecutor(1, "tracer")
+
 Nest = TypeVar("Nest")
 
 
@@ -31,7 +35,8 @@ class GraphFunction:
     """Graph code that takes and returns NumPy arrays.
 
     Tracing a graph takes a second or two, and one eager call a fraction of that. So a program that may make only a few
-    calls asks for the first `eager_calls` to run eagerly.
+    calls asks for the first `eager_calls` to run eagerly. With `UNTIL_TRACED`, the second call starts the tracing in
+    another thread, and calls run eagerly until that is done.
     """
 
     def __init__(self, function: Callable, specs: list[object], eager_calls: int = 0) -> None:
@@ -39,13 +44,20 @@ class GraphFunction:
         self._function = function
         self._specs = specs
         self._eager_calls = eager_calls
+        self._calls = 0
+        self._tracing: Future | None = None
 
     def __call__(self, *arguments: Any, is_long: bool = False) -> Any:
         """A call that `is_long` runs so many steps that it is worth tracing at once."""
-        self._eager_calls = -1 if is_long else self._eager_calls - 1
-        if self._eager_calls < 0:
+        self._calls += 1
+        if is_long or (self._tracing and self._tracing.done()):
+            self._eager_calls = 0
+        if self._eager_calls != UNTIL_TRACED and self._calls > self._eager_calls:
             return as_numpy(self.traced(*arguments))
-        return as_numpy(self._function(*map(_as_tensors, self._specs, arguments)))
+        result = as_numpy(self._function(*map(_as_tensors, self._specs, arguments)))
+        if self._eager_calls == UNTIL_TRACED and self._calls == 2:
+            self._tracing = _TRACER.submit(self.traced, *arguments)  # A graph's first run is slow too.
+        return result
 
 
 def _as_tensors(spec: Any, value: Any) -> Any:

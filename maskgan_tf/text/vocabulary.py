@@ -143,6 +143,11 @@ class Vocabulary:
         """False while the words of a corpus are still to be added, with `learning.extended`."""
         return not self.grows
 
+    @property
+    def has_spelling(self) -> bool:
+        """Whether a word that is not listed can be read, and scored, through the ids that spell it."""
+        return self.published is not None
+
     def is_spelling(self, ids: Any) -> Any:
         """Marks the ids, in an array or a tensor, that only spell the word before them. Most vocabularies have none.
 

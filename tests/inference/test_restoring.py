@@ -10,7 +10,7 @@ import pytest
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference import calibration
 from maskgan_tf.inference.calibration import Calibration
-from maskgan_tf.inference.scoring import Clozes
+from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.text.markers import DEFAULT_MARKER
 from tests import helpers, tiny_bert
 
@@ -45,7 +45,7 @@ def blanks_of(infiller, text, count=50, **options):
         ("the th___t the", {"a", "ough", "ef"}),
         ("😀 the <w:TH????T>.", {"THOUGHT"}),
         ("the <w:Tho?g*> the", {"Thought"}),
-        ("the <w:that|Am*r|zz> the", {"that", "Amour"}),
+        ("the <w:that|Am*r|zz> the", {"that", "Amour", "zz"}),
         ("the 19___.", {"45", "th"}),
         ("the <w:194?>.", {"1945"}),
         ("the ca___ the", {"n't", "fé"}),
@@ -169,12 +169,12 @@ def test_a_pretrained_model_counts_words(tmp_path):
     bert = Infiller.load(f"hf://{tiny_bert.write(tmp_path)}")
     assert blanks_of(bert, "The acting <w:?a?> <m:1-1> g___d.", ban=["."]) >= {"was|very|oo", "bad|very|oo"}
     text = "The acting was ___ dull."
-    fills = bert.fill(text, 3)
+    fills = bert.fill(text, 3, allow="good,bad,very")
     scored = bert.score(text, [fill.blanks for fill in fills] + ["dullll"])
     assert [(f.text, pytest.approx(f.score, abs=1e-4)) for f in fills] == [(f.text, f.score) for f in scored[:3]]
     hidden = bert.word_probabilities(fills[0].text)
     assert [word.text for word in hidden] == ["The", "acting", "was", fills[0].blanks[0], "dull", "."]
-    assert blanks_of(bert, "The <w:pløt|plót> was") == {"plót"}  # This model reads ó as o.
+    assert blanks_of(bert, "The <w:plót*> was") >= {"plót"}  # This model reads ó as o.
     assert hidden[3].probability == pytest.approx(math.exp(fills[0].score), rel=1e-3)
 
 

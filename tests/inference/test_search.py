@@ -174,7 +174,7 @@ def test_chunks_change_nothing(aligned, monkeypatch):
 
 
 def test_allowed_and_banned_words(aligned):
-    assert {fill.text for fill in aligned.fill("___", 9, allow=["a", "B", "zebra", "<unk>"])} == {"a", "b"}
+    assert {fill.text for fill in aligned.fill("___", 9, allow=["a", "B", "zebra", "<unk>"])} == {"a", "b", "zebra"}
     (only,) = aligned.fill("___", 9, ban="a,c")
     assert only.probability == pytest.approx({fill.text: fill.probability for fill in aligned.fill("___", 3)}["b"])
     with pytest.raises(UserError, match="no word"):

@@ -11,9 +11,9 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import drawing, proposals, protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
-from maskgan_tf.inference.filling import seed_of
+from maskgan_tf.inference.filling.runner import seed_of
 from maskgan_tf.inference.options import MAX_VARIANTS, Sampling
-from maskgan_tf.inference.scoring import Scorer
+from maskgan_tf.inference.scoring.scorer import Scorer
 
 _TEXTS_AT_ONCE = 256
 

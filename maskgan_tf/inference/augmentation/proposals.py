@@ -19,7 +19,8 @@ from maskgan_tf.data.labels import as_known
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word
 from maskgan_tf.inference.options import Sampling
-from maskgan_tf.inference.scoring import Clozes, Scorer
+from maskgan_tf.inference.scoring.clozes import Clozes
+from maskgan_tf.inference.scoring.scorer import Scorer
 
 LIKENESS_WEIGHT = 25.0  # Against the log-probability in context.
 
@@ -80,7 +81,7 @@ class _SourceWord(NamedTuple):
     place: Place | None  # None if it stays
 
 
-class _Reading(NamedTuple):
+class _MaskedText(NamedTuple):
     """A text with some of its words hidden."""
 
     tokens: list[int]
@@ -101,7 +102,7 @@ class Proposer:
 
     def propose(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Proposal]:
         proposals = []
-        readings: list[_Reading] = []
+        readings: list[_MaskedText] = []
         for text, label, words in zip(texts, labels, self._words(texts), strict=True):
             places = [word.place for word in words if word.place]
             can_insert = self._is_prose and self._vocabulary.spaced and not _UNSPACED.search(text)
@@ -159,10 +160,10 @@ class Proposer:
         lacking = name[self._allowed[name] & ~np.isin(name, present)]
         return {index: self._lexicon.spellings[index] for index in lacking.tolist()}
 
-    def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_Reading]:
+    def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_MaskedText]:
         """A long text is read in parts, so that the distributions of one reading fit in memory."""
         for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_READINGS)):
-            reading = _Reading([], [], label, [], proposal)
+            reading = _MaskedText([], [], label, [], proposal)
             for number, word in enumerate(words[first : first + _WORDS_A_PART]):
                 is_hidden = word.place is not None and number % _READINGS == offset
                 reading.tokens.extend(word.ids)
@@ -172,10 +173,10 @@ class Proposer:
             if reading.places:
                 yield reading
 
-    def _batches(self, readings: list[_Reading]) -> Iterator[list[_Reading]]:
+    def _batches(self, readings: list[_MaskedText]) -> Iterator[list[_MaskedText]]:
         """Readings of like length go together, so that little is padding."""
         most_places = _LOGITS_A_BATCH // self._vocabulary.output_size
-        batch: list[_Reading] = []
+        batch: list[_MaskedText] = []
         places = 0
         for reading in sorted(readings, key=lambda reading: len(reading.tokens)):
             if batch and places + len(reading.places) > most_places:
@@ -187,7 +188,7 @@ class Proposer:
         if batch:
             yield batch
 
-    def _read(self, readings: list[_Reading]) -> None:
+    def _read(self, readings: list[_MaskedText]) -> None:
         """Completes the places that these readings hide."""
         hidden = [(place, reading.proposal) for reading in readings for place in reading.places]
         tokens, is_hidden, labels, _, _ = zip(*readings, strict=True)

@@ -19,7 +19,7 @@ from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import count_through_last
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, splice, word_patterns
-from maskgan_tf.text.blanks import EMPTY, TOKEN_OR_END, ParsedTexts, Slots
+from maskgan_tf.text.blanks import EMPTY, TOKEN_OR_END, WORD, ParsedTexts, Slots
 from maskgan_tf.text.folding import LetterFolding
 from maskgan_tf.text.strings import places_in_row
 from maskgan_tf.text.tokenizer import tokenizer_for
@@ -59,7 +59,11 @@ class FillArrays(NamedTuple):
     segments: tf.Tensor  # string [P], given text and markers in turn
     splits: tf.Tensor  # [B + 1], where each text's segments start
     sizes: tf.Tensor  # int32 [P], the most tokens that each blank can have
+    patterns: tf.Tensor  # string [P], the pattern of each marker's word, or ""
+    owners: tf.Tensor  # int32 [P], the segment that has the slots of each marker's word
     tokens: tf.Tensor  # int32 [B, S, L]
+    slot_segments: tf.Tensor  # int32 [B, L]
+    is_word: tf.Tensor  # bool [B, L], True in a blank for a word
     is_blank: tf.Tensor  # bool [B, L]
     unknown: tf.Tensor  # string [B, L], the words that the model does not know, among ""
     unfilled: tf.Tensor  # string [P], why no word fits a blank, or "". Such a blank keeps its marker.
@@ -123,6 +127,7 @@ class FillGraph:
         written, in_blanks = splice.join(parsed.segments, segments)
 
         has_pattern = tf.reduce_any(slots.pattern > 0, axis=1, keepdims=True)
+        owners = parsed.patterns.owner if parsed.patterns else tf.range(tf.size(parsed.sizes))
         has_no_fill = (parsed.problem == "") & ~tf.reduce_any(scores > NEVER, axis=1)
         return FillArrays(
             texts=written[:, :shown],
@@ -134,8 +139,12 @@ class FillGraph:
             alternative_probabilities=self._alternative_probabilities(parsed, found),
             segments=parsed.segments.values,
             splits=parsed.segments.row_splits,
-            sizes=tf.gather(parsed.sizes, parsed.patterns.owner) if parsed.patterns else parsed.sizes,
+            sizes=tf.gather(parsed.sizes, owners),
+            patterns=parsed.patterns.as_typed if parsed.patterns else tf.fill(tf.shape(owners), ""),
+            owners=owners,
             tokens=tokens,
+            slot_segments=slots.segment,
+            is_word=slots.kind == WORD,
             is_blank=slots.is_blank,
             unknown=parsed.unknown,
             unfilled=unfilled,
@@ -212,23 +221,28 @@ class FillGraph:
     ) -> tuple[tf.Tensor, Slots]:
         """`FillArrays.unfilled`, and slots in which each such blank is an unknown word that is given."""
         slots = parsed.slots
-        if automata is None or parsed.patterns is None:
-            return tf.fill(tf.shape(parsed.sizes), ""), slots
-        patterns = parsed.patterns
-        is_known = tf.reduce_any(automata.begins, axis=1)  # [1 + Q]
-        is_fillable = tf.reduce_any(automata.begins & allowed, axis=1) | (tf.range(tf.size(is_known)) == 0)
-        number = tf.gather(patterns.number, patterns.owner)
+        is_marker = places_in_row(parsed.segments)[1] % 2 == 1
+        names = parsed.segments.values
+        number = tf.zeros_like(parsed.sizes)
+        is_known = tf.constant([True])  # By pattern.
+        is_fillable = tf.reduce_any(allowed)[None]
+        if automata and parsed.patterns:
+            patterns = parsed.patterns
+            number = tf.gather(patterns.number, patterns.owner)
+            names = tf.where(number > 0, word_patterns.as_marker(patterns.as_typed, patterns.is_gap), names)
+            is_known = tf.concat([is_known, tf.reduce_any(automata.begins[1:], axis=1)], 0)
+            is_fillable = tf.concat([is_fillable, tf.reduce_any(automata.begins[1:] & allowed, axis=1)], 0)
         opening = tf.where(tf.gather(is_known, number), "No allowed word fits ", "No word that the model knows fits ")
-        sentences = opening + word_patterns.as_marker(patterns.as_typed, patterns.is_gap) + "."
+        sentences = tf.where(is_marker & ~tf.gather(is_fillable, number), opening + names + ".", "")
 
-        is_aside = ~tf.gather(is_fillable, slots.pattern)
+        is_aside = slots.is_blank & ~tf.gather(is_fillable, slots.pattern)
         slots = slots._replace(
             tokens=tf.where(is_aside & (slots.tokens != EMPTY), self.vocabulary.unknown, slots.tokens),
             is_blank=slots.is_blank & ~is_aside,
             extra=tf.where(is_aside, 0, slots.extra),
             pattern=tf.where(is_aside, 0, slots.pattern),
         )
-        return tf.where(tf.gather(is_fillable, number), "", sentences), slots
+        return sentences, slots
 
     def _fewest_choices(self, slots: Slots, allowed: tf.Tensor, automata: Automata | None) -> tf.Tensor:
         """int32 [B]: how many tokens can begin the most constrained blank of each text."""

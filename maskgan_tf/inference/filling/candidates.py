@@ -1,26 +1,23 @@
 """Scores a user's own fills of a text."""
 
-import re
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import regex
 import tensorflow as tf
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import results
-from maskgan_tf.inference.filling import SearchRunner, refusal
+from maskgan_tf.inference.filling.runner import SearchRunner, refusal
 from maskgan_tf.inference.options import Decoding
 from maskgan_tf.inference.results import Fill, ScoredBlanks
-from maskgan_tf.inference.scoring import Clozes, EncodedText
+from maskgan_tf.inference.scoring.clozes import Clozes
+from maskgan_tf.inference.scoring.scorer import EncodedText
 from maskgan_tf.inference.tensors import TEXT, TEXTS, GraphFunction, to_tensor, to_text
-from maskgan_tf.inference.word_scores import unknown_word_penalty
-from maskgan_tf.text import blanks, markers
+from maskgan_tf.text import blanks, markers, word_patterns
 from maskgan_tf.text.blanks import ParsedTexts
 from maskgan_tf.text.word_patterns import GAP
-
-_LETTER = r"(?:[\pL\pM\pN]|(?<=.)'(?=.))"  # What a wildcard matches, as in the search.
 
 
 class _Blank(NamedTuple):
@@ -29,6 +26,7 @@ class _Blank(NamedTuple):
     markers: list[int]  # several for c___tr___ed
     pattern: str  # or ""
     is_gap: bool
+    follows_space: bool
     following: list[int]
 
 
@@ -56,7 +54,10 @@ class _Template(NamedTuple):
                 following = following[:reach] + following[-reach:]
             its_markers = (np.flatnonzero(patterns.owner == segment) // 2).tolist()
             pattern = to_text(patterns.as_typed[segment])
-            its_blanks.append(_Blank(its_markers, pattern, bool(patterns.is_gap[segment]), following))
+            is_gap = bool(patterns.is_gap[segment])
+            before = to_text(parsed.segments[segment - 1])
+            follows_space = (before.removesuffix(pattern.split(GAP)[0]) if is_gap else before)[-1:].isspace()
+            its_blanks.append(_Blank(its_markers, pattern, is_gap, follows_space, following))
         between = [to_text(segment) for segment in parsed.segments[::2]]
         unknown = [to_text(word) for word in parsed.unknown[0] if word]
         return cls(between, ids[: blank_starts[0]][-reach:], its_blanks, unknown)
@@ -95,16 +96,24 @@ class CandidateScorer:
 
         lengths = {tuple(len(graph.vocabulary.without_spelling(each.ids)) for each in fill) for fill in encoded}
         whole_text = graph.generator.causal_only or bool(np.any(parsed.slots.extra > 0)) or len(lengths) > 1
-        # The search knows the probability of all that could fill the blanks. Candidates of other lengths add to it.
+        # The search knows the probability of all that could fill the blanks. Unlisted words add to it, and
+        # so may candidates of other lengths.
         decoding = Decoding(label=label, blank=marker)
         log_total = self._runner.search([text], decoding, graph.classes.fill, whole_text=whole_text).log_total[0]
-        unknown = [self._unknown_words(fill) for fill in encoded]
-        scores = self._runner.scorer.scores(clozes, whole_text) + self._penalties(unknown)
-        distinct = dict(zip(map(tuple, fills), scores.tolist(), strict=True))
-        log_total = max(float(log_total), float(np.logaddexp.reduce(list(distinct.values()))))
+        unlisted = [self._unlisted_words(fill) for fill in encoded]
+        scores = self._runner.scorer.scores(clozes, whole_text, unlisted)
+        distinct = {
+            tuple(fill): (score, bool(words)) for fill, score, words in zip(fills, scores, unlisted, strict=True)
+        }
+        log_total = np.logaddexp.reduce([log_total, *(score for score, is_new in distinct.values() if is_new)])
+        log_total = max(log_total, np.logaddexp.reduce([score for score, _ in distinct.values()]))
         probabilities = graph.probabilities(scores, log_total, bool(np.any(parsed.slots.pattern > 0))).numpy()
 
-        all_unknown = [tuple(dict.fromkeys(template.unknown + words)) for words in unknown]
+        unreadable = [
+            [word for each in fill for word, known in zip(each.words, each.known, strict=True) if not known]
+            for fill in encoded
+        ]
+        all_unknown = [tuple(dict.fromkeys(template.unknown + words)) for words in unreadable]
         found = list(map(ScoredBlanks, fills, scores.tolist(), probabilities.tolist(), all_unknown))
         found.sort(key=lambda each: -each.score)
         count = len(fills[0])
@@ -124,7 +133,11 @@ class CandidateScorer:
                     f"The text has {markers_in_text} blanks, so each fill needs that many parts; got {strings}."
                 )
         words = [self._word(blank, strings) for strings in fills for blank in template.blanks]
-        encoded = self._runner.scorer.encode(words)
+        # To a pretrained model, the space before a word is part of it.
+        is_spaced = [self._graph.tokenizer.unit == "words" and blank.follows_space for blank in template.blanks]
+        encoded = self._runner.scorer.encode(
+            [" " * space + word for word, space in zip(words, itertools.cycle(is_spaced), strict=False)]
+        )
         for word, tokens in zip(words, encoded, strict=True):
             if not tokens.ids:
                 raise UserError(f"{word!r} is no fill: it has no word or mark.")
@@ -137,23 +150,10 @@ class CandidateScorer:
             lost = [strings[marker] for marker in blank.markers] + [""]
             return "".join(typed + letters for typed, letters in zip(blank.pattern.split(GAP), lost, strict=True))
         word = strings[blank.markers[0]]
-        if blank.pattern and not self._matches(word.strip(), blank.pattern):
+        if blank.pattern and not word_patterns.fits(word.strip(), blank.pattern, self._graph.matcher.folding):
             raise UserError(f"{word!r} does not fit <w:{blank.pattern}>.")
         return word
 
-    def _matches(self, word: str, pattern: str) -> bool:
-        folding = self._graph.matcher.folding
-        (pattern,) = folding.words([re.sub(r"\*+", "*", pattern)])
-        symbols = {"?": _LETTER, "*": f"{_LETTER}*", "|": "|"}
-        expression = "".join(symbols.get(character) or regex.escape(character) for character in pattern)
-        spellings = folding.words([word]) + folding.words([word], expands=False)
-        return len(word) <= markers.MAX_CHOICE_CHARACTERS and any(regex.fullmatch(expression, s) for s in spellings)
-
-    def _unknown_words(self, fill: list[EncodedText]) -> list[str]:
+    def _unlisted_words(self, fill: list[EncodedText]) -> list[str]:
         tokens = (pair for encoded in fill for pair in zip(encoded.ids, encoded.words, strict=True))
         return [word for token, word in tokens if token == self._graph.vocabulary.unknown]
-
-    def _penalties(self, unknown: list[list[str]]) -> np.ndarray:
-        words = to_tensor(word for its_words in unknown for word in its_words)
-        penalties = unknown_word_penalty(words, self._graph.vocabulary.output_size).numpy()
-        return np.bincount(np.repeat(np.arange(len(unknown)), list(map(len, unknown))), penalties, len(unknown))

@@ -2,21 +2,24 @@
 
 A word is either the real one, with the generator's probability p for that place, or was swapped in at random, with its
 overall frequency q. At even odds, Bayes' rule says that it is real with probability p / (p + q). So a rare word is not
-suspect just for being rare.
+suspect just for being rare. For a word that the vocabulary does not list, q is the chance that a slip of the hand or
+of a scanner makes just that spelling.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.inference.scoring import ClozeReader, Spans, hide
+from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes, Spans, hide
+from maskgan_tf.inference.scoring.unlisted import UnlistedWords
 from maskgan_tf.text.strings import select
 from maskgan_tf.text.tokenizer import Tokenizer
 
 _ZIPF_OFFSET = 3
-_SYMBOLS = 27  # The letters, and the end of a word.
+# The log-probability that a slip makes one given word that is not listed: for the word, and for each of its letters.
+_SLIP = -8.0
+_SLIP_A_LETTER = -1.0
 
 
 class WordScores(NamedTuple):
@@ -29,13 +32,9 @@ class WordScores(NamedTuple):
     looks_real: tf.Tensor  # the probability that the word belongs there
 
 
-def unknown_word_penalty(words: tf.Tensor, vocabulary_size: int) -> tf.Tensor:
-    """The log of each word's share of `<unk>`: the chance of its letters at random, and less than one in V."""
-    letters = tf.cast(tf.strings.length(words, unit="UTF8_CHAR") + 1, tf.float32)
-    return -tf.maximum(letters * math.log(_SYMBOLS), math.log(vocabulary_size))
-
-
-def score_words(reader: ClozeReader, tokenizer: Tokenizer, texts: tf.Tensor, labels: tf.Tensor) -> WordScores:
+def score_words(
+    reader: ClozeReader, tokenizer: Tokenizer, unlisted: UnlistedWords, texts: tf.Tensor, labels: tf.Tensor
+) -> WordScores:
     """Hides each word of string [B] in turn. `labels` is int32 [B]."""
     vocabulary = tokenizer.vocabulary
     encoded = tokenizer.encode(texts)
@@ -48,7 +47,13 @@ def score_words(reader: ClozeReader, tokenizer: Tokenizer, texts: tf.Tensor, lab
         text_stops=tf.searchsorted(encoded.row, row, side="right"),
         labels=tf.gather(labels, row),
     )
-    log_probs = reader.scores(hide(encoded.ids, spans, reader.window))
+    clozes = hide(encoded.ids, spans, reader.window)
+    words = tf.gather(encoded.words, starts)
+    is_listed = tf.gather(encoded.ids, starts) != tokenizer.unknown
+    others = select(tf.range(tf.size(starts)), ~is_listed)
+    their_clozes = Clozes(*(tf.gather(field, others) for field in clozes))
+    shares = unlisted(their_clozes, tf.gather(words, others), tf.range(tf.size(others)))
+    log_probs = tf.tensor_scatter_nd_add(reader.scores(clozes), others[:, None], shares)
 
     # A model stores no frequencies, but its ids run from common to rare, so Zipf's law estimates them.
     ranks = vocabulary.frequency_ranks()
@@ -56,7 +61,6 @@ def score_words(reader: ClozeReader, tokenizer: Tokenizer, texts: tf.Tensor, lab
     by_token = tf.gather(np.pad(zipf, (0, len(vocabulary) - len(zipf))), encoded.ids)
     log_frequencies = tf.math.segment_sum(by_token, tf.cumsum(tf.cast(encoded.starts_word, tf.int32)) - 1)
 
-    words = tf.gather(encoded.words, starts)
-    is_listed = tf.gather(encoded.ids, starts) != tokenizer.unknown
-    penalty = tf.where(is_listed, 0.0, unknown_word_penalty(words, len(ranks)))
-    return WordScores(row, words, is_listed, log_probs + penalty, tf.sigmoid(log_probs - log_frequencies))
+    as_slip = _SLIP + _SLIP_A_LETTER * tf.cast(tf.strings.length(words, unit="UTF8_CHAR"), tf.float32)
+    log_odds = log_probs - tf.where(is_listed, log_frequencies, as_slip)
+    return WordScores(row, words, is_listed, log_probs, tf.sigmoid(log_odds))

@@ -1,0 +1,1 @@
+"""From hidden words to log-probabilities. `clozes.py` is the one path, and `scorer.py` calls it from Python."""
