@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 COMMANDS = {
     "train": "train a model, or resume training",
     "infill": "fill the blanks in your text",
+    "correct": "find and mend the wrong words of a text",
     "sample": "write new text",
     "evaluate": "measure a model",
-    "export": "write a SavedModel",
+    "export": "write a model file or a SavedModel",
     "serve": "open a model to the browser and to other programs",
     "sweep": "search for good settings",
     "human_eval": "make and tally a blind study",

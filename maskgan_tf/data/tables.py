@@ -131,7 +131,7 @@ def open_table(
     The arguments are the flags, except for `known_labels`, which finds the label's column if no flag names it.
     """
     if path and not format:
-        _check_suffix(path)
+        check_suffix(path)
     kind = format_of(path, text_field or label_field, format)
     file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet)
     if sheet is not None and kind != "xlsx":
@@ -176,7 +176,7 @@ def table_of(texts: Iterable[str]) -> Table:
     return Table(rows, None, Contents(iter(()), "text"))
 
 
-def _check_suffix(path: Path) -> None:
+def check_suffix(path: Path) -> None:
     if inner_suffix(path) in _MARKUP_SUFFIXES:
         raise UserError(f"{path} is HTML, XML or RTF. Save it as plain text, or add --format=text to learn its markup.")
     if inner_suffix(path) in _UNREAD_SUFFIXES:

@@ -126,6 +126,12 @@ def written_lines(
                 file.detach()  # Otherwise it would close standard input.
 
 
+def encoding_of(path: Path, encoding: str) -> str:
+    """The encoding in which `written_lines` reads a file."""
+    with opened(path) as raw:
+        return _encoding_of(raw, encoding)
+
+
 def _encoding_of(raw: Any, encoding: str) -> str:
     """The encoding that a byte-order mark names, or else `encoding`."""
     codec = codecs.lookup(encoding)

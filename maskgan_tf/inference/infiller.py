@@ -14,12 +14,13 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.calibration import Calibration
+from maskgan_tf.inference.correction.corrector import Corrector, Examples
 from maskgan_tf.inference.filling.batches import BatchFiller
 from maskgan_tf.inference.filling.candidates import CandidateScorer
 from maskgan_tf.inference.filling.graph import FillGraph
 from maskgan_tf.inference.filling.runner import SearchRunner, refusal
-from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Decoding, Sampling
-from maskgan_tf.inference.results import Fill, Result, Word
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Sampling
+from maskgan_tf.inference.results import Correction, Fill, Result, Word
 from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.scoring.words import WordScores
@@ -163,6 +164,30 @@ class Infiller:
     ) -> list[list[str]]:
         """For each text, up to `variants` that change that share of its words. `Augmenter` has the other options."""
         return self._augmenter(texts, variants, share, **options)
+
+    def correct(self, text: str, **options: Any) -> Correction:
+        """The text with its wrong words mended, and the list of changes. `correct_many` has the options."""
+        return next(self.correct_many([text], **options))
+
+    def correct_many(
+        self,
+        texts: Iterable[str],
+        examples: Examples = (),
+        progress: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> Iterator[Correction]:
+        """The correction of each text in turn. The texts are taken as one document, whose slips are learnt.
+
+        Args:
+            examples: more to learn the slips from: a table with the columns `wrong` and `right`, or such pairs.
+            progress: is called with the number of words that have just been done.
+            options: `threshold`, `keep` and `label`.
+        """
+        return self.corrector(_several(texts, "correct_many"), Correcting(**options), examples, progress)
+
+    @functools.cached_property
+    def corrector(self) -> Corrector:
+        return Corrector(self.scorer, self.graph.calibration.unknown)
 
     def _score_words(self, text: str, label: str | None) -> WordScores:
         """For a text in which no marker counts."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from maskgan_tf.data import strict_json
+from maskgan_tf.data.formats import Dialect
 from maskgan_tf.data.formats.columns import KeyPath, value_at
 from maskgan_tf.data.tables import Row, Table
 
@@ -43,7 +44,7 @@ class TableWriter:
             return
         if self._form == "grid":
             self._start()
-            self._write_cells(self._written_cells(row, text))
+            self._write_cells(list(row.entry.written) if text is None else with_text(row, text, self._dialect))
         elif self._form == "text":
             self._write((row.text if text is None else text) + "\n")
         elif self._form == "array":
@@ -65,17 +66,6 @@ class TableWriter:
             if self._dialect.header:
                 self._write_cells(list(self._dialect.header))
 
-    def _written_cells(self, row: Row, text: str | None) -> list[str]:
-        cells = list(row.entry.written)
-        if text is not None:
-            index = list(row.cells).index(str(row.path[0]))
-            before = cells[index].lstrip(" ")
-            indent = cells[index].removesuffix(before)
-            quoted = self._dialect.quoted(text, always_quoted=before.startswith('"'))
-            # To most readers, a quote that follows a space does not open a quoted cell.
-            cells[index] = quoted if quoted.startswith('"') and not before.startswith('"') else indent + quoted
-        return cells
-
     def _write_cells(self, cells: list[str]) -> None:
         self._write(self._dialect.separator.join(map(self._inert, cells)) + self._dialect.line_end)
 
@@ -94,6 +84,18 @@ class TableWriter:
         if self._as_json_lines and isinstance(value, str):
             value = {"text": value}
         return strict_json.dumps(value, _UNPRINTABLE, default=_as_json_string)
+
+
+def with_text(row: Row, text: str, dialect: Dialect) -> list[str]:
+    """The cells of a row as they were written, with another text in its text's place."""
+    cells = list(row.entry.written)
+    index = list(row.cells).index(str(row.path[0]))
+    before = cells[index].lstrip(" ")
+    indent = cells[index].removesuffix(before)
+    quoted = dialect.quoted(text, always_quoted=before.startswith('"'))
+    # To most readers, a quote that follows a space does not open a quoted cell.
+    cells[index] = quoted if quoted.startswith('"') and not before.startswith('"') else indent + quoted
+    return cells
 
 
 def could_run(cell: str) -> bool:

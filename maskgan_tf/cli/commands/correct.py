@@ -1,0 +1,124 @@
+"""Finds the wrong words in a scanned or mistyped text, and mends them.
+
+  maskgan correct --model=runs/papers "The prisoner said tbat lie was inno- cent."
+  maskgan correct --model=runs/papers --input=page.txt --output=mended.txt --changes=changes.csv
+  maskgan correct --input=page.txt --apply=changes.csv --output=mended.txt
+
+Only the mended words change. With neither texts nor --input it reads standard input.
+"""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from maskgan_tf import files
+from maskgan_tf.cli import console, inputs
+from maskgan_tf.cli.change_list import ChangeList, ChangeWriter, is_change_list
+from maskgan_tf.cli.flags import Flags
+from maskgan_tf.cli.rewriting import Rewrite
+from maskgan_tf.data.rewriting import PlacedText
+from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.errors import UserError
+from maskgan_tf.inference.options import Correcting
+from maskgan_tf.inference.results import Correction
+from maskgan_tf.inference.work import counted
+from maskgan_tf.store.loading import open_model
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BEFORE_PROGRESS = 5
+
+
+def define(flags: Flags) -> None:
+    flags.takes_texts = True
+    flags.add_model()
+    flags.add("input", str, None, "A text file, a table such as CSV, or a folder of them.")
+    flags.add("output", str, None, "The file to write, or the folder for a folder (auto: standard output).")
+    flags.add("changes", str, None, "Also write the changes, and the words left in doubt, to this CSV file.")
+    flags.add("apply", str, None, "Make the changes that this CSV file lists. It needs no model.")
+    flags.add("examples", str, None, "A table with the columns wrong and right, to learn the slips from.")
+    flags.add_settings(Correcting)
+    flags.add_settings(DataConfig, ["text_field", "format", "encoding", "sheet"])
+    flags.add_json()
+
+
+def run(flags: Flags) -> None:
+    inputs.check(flags)
+    if flags["apply"] and (others := flags.given(["changes", "examples", "threshold", "keep", "json"])):
+        raise UserError(f"--apply makes just the changes of its list. Leave out --{next(iter(others))}.")
+    if flags["json"] and flags["output"]:
+        raise UserError("--json prints its results. Leave out --output, or --json.")
+    with Rewrite.of(flags, also_read=[flags["model"], flags["apply"], flags["examples"]]) as rewrite:
+        if flags["apply"]:
+            _apply(rewrite, Path(flags["apply"]).expanduser())
+        else:
+            _correct(rewrite, flags)
+
+
+def _apply(rewrite: Rewrite, path: Path) -> None:
+    def checked() -> ChangeList:
+        changes = ChangeList(path)
+        changes.check({name: file.checksum() for name, file in rewrite.files.items()})
+        return changes
+
+    # Nothing is written unless every change can be made.
+    trial = checked()
+    for name, placed in rewrite.texts():
+        trial.applied(name, placed)
+    trial.check_all_made()
+    rewrite.write(checked().applied)
+    log.info("Made %s.", counted(trial.made, "change"))
+
+
+def _correct(rewrite: Rewrite, flags: Flags) -> None:
+    changes_path = Path(flags["changes"]).expanduser() if flags["changes"] else None
+    if changes_path:
+        files.check_not_input(changes_path, [flags["input"], flags["examples"], flags["model"]], "--changes")
+        files.check_replaceable(changes_path, is_change_list, "--changes")
+        if rewrite.output and changes_path.resolve() == rewrite.output.resolve():
+            raise UserError("--changes and --output name one file. Give each its own.")
+    words = sum(len(placed.text.split()) for _, placed in rewrite.texts())  # It also finds bad input early.
+    model = open_model(flags.required("model"), flags["stage"])
+    console.load_tensorflow()
+    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
+
+    checksums = {name: file.checksum() for name, file in rewrite.files.items()} if changes_path else {}
+    totals = {"changes": 0, "doubts": 0}
+    with contextlib.ExitStack() as stack:
+        writer = ChangeWriter(stack.enter_context(files.replacing(changes_path))) if changes_path else None
+        bar = stack.enter_context(_progress_bar(words))
+        corrections: Iterator[Correction] = Infiller(model, eager_calls=FEW_CALLS).correct_many(
+            (placed.text for _, placed in rewrite.texts()),
+            examples=flags["examples"] or (),
+            progress=lambda done: bar.update(min(done, words - bar.n)),
+            **flags.given_settings(Correcting),
+        )
+
+        def corrected(name: str, placed: PlacedText) -> str:
+            correction = next(corrections)
+            totals["changes"] += len(correction.changes)
+            totals["doubts"] += len(correction.doubts)
+            if writer:
+                writer.add(name, checksums[name], placed, correction)
+            if flags["json"]:
+                console.print_json(correction.to_json() | ({} if flags.texts else {"file": name, "line": placed.line}))
+            return correction.text
+
+        if flags["json"]:
+            for name, placed in rewrite.texts():
+                corrected(name, placed)
+        else:
+            rewrite.write(corrected)
+    review = f" They are listed in {changes_path}." if changes_path else " Add --changes=FILE.csv to review them."
+    made = f"Made {counted(totals['changes'], 'change')}, and left {counted(totals['doubts'], 'word')} in doubt."
+    log.info("%s%s", made, review if any(totals.values()) else "")
+
+
+def _progress_bar(words: int) -> tqdm:
+    """In a log file it takes a line now and then."""
+    interval = 0.5 if sys.stderr.isatty() else 30
+    return tqdm(total=words, unit=" words", delay=_SECONDS_BEFORE_PROGRESS, mininterval=interval, leave=False)

@@ -1,0 +1,201 @@
+"""`Corrector`: from texts to their corrections."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from maskgan_tf.data import tables
+from maskgan_tf.errors import UserError
+from maskgan_tf.inference import work
+from maskgan_tf.inference.augmentation import protection
+from maskgan_tf.inference.correction import passages
+from maskgan_tf.inference.correction.context import ContextScorer, Edge
+from maskgan_tf.inference.correction.features import WEIGHTS, features
+from maskgan_tf.inference.correction.lattice import Document, marginals
+from maskgan_tf.inference.correction.lexicon import ListedWords, WordList
+from maskgan_tf.inference.correction.passages import Passage, folded
+from maskgan_tf.inference.correction.slips import Slips
+from maskgan_tf.inference.options import Correcting
+from maskgan_tf.inference.results import Change, Correction, ranked_alternatives
+from maskgan_tf.inference.scoring.scorer import Scorer
+from maskgan_tf.inference.tensors import NOT_UNICODE, is_unicode
+
+# A table with the columns `wrong` and `right`, or pairs of a wrong text and the right one.
+Examples = str | Path | Iterable[tuple[str, str]]
+
+_CHARACTERS_A_DOCUMENT = 200_000  # Slips and recurring words are learnt from so much text at a time.
+_PASSAGES_AT_ONCE = 64
+_MOST_WORDS_A_PASSAGE = 40
+_DOUBTFUL = 0.2  # A word that is left is reported if it is at least this likely to be wrong.
+_WORK_A_WORD = 20
+# No context can tell that a number or an address is wrong.
+_ALWAYS_KEPT = regex.compile(r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*")
+
+
+class Learnt(NamedTuple):
+    """What the user's examples teach."""
+
+    slips: Slips | None
+    counts: collections.Counter[str]  # of the words of their right side
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Learnt":
+        counts: collections.Counter[str] = collections.Counter()
+
+        def pairs() -> Iterator[tuple[str, str]]:
+            for wrong, right in _read_examples(Path(examples)) if isinstance(examples, str | Path) else examples:
+                counts.update(passages.words_of(right))
+                yield folded(wrong), folded(right)
+
+        slips = Slips.of_examples(pairs())
+        return cls(slips if counts else None, counts)
+
+
+def _read_examples(path: Path) -> Iterator[tuple[str, str]]:
+    needed = "--examples needs a table with the columns `wrong` and `right`."
+    count = 0
+    try:
+        for row in tables.read_rows(path.expanduser(), text_field="wrong", label_field="right"):
+            if row.label:
+                count += 1
+                yield row.text, row.label
+    except UserError as error:
+        raise UserError(f"{needed} {error}") from None
+    if not count:
+        raise UserError(f"{needed} {path} has no row with both.")
+
+
+class Corrector:
+    def __init__(self, scorer: Scorer, unknown_floor: float) -> None:
+        """`unknown_floor` is the chance of an unlisted word, beyond what the generator gives `<unk>`."""
+        if scorer.tokenizer.unit != "words":
+            raise UserError(
+                "Correcting needs a model whose tokens are whole words. Train one with the default --tokenizer, or "
+                "from a masked model with --pretrained."
+            )
+        self._scorer = scorer
+        self._unknown_floor = unknown_floor
+        self._listed = ListedWords(scorer.tokenizer)
+
+    def __call__(
+        self,
+        texts: Iterable[str],
+        options: Correcting,
+        examples: Examples = (),
+        progress: Callable[[int], object] | None = None,
+    ) -> Iterator[Correction]:
+        """The correction of each text. The texts are one document, which is read a part at a time.
+
+        `progress` is called with the number of words that have just been done.
+        """
+        learnt = Learnt.of(examples)
+        for some in _parts(texts):
+            changes: list[list[Change]] = [[] for _ in some]
+            for document, passage, edges in self.edges(some, options, learnt):
+                changes[passage.source] += _proposed_changes(some[passage.source], document, passage, edges)
+                if progress:
+                    progress(len(passage.tokens))
+            for text, proposed in zip(some, changes, strict=True):
+                made = [change for change in proposed if change.probability >= options.threshold]
+                doubts = [change for change in proposed if _is_doubt(change, options.threshold)]
+                yield Correction.of(text, made, doubts)
+
+    def edges(
+        self, texts: Sequence[str], options: Correcting, learnt: Learnt
+    ) -> Iterator[tuple[Document, Passage, list[Edge]]]:
+        """Each passage of the texts, with its readings in their context."""
+        if not all(map(is_unicode, texts)):
+            raise UserError(NOT_UNICODE)
+        label = self._scorer.tokenizer.vocabulary.label_id(options.label)
+        words = sum(len(text.split()) for text in texts)
+        work.charge(words * _WORK_A_WORD, f"correct {work.counted(words, 'word')}")
+        keep = protection.compiled(options.keep)
+        most_words = min(max(self._scorer.reader.window * 3 // 4, 1), _MOST_WORDS_A_PASSAGE)
+        cut = functools.partial(passages.cut, most_words=most_words)
+        all_passages = (
+            passage
+            for source, text in enumerate(texts)
+            for passage in cut(
+                text, source, protection.kept_spans(text, keep) + protection.kept_spans(text, _ALWAYS_KEPT)
+            )
+        )
+        for some in _parts(all_passages, lambda passage: passage.tokens[-1].end - passage.tokens[0].start):
+            document = Document(some, WordList(self._listed, _own_words(some, learnt)), *learnt)
+            in_context = ContextScorer(self._scorer, document, label, self._unknown_floor)
+            for first in range(0, len(some), _PASSAGES_AT_ONCE):
+                for passage, edges in in_context(range(len(some))[first : first + _PASSAGES_AT_ONCE]):
+                    yield document, passage, edges
+
+
+def _parts(items: Iterable, size: Callable = len) -> Iterator[list]:
+    """The items in lists of about `_CHARACTERS_A_DOCUMENT`, so that memory does not grow with the input."""
+    part: list = []
+    total = 0
+    for item in items:
+        if part and total + size(item) > _CHARACTERS_A_DOCUMENT:
+            yield part
+            part = []
+            total = 0
+        part.append(item)
+        total += size(item) + 1
+    if part:
+        yield part
+
+
+def _own_words(some: Sequence[Passage], learnt: Learnt) -> dict[str, str]:
+    """The spelling of each word that the examples have or that recurs in the passages, by its form."""
+    spellings = collections.Counter(token.text for passage in some for token in passage.tokens)
+    recurring = {folded(spelling): spelling for spelling, count in reversed(spellings.most_common()) if count > 1}
+    return {form: form for form in learnt.counts} | recurring
+
+
+def _proposed_changes(text: str, document: Document, passage: Passage, edges: list[Edge]) -> list[Change]:
+    """The likeliest change of each stretch, in order. Of two that overlap, only the likelier is kept."""
+    scores = features(document, passage, edges) @ np.array(WEIGHTS)
+    firsts, stops, _, _ = zip(*(edge.stretch for edge in edges), strict=True)
+    probabilities = marginals(len(passage.tokens), firsts, stops, scores.tolist())
+    by_stretch = collections.defaultdict(list)
+    for edge, probability in zip(edges, probabilities, strict=True):
+        if edge.reading.slips and probability >= 0.01:
+            by_stretch[edge.stretch].append((probability, edge))
+
+    changes = []
+    taken: set[int] = set()
+    for stretch, options in sorted(by_stretch.items(), key=lambda item: -max(item[1])[0]):
+        tokens = range(stretch.first, stretch.stop)
+        if taken.isdisjoint(tokens) and (change := _change(text, document, passage, sorted(options, reverse=True))):
+            taken.update(tokens)
+            changes.append(change)
+    return sorted(changes, key=lambda change: change.start)
+
+
+def _change(text: str, document: Document, passage: Passage, options: list[tuple[float, Edge]]) -> Change | None:
+    """From the readings of one stretch, best first. It is None if they change nothing that is written."""
+    lexicon = document.lexicon
+    stretch = options[0][1].stretch
+    start = passage.tokens[stretch.first].start
+    end = passage.tokens[stretch.stop - 1].end
+    was = text[start:end]
+    # A speck takes one of the spaces around it along.
+    space = ""
+    if not options[0][1].reading.words and text[start - 1 : start] in " \n" and text[end : end + 1] == " ":
+        space = " "
+    written = []
+    for probability, edge in options:
+        forms = edge.reading.words
+        words = [lexicon.spellings[lexicon.index[form]] if form in lexicon.index else form for form in forms]
+        now = passages.in_form_of(was, words, stretch.first == 0) + space if words else ""
+        written.append((now, probability))
+    if written[0][0] == was + space:
+        return None
+    alternatives = ranked_alternatives(option for option in written if option[0] != was + space)
+    return Change(start, end + len(space), was + space, alternatives[0].text, alternatives[0].probability, alternatives)
+
+
+def _is_doubt(change: Change, threshold: float) -> bool:
+    return change.probability < threshold and sum(each.probability for each in change.alternatives) >= _DOUBTFUL

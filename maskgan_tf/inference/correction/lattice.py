@@ -1,0 +1,222 @@
+"""The readings of a document's passages, weighed by the frequencies of words alone.
+
+A *stretch* is one token, or a few that may be the parts of a word. Each has several *readings*, and a path through a
+passage takes one reading of each of some stretches that cover it:
+
+    stretches    pro      perty        ofthe
+                 pro- perty
+    readings     pro      party        ofthe
+                 property              of the
+
+Expectation-maximisation on these paths teaches the slips, and which of the document's own words are real.
+"""
+
+import collections
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maskgan_tf.inference.correction.lexicon import LONGEST_SPELLING, WordList
+from maskgan_tf.inference.correction.passages import Passage, folded
+from maskgan_tf.inference.correction.slips import Slip, Slips, slips_between
+
+LONGEST_SPECK = 2
+
+_ROUNDS = 4
+_ROUNDS_WITHOUT_WORDS = 2
+_MOST_JOINED = 4
+_LONGEST_GAP = 3
+_NEIGHBOURS = 5
+_CUTS = 2  # How many places to try, from each end, between words that are spelt rightly and one that is not.
+_LETTER_COST = 2.5  # In log-probability, of a letter that is still to be explained.
+_PRIOR_WORDS = 20_000  # The model's own frequencies count as a text of this many words.
+
+
+class Reading(NamedTuple):
+    words: tuple[str, ...]  # none for a speck
+    slips: tuple[Slip, ...]  # none if the spelling is right as it stands
+
+    @classmethod
+    def of(cls, spelling: str, *words: str) -> "Reading":
+        return cls(words, slips_between(" ".join(words), spelling))
+
+
+class Stretch(NamedTuple):
+    first: int
+    stop: int
+    spelling: str  # folded, with the gaps between its tokens
+    letters: str  # without them
+
+
+def marginals(size: int, firsts: Sequence[int], stops: Sequence[int], scores: Sequence[float]) -> list[float]:
+    """The probability that a path from 0 to `size` takes each edge, by the forward-backward algorithm.
+
+    The edges are in the order of their `firsts`, and a path's probability goes with exp(the sum of their `scores`).
+    """
+    edges = list(zip(firsts, stops, scores, strict=True))
+    forward = [0.0] + [-math.inf] * size
+    backward = [-math.inf] * size + [0.0]
+    for first, stop, score in edges:
+        forward[stop] = _log_add(forward[stop], forward[first] + score)
+    for first, stop, score in reversed(edges):
+        backward[first] = _log_add(backward[first], backward[stop] + score)
+    return [math.exp(forward[first] + score + backward[stop] - forward[size]) for first, stop, score in edges]
+
+
+def _log_add(a: float, b: float) -> float:
+    low, high = (a, b) if a < b else (b, a)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+
+class Document:
+    """Some passages, and what they teach.
+
+    Attributes:
+        stretches: those of each passage, in order.
+        readings: those of each spelling.
+        shares: the probability of each of a spelling's readings, if its stretch is on the path.
+        on_path: for each passage, the probability that each of its stretches is on the path.
+    """
+
+    def __init__(
+        self, passages: Sequence[Passage], lexicon: WordList, examples: Slips | None, known: Mapping[str, int]
+    ) -> None:
+        """`examples` has the slips of the user's examples, and `known` counts the words of their right side."""
+        self.passages = passages
+        self.lexicon = lexicon
+        self.slips = Slips(examples)
+        self._examples = examples
+        self._known = known
+        self._known_total = sum(known.values())
+        self._counts: dict[str, float] = {}  # How often each word is expected to be in the true text.
+        self._own_counts: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
+        self._total = 0.0
+        self.stretches = [list(self._stretches(passage)) for passage in passages]
+        self._times = collections.Counter(each.spelling for stretches in self.stretches for each in stretches)
+        self.readings = self._readings({each.spelling: each.letters for some in self.stretches for each in some})
+        self._weigh()
+        for number in range(_ROUNDS):
+            self._learn(learns_words=number >= _ROUNDS_WITHOUT_WORDS)
+            self._weigh()
+
+    def log_frequency(self, word: str, spelling: str) -> float:
+        """Of a word as a reading of a spelling, by the model, the examples and the rest of the document.
+
+        A spelling that recurs is evidence for itself, but not for any other word that it might be.
+        """
+        own = self._own_counts.get((spelling, word), 0.0)
+        count = self._counts.get(word, 0.0) - (own / self._times[spelling] if word == spelling else own)
+        count = max(count, 0.0) + self._known.get(word, 0) + _PRIOR_WORDS * math.exp(self.lexicon.log_frequency(word))
+        return math.log(max(count, 1e-100) / (self._total + self._known_total + _PRIOR_WORDS))
+
+    def _stretches(self, passage: Passage) -> Iterator[Stretch]:
+        forms = [folded(token.text) for token in passage.tokens]
+        is_suspect = [len(form) == 1 or not self.lexicon.is_listed(form) for form in forms]
+        for first, token in enumerate(passage.tokens):
+            yield Stretch(first, first + 1, forms[first], forms[first])
+            for stop in range(first + 2, min(first + _MOST_JOINED, len(forms)) + 1):
+                gap = passage.gaps[stop - 1]
+                letters = "".join(forms[first:stop])
+                is_apart = len(gap) > _LONGEST_GAP or any(character in gap for character in "\r\n\t")
+                if is_apart or token.is_kept or passage.tokens[stop - 1].is_kept or len(letters) > LONGEST_SPELLING:
+                    break
+                # The more tokens a stretch joins, the more of them must look wrong.
+                if letters in self.lexicon.index or sum(is_suspect[first:stop]) >= stop - first - (stop - first < 4):
+                    yield Stretch(first, stop, folded(passage.spelling(first, stop)), letters)
+
+    def _readings(self, letters_of: Mapping[str, str]) -> dict[str, list[Reading]]:
+        lexicon = self.lexicon
+        letters_of = {spelling: letters[:LONGEST_SPELLING] for spelling, letters in letters_of.items()}
+        cuts = {letters: list(self._cuts(letters)) for letters in set(letters_of.values())}
+        rests = {rest for its_cuts in cuts.values() for _, rest, _ in its_cuts if rest}
+        lexicon.find_neighbours([*cuts, *rests])
+        lexicon.learn_spellings([*letters_of, *rests])
+
+        readings = {}
+        for spelling, letters in letters_of.items():
+            is_one_token = letters == spelling[:LONGEST_SPELLING]
+            options: list[tuple[str, ...]] = [(spelling,)] if is_one_token else []
+            if len(spelling) <= LONGEST_SPELLING:
+                options += [()] if len(spelling) <= LONGEST_SPECK and is_one_token else []
+                options += [(word,) for word in self._nearest(letters, _NEIGHBOURS)]
+                for before, rest, after in cuts[letters]:
+                    middles = [(word,) for word in (*self._nearest(rest, 2), rest)] if rest else [()]
+                    options += [(*before, *middle, *after) for middle in middles]
+            # Where tokens are joined, a reading that cuts them apart again is another path's.
+            options = [words for words in options if is_one_token or not _has_cut_at_gap(spelling, words)]
+            readings[spelling] = [Reading.of(spelling, *words) for words in dict.fromkeys(options)]
+        return readings
+
+    def _nearest(self, letters: str, count: int) -> list[str]:
+        return [self.lexicon.forms[word] for word in self.lexicon.neighbours(letters).words[:count]]
+
+    def _cuts(self, letters: str) -> Iterator[tuple[tuple[str, ...], str, tuple[str, ...]]]:
+        """Ways to read the letters as several words: those before, the letters that spell none, and those after."""
+        if self.lexicon.is_listed(letters) or letters.isdigit():
+            return
+        for from_end in (False, True):
+            found = self.lexicon.segmentations(letters, from_end)
+            if not from_end and len(found.get(len(letters), (0, ()))[1]) > 1:
+                yield found[len(letters)][1], "", ()
+            merits = {size: score + _LETTER_COST * size for size, (score, _) in found.items()}
+            sizes = [size for size in found if 2 <= size <= len(letters) - 3 and merits[size] > -2 * _LETTER_COST]
+            for size in sorted(sizes, key=merits.__getitem__)[-_CUTS:]:
+                yield ((), letters[:-size], found[size][1]) if from_end else (found[size][1], letters[size:], ())
+
+    def _weigh(self) -> None:
+        """The expectation step."""
+        self.shares: dict[str, np.ndarray] = {}
+        totals = {}
+        for spelling, readings in self.readings.items():
+            scores = np.array([self._score(spelling, reading) for reading in readings])
+            totals[spelling] = float(np.logaddexp.reduce(scores)) if readings else -math.inf
+            self.shares[spelling] = np.exp(scores - totals[spelling])
+        self.on_path = []
+        for passage, stretches in zip(self.passages, self.stretches, strict=True):
+            firsts, stops, spellings, _ = zip(*stretches, strict=True)
+            self.on_path.append(marginals(len(passage.tokens), firsts, stops, [totals[each] for each in spellings]))
+
+    def _score(self, spelling: str, reading: Reading) -> float:
+        return sum(self.log_frequency(word, spelling) for word in reading.words) + self.slips.log_prob(reading.slips)
+
+    def _learn(self, learns_words: bool) -> None:
+        """The maximisation step.
+
+        The first rounds learn only slips that several words share. Otherwise a word that is always misread in one way,
+        as with a long s, would pass for a word of the document's own before its slip was known.
+        """
+        weights: dict[str, float] = collections.defaultdict(float)
+        for stretches, on_path in zip(self.stretches, self.on_path, strict=True):
+            for stretch, probability in zip(stretches, on_path, strict=True):
+                weights[stretch.spelling] += probability
+        self.slips = Slips(self._examples)
+        self._counts = collections.defaultdict(float)
+        self._own_counts = collections.defaultdict(float)
+        for spelling, reading, weight in self._expected_readings(weights.items()):
+            self.slips.count(reading.slips, weight if learns_words else min(weight, 1))
+            for word in reading.words:
+                self._counts[word] += weight
+                self._own_counts[spelling, word] += weight
+        for word, count in self._counts.items():
+            if count >= 0.5:
+                self.slips.see(word + " ", round(count) if learns_words else 1)
+        if not learns_words:
+            self._counts.clear()
+            self._own_counts.clear()
+        self._total = sum(self._counts.values())
+
+    def _expected_readings(self, weights: Iterable[tuple[str, float]]) -> Iterator[tuple[str, Reading, float]]:
+        for spelling, weight in weights:
+            for reading, share in zip(self.readings[spelling], self.shares[spelling].tolist(), strict=True):
+                if weight * share > 1e-3:
+                    yield spelling, reading, weight * share
+
+
+def _has_cut_at_gap(spelling: str, words: tuple[str, ...]) -> bool:
+    joined = " ".join(words)
+    gaps = sum(not character.isalnum() for character in spelling)
+    dropped = sum(not character.isalnum() for _, wrong in slips_between(joined, spelling) for character in wrong)
+    replaced = any(right == " " and not wrong.isalnum() and wrong for right, wrong in slips_between(joined, spelling))
+    return len(words) > 1 and (dropped < gaps or replaced)

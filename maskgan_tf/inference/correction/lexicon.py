@@ -1,0 +1,135 @@
+"""The words that a correction may bring in, how common each is, and which of them lie near a spelling."""
+
+import collections
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from maskgan_tf.inference.correction.passages import folded, words_of
+from maskgan_tf.text.letter_model import LetterModel
+from maskgan_tf.text.tokenizer import Tokenizer
+
+UNLISTED_SHARE = 0.05  # Of running text, before the document has said more.
+EDIT_COST = 3.5  # Roughly what an edit costs in log-probability. It only picks the words that get an exact score.
+LONGEST_SPELLING = 40
+
+_ZIPF_OFFSET = 3
+_MOST_NEIGHBOURS = 200
+_LONGEST_WORD = 20
+_DISTANCES_AT_ONCE = 1 << 24
+
+
+class ListedWords:
+    """The generator's tokens that are words, by their folded form. Tokens that differ only in case are one word.
+
+    Attributes:
+        forms, spellings: each word as it is compared, and as it is usually written.
+        log_frequencies: [W], estimated from the order of the tokens by Zipf's law.
+    """
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        vocabulary = tokenizer.vocabulary
+        ranks = vocabulary.frequency_ranks()
+        frequencies = 1 / ((ranks + _ZIPF_OFFSET) * np.log1p(len(ranks) / _ZIPF_OFFSET))
+        spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[: len(ranks)]]
+        ids: dict[str, list[int]] = collections.defaultdict(list)
+        for token in np.flatnonzero(tokenizer.is_word.numpy()[: len(ranks)]).tolist():
+            if words_of(spellings[token]) == [folded(spellings[token])]:
+                ids[folded(spellings[token])].append(token)
+        self.forms = list(ids)
+        self.spellings = [spellings[tokens[0]] for tokens in ids.values()]
+        self.log_frequencies = np.log([frequencies[tokens].sum() for tokens in ids.values()])
+        self.letters = LetterModel(self.forms)
+        self._first_ids = np.array([tokens[0] for tokens in ids.values()], int)
+        self._last_ids = np.array([tokens[-1] for tokens in ids.values()], int)
+        self._second_ids = np.array([tokens[min(len(tokens), 2) - 1] for tokens in ids.values()], int)
+
+    def log_probs(self, distribution: np.ndarray, words: np.ndarray | int) -> np.ndarray:
+        """From the log-probabilities of the tokens, to those of some words, each in its likeliest case."""
+        cases = (self._first_ids, self._second_ids, self._last_ids)
+        return np.maximum.reduce([distribution[ids[words]] for ids in cases])
+
+
+class NearWords(NamedTuple):
+    words: np.ndarray  # int [N], places in `WordList.forms`
+    distances: np.ndarray  # [N], in edits
+
+
+class WordList:
+    """The listed words, and after them the words that a document or its examples bring."""
+
+    def __init__(self, listed: ListedWords, more: Mapping[str, str]) -> None:
+        """`more` has the spelling of each further word, by its form."""
+        self.listed = listed
+        known = set(listed.forms)
+        more = {form: spelling for form, spelling in more.items() if form not in known}
+        self.forms = listed.forms + list(more)
+        self.spellings = listed.spellings + list(more.values())
+        self.index = {form: number for number, form in enumerate(self.forms)}
+        # A number is never brought in: no context can tell which one it was.
+        self._may_come_in = np.array([not any(map(str.isdigit, form)) for form in self.forms], bool)
+        self._letter_log_probs: dict[str, float] = {}
+        self._neighbours: dict[str, NearWords] = {}
+        self.learn_spellings(more)
+        unlisted = [self.log_frequency(form) for form in more]
+        self.log_frequencies = np.concatenate([listed.log_frequencies, unlisted])
+
+    def is_listed(self, form: str) -> bool:
+        return self.index.get(form, math.inf) < len(self.listed.forms)
+
+    def log_frequency(self, form: str) -> float:
+        """What the model alone knows of how common a word is. For one that it does not list, that is its letters."""
+        if self.is_listed(form):
+            return float(self.listed.log_frequencies[self.index[form]])
+        return math.log(UNLISTED_SHARE) + self._letter_log_probs[form]
+
+    def learn_spellings(self, forms: Iterable[str]) -> None:
+        """Prepares `log_frequency` for these forms, all at once."""
+        new = [form for form in set(forms) if form not in self._letter_log_probs and not self.is_listed(form)]
+        log_probs = self.listed.letters(tf.constant(new, tf.string)).numpy().tolist()
+        self._letter_log_probs.update(zip(new, log_probs, strict=True))
+
+    def find_neighbours(self, spellings: Iterable[str]) -> None:
+        """Prepares `neighbours` for these spellings. A longer spelling may be more edits away from its word."""
+        by_length: dict[int, list[str]] = collections.defaultdict(list)
+        for spelling in set(spellings) - self._neighbours.keys():
+            by_length[len(spelling)].append(spelling)
+        lengths = np.array([len(form) for form in self.forms])
+        for length, queries in by_length.items():
+            most_edits = min((length + 4) // 3, 4)
+            words = np.flatnonzero(self._may_come_in & (np.abs(lengths - length) <= most_edits))
+            choices = [self.forms[word] for word in words]
+            step = max(_DISTANCES_AT_ONCE // max(len(words), 1), 1)
+            for first in range(0, len(queries), step):
+                some = queries[first : first + step]
+                table = process.cdist(some, choices, scorer=Levenshtein.distance, dtype=np.uint8)
+                for spelling, distances in zip(some, table, strict=True):
+                    near = np.flatnonzero(distances <= most_edits)
+                    self._neighbours[spelling] = self._best(words[near], distances[near].astype(np.float32))
+
+    def neighbours(self, spelling: str) -> NearWords:
+        return self._neighbours[spelling]
+
+    def _best(self, words: np.ndarray, distances: np.ndarray) -> NearWords:
+        order = np.argsort(EDIT_COST * distances - self.log_frequencies[words], kind="stable")[:_MOST_NEIGHBOURS]
+        return NearWords(words[order], distances[order])
+
+    def segmentations(self, letters: str, from_end: bool = False) -> dict[int, tuple[float, tuple[str, ...]]]:
+        """The likeliest words that spell exactly the first n letters, or the last n, with their score, by n."""
+        best: dict[int, tuple[float, tuple[str, ...]]] = {0: (0.0, ())}
+        for done in range(len(letters)):
+            if done not in best:
+                continue
+            score, words = best[done]
+            for size in range(done + 1, min(done + _LONGEST_WORD, len(letters)) + 1):
+                form = letters[-size : len(letters) - done] if from_end else letters[done:size]
+                word = self.index.get(form)
+                if word is not None and self._may_come_in[word]:
+                    longer = (score + self.log_frequencies[word], (form, *words) if from_end else (*words, form))
+                    best[size] = max(best.get(size, longer), longer)
+        return best

@@ -1,0 +1,179 @@
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskgan_tf import Infiller, UserError
+from maskgan_tf.inference.correction import corrector
+from maskgan_tf.store.loading import open_model
+from tests import helpers, tiny_bert
+
+WRONG = "The actlng was very g0od."
+RIGHT = "The acting was very good."
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        (WRONG, RIGHT),
+        ("THE ACTLNG WAS GOOD.", "THE ACTING WAS GOOD."),
+        ("Theplot was ve ry good.", "The plot was very good."),
+        ("The end- ing was good.", "The ending was good."),
+        ("The end-\ning was good.", "The end-\ning was good."),
+        ("The end-\r\nlng was  good!", "The end-\r\ning was  good!"),
+        ("The plot was bad bnd the music was dull.", "The plot was bad and the music was dull."),
+        ("The plot was 1000.", "The plot was 1000."),
+        ("", ""),
+    ],
+)
+def test_words_are_mended_split_and_joined(infiller, wrong, right):
+    correction = infiller.correct(wrong)
+    assert correction.text == right
+    for change in correction.changes:
+        assert wrong[change.start : change.end] == change.was
+        assert (change.now, change.probability) == (change.alternatives[0].text, change.alternatives[0].probability)
+
+
+def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_show_them(infiller):
+    examples = [("the bad was l good", "the and was good"), ("and was good", "and was good")] * 200
+    texts = ["The plot was good bad the music was great.", "The plot was l good."]
+    want = ["The plot was good and the music was great.", "The plot was good."]
+    assert [each.text for each in infiller.correct_many(texts, examples, threshold=0.3)] == want
+
+
+def test_keep_and_threshold_leave_words_alone(infiller):
+    assert infiller.correct(WRONG, keep=r"act\w+").text == "The actlng was very good."
+    cautious = infiller.correct(WRONG, threshold=1.0)
+    assert (cautious.text, [doubt.now for doubt in cautious.doubts]) == (WRONG, ["acting", "good"])
+
+
+def test_a_document_teaches_its_slips_and_its_own_words(infiller):
+    scanned = [text.replace("m", "rn") for text in helpers.reviews(150)]
+
+    def probability(text, others):
+        (*_, last) = infiller.correct_many([*others, text], threshold=0.01)
+        return sum(change.probability for change in last.changes)
+
+    assert probability("The rnusic was good.", scanned) > probability("The rnusic was good.", helpers.reviews(150))
+    named = ["The Plover was good.", "The plot was Plover."] * 10
+    assert probability("The Plover was bad.", named) <= probability("The Plover was bad.", [])
+    assert probability("The Plover was bad.", named) < 0.5
+
+
+@given(
+    st.lists(
+        st.sampled_from(["plot", "pl0t", "was", "The", " ", " ", "\n", "-\n", ".", "é", "😀", "\t", "x"]), max_size=12
+    )
+)
+def test_only_the_listed_changes_are_made_and_lines_stay(infiller, parts):
+    text = "".join(parts)
+    correction = infiller.correct(text, threshold=0.2)
+    for change in reversed(correction.changes):
+        assert text[change.start : change.end] == change.was != change.now
+        text = text[: change.start] + change.now + text[change.end :]
+    assert text == correction.text
+    assert text.count("\n") == parts.count("\n") + parts.count("-\n")
+
+
+def test_a_long_input_is_read_a_part_at_a_time(infiller, monkeypatch):
+    monkeypatch.setattr(corrector, "_CHARACTERS_A_DOCUMENT", 100)
+    texts = iter([WRONG] * 50)
+    assert next(infiller.correct_many(texts)).text == RIGHT
+    assert len(list(texts)) > 40
+    assert infiller.correct(f"{WRONG}\n" * 8).text == f"{RIGHT}\n" * 8
+
+
+def test_a_published_model_corrects_and_one_of_pieces_is_refused(tmp_path):
+    bert = Infiller(open_model(f"hf://{tiny_bert.write(tmp_path / 'bert')}"), eager_calls=99)
+    assert bert.correct("the mus- ic was good").text == "the music was good"
+    run = helpers.random_run(tmp_path / "run", helpers.letters(tokenizer="char"))
+    with pytest.raises(UserError, match="whole words"):
+        Infiller.load(run.path).correct("abc")
+
+
+@pytest.fixture
+def correct(trained, infiller, cli, monkeypatch, tmp_path):
+    """The command, with the graphs that other tests have traced."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("maskgan_tf.inference.infiller.Infiller", lambda *_, **__: infiller)
+    return lambda *flags, **options: cli("correct", f"--model={trained}", *flags, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "encoding"),
+    [
+        ("a.txt", "\ufeff{0}\r\n\r\n  {0}", "utf-8"),
+        ("a.txt", "\ufeff{0}\n", "utf-16-le"),
+        ("a.csv", 'A title\r\nid;text;note\r\n1;"{0}";=1+1\r\n\r\n2;{0};"x\r\ny"\r\n', "utf-8"),
+        ("a.tsv", "text\tcopy\n{0}\tThe actlng\n", "utf-8"),
+        ("a.jsonl", '{{"text": "{0}", "id": 1}}\n', "utf-8"),
+    ],
+)
+def test_a_file_comes_back_byte_for_byte_but_for_the_mended_words(correct, cli, tmp_path, name, form, encoding):
+    (tmp_path / name).write_bytes(form.format(WRONG).encode(encoding))
+    correct(f"--input={name}", "--output=out", "--changes=changes.csv")
+    assert (tmp_path / "out").read_bytes() == form.format(RIGHT).encode(encoding)
+    cli("correct", f"--input={name}", "--apply=changes.csv", "--output=again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "out").read_bytes()
+
+
+def test_arguments_standard_input_json_and_a_folder(correct, tmp_path, monkeypatch):
+    assert correct(WRONG, "The plot was bad.").out == f"{RIGHT}\nThe plot was bad.\n"
+    assert [change["now"] for change in json.loads(correct(WRONG, "--json").out)["changes"]] == ["acting", "good"]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(WRONG.encode())))
+    assert correct().out == RIGHT
+    (tmp_path / "in/deep").mkdir(parents=True)
+    (tmp_path / "in/deep/a.txt").write_text(WRONG)
+    (tmp_path / "in/b.txt.gz").write_bytes(gzip.compress(WRONG.encode()))
+    (tmp_path / "in/empty.txt").touch()
+    (tmp_path / "in/scan.png").touch()
+    assert "left out" in correct("--input=in", "--output=out").err
+    assert (
+        (tmp_path / "out/deep/a.txt").read_text()
+        == gzip.decompress((tmp_path / "out/b.txt.gz").read_bytes()).decode()
+        == RIGHT
+    )
+    assert (tmp_path / "out/empty.txt").read_text() == ""
+
+
+def test_it_never_writes_over_its_input(correct, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("in/a.txt", "notes.csv"):
+        (tmp_path / name).write_text(WRONG)
+    for flags in (
+        ["--input=in/a.txt", "--output=in/../in/a.txt"],
+        ["--input=in/a.txt", "--changes=in/a.txt"],
+        ["--input=in/a.txt", "--changes=notes.csv"],
+        ["--input=in/a.txt", "--changes=x.csv", "--output=x.csv"],
+        ["--input=in", "--output=in/out"],
+        ["--input=in"],
+        ["--input=in/a.txt", "--examples=notes.csv"],
+    ):
+        correct(*flags, status=2)
+    assert {path.read_text() for path in tmp_path.rglob("*.*")} == {WRONG}
+
+
+def test_an_edited_list_is_applied_unless_the_text_has_changed(correct, cli, tmp_path):
+    (tmp_path / "a.txt").write_text(f"The plot was bad.\n{WRONG}\n")
+    correct("--input=a.txt", "--changes=changes.csv")
+    first, second = csv.DictReader(io.StringIO((tmp_path / "changes.csv").read_text("utf-8-sig")))
+    assert [first[name] for name in ("line", "column", "was", "now")] == ["2", "5", "actlng", "acting"]
+    assert "The [actlng] was" in first["context"]
+
+    def apply(*rows, status=0):
+        with (tmp_path / "edited.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, first, delimiter=";")  # As a spreadsheet may save it.
+            writer.writeheader()
+            writer.writerows(rows)
+        return cli("correct", "--input=a.txt", "--apply=edited.csv", status=status)
+
+    edited = apply(first | {"now": "ending"}, second | {"apply": "No"}, {"line": 1, "was": "bad", "now": "dull"})
+    assert edited.out == "The plot was dull.\nThe ending was very g0od.\n"
+    refused = apply(first, second | {"column": "3"}, status=2)
+    assert (refused.out, "line 3: line 2 of the text" in refused.err) == ("", True)
+    (tmp_path / "a.txt").write_text(f"The plot was good.\n{WRONG}\n")
+    assert "has changed since" in apply(first, status=2).err

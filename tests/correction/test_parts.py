@@ -1,0 +1,65 @@
+"""The parts of the corrector that need no model."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskgan_tf.inference.correction import passages
+from maskgan_tf.inference.correction.lattice import marginals
+from maskgan_tf.inference.correction.slips import Slips, slips_between
+
+
+def test_marginals_equal_a_sum_over_all_paths():
+    edges = [(0, 1), (0, 1), (0, 2), (1, 2), (1, 4), (2, 3), (2, 4), (3, 4), (3, 4)]
+    scores = np.random.default_rng(0).normal(size=len(edges))
+    totals = np.zeros(len(edges))
+    total = 0.0
+    for taken in itertools.product([False, True], repeat=len(edges)):
+        path = list(itertools.compress(edges, taken))
+        if [first for first, _ in path] + [4] == [0] + [stop for _, stop in path]:
+            weight = math.exp(scores @ taken)
+            totals += weight * np.array(taken)
+            total += weight
+    np.testing.assert_allclose(marginals(4, *zip(*edges, strict=True), scores), totals / total)
+
+
+def test_slips_are_learnt_from_examples_and_scaled_to_the_document():
+    assert slips_between("modern times", "rnodern tim- es") == (("m", "rn"), ("", "- "))
+    examples = Slips.of_examples([("rnodern tirnes", "modern times"), ("modern times", "modern times")] * 500)
+    assert math.exp(examples.log_prob([("m", "rn")])) == pytest.approx(0.5, abs=0.08)
+    assert examples.log_prob([("m", "x")]) < math.log(1e-3)
+    clean = Slips(examples)
+    clean.see("modern times ", 1_000)
+    assert clean.log_prob([("m", "rn")]) < examples.log_prob([("m", "rn")]) - 3
+
+
+@given(st.lists(st.sampled_from(["word", "é", "7", " ", " ", ". ", "\n", "-\n", "'", "汉", "\r\n\r\n"]), max_size=40))
+def test_passages_hold_every_word_once_in_its_place(parts):
+    text = "".join(parts)
+    cut = list(passages.cut(text, 0, [], most_words=8))
+    tokens = [token for passage in cut for token in passage.tokens]
+    assert [token.text for token in tokens] == [text[each.start : each.end].replace("-\n", "") for each in tokens]
+    assert [token.text.lower() for token in tokens] == passages.words_of(text)
+    assert all(len(passage.gaps) == len(passage.tokens) + 1 <= 9 for passage in cut)
+
+
+@pytest.mark.parametrize(
+    ("was", "words", "want"),
+    [
+        ("ThP", ["the"], "The"),
+        ("EDWARn", ["edward"], "EDWARD"),
+        ("RO BBERY", ["robbery"], "ROBBERY"),
+        ("ofSirRobert", ["of", "sir", "robert"], "of Sir Robert"),
+        ("Iiave", ["have"], "have"),
+        ("1ondon", ["London"], "London"),
+        ("doo’t", ["don't"], "don’t"),
+        ("pri-\r\nsouer", ["prisoner"], "pri-\r\nsoner"),
+        ("well-\nknown", ["well", "known"], "well-\nknown"),
+    ],
+)
+def test_a_mended_word_keeps_capitals_and_line_breaks(was, words, want):
+    assert passages.in_form_of(was, words, opens_sentence=False) == want
