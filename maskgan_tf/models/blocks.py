@@ -1,12 +1,17 @@
 """The layers of a pretrained Transformer. They work on packed rows [N, H], so that padding costs nothing."""
 
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.layers import Layer
 from maskgan_tf.models.settings import Sizes
+
+ACTIVATIONS = {"gelu": tf.nn.gelu, "gelu_tanh": functools.partial(tf.nn.gelu, approximate=True), "silu": tf.nn.silu}
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:
@@ -32,44 +37,111 @@ def is_by_rows(inputs: int, outputs: int) -> bool:
     return outputs > inputs
 
 
+def stored_kernel(matrix: np.ndarray) -> np.ndarray:
+    """A matrix [outputs, inputs], which is how PyTorch's `Linear` has it, as `Dense` stores it."""
+    outputs, inputs = matrix.shape
+    return matrix if is_by_rows(inputs, outputs) else matrix.T
+
+
 class Dense(Layer):
-    def __init__(self, compute: Compute, inputs: int, outputs: int) -> None:
+    def __init__(self, compute: Compute, inputs: int, outputs: int, has_bias: bool = True) -> None:
         super().__init__(compute)
         self.by_rows = is_by_rows(inputs, outputs)
         self.kernel = self.weight((outputs, inputs) if self.by_rows else (inputs, outputs))
-        self.bias = self.weight((outputs,))
+        self.bias = self.weight((outputs,)) if has_bias else None
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(matmul(x, self.kernel, self.compute, self.by_rows), self.bias)
+        return _with_bias(matmul(x, self.kernel, self.compute, self.by_rows), self.bias)
 
 
-class LayerNorm(Layer):
+class Norm(Layer):
+    """LayerNorm or RMSNorm, as `sizes` says. RMSNorm does not centre, and has no bias."""
+
     def __init__(self, compute: Compute, sizes: Sizes) -> None:
         super().__init__(compute)
         self.epsilon = sizes.epsilon
+        self.centres = sizes.norm == "layer"
         self.gain = self.weight((sizes.width,))
-        self.bias = self.weight((sizes.width,))
+        self.bias = self.weight((sizes.width,)) if self.centres and sizes.biases else None
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        centred = x - tf.reduce_mean(x, axis=1, keepdims=True)
-        variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
-        return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.epsilon) * self.gain, self.bias)
+        if self.centres:
+            x -= tf.reduce_mean(x, axis=1, keepdims=True)
+        variance = tf.reduce_mean(tf.square(x), axis=1, keepdims=True)
+        return _with_bias(x * tf.math.rsqrt(variance + self.epsilon) * self.gain, self.bias)
+
+
+def _with_bias(x: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    return x if bias is None else tf.nn.bias_add(x, bias)
+
+
+class Rotation(NamedTuple):
+    """The rotary positions of N rows. Feature i of a head's first half turns with feature i of its second half."""
+
+    cos: tf.Tensor  # [N, 1, head width / 2]
+    sin: tf.Tensor
+
+    @classmethod
+    def at(cls, positions: tf.Tensor, head_width: int, base: float) -> "Rotation":
+        """For positions int32 [N]."""
+        frequencies = (base ** (-np.arange(0, head_width, 2) / head_width)).astype(np.float32)
+        angles = tf.cast(positions, tf.float32)[:, None, None] * frequencies
+        return cls(tf.cos(angles), tf.sin(angles))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        """Turns queries or keys [N, heads * head width]."""
+        width = x.shape[1]
+        head_width = 2 * self.cos.shape[2]
+        first, second = tf.split(tf.reshape(x, [-1, width // head_width, head_width]), 2, axis=2)
+        turned = tf.concat([first * self.cos - second * self.sin, second * self.cos + first * self.sin], axis=2)
+        return tf.reshape(turned, [-1, width])
 
 
 class Block(Layer):
-    """One Transformer layer, but for the attention itself, which needs to know how the rows are laid out."""
+    """One Transformer layer, but for the attention itself, which needs to know how the rows are laid out:
 
-    def __init__(self, compute: Compute, sizes: Sizes) -> None:
+    source = block.attention_input(x)
+    keys, values = block.keys_and_values(source, rotation)
+    x = block(x, attention(block.queries(source, rotation), keys, values))
+    """
+
+    def __init__(self, compute: Compute, sizes: Sizes, has_attention_norm: bool = True) -> None:
+        """ModernBERT's first layer has no norm for attention, since its embedding ends in one."""
         super().__init__(compute)
-        self.query = Dense(compute, sizes.width, sizes.width)
-        self.key_value = Dense(compute, sizes.width, 2 * sizes.width)
-        self.mix = Dense(compute, sizes.width, sizes.width)
-        self.attention_norm = LayerNorm(compute, sizes)
-        self.expand = Dense(compute, sizes.width, sizes.inner_width)
-        self.contract = Dense(compute, sizes.inner_width, sizes.width)
-        self.output_norm = LayerNorm(compute, sizes)
+        self.sizes = sizes
+        dense = functools.partial(Dense, compute, has_bias=sizes.biases)
+        self.query = dense(sizes.width, sizes.width)
+        self.key_value = dense(sizes.width, 2 * sizes.key_width)
+        self.mix = dense(sizes.width, sizes.width)
+        self.attention_norm = Norm(compute, sizes) if has_attention_norm else None
+        self.expand = dense(sizes.width, sizes.inner_width)  # It goes through the activation.
+        self.multiplier = dense(sizes.width, sizes.inner_width) if sizes.gated else None
+        self.contract = dense(sizes.inner_width, sizes.width)
+        self.output_norm = Norm(compute, sizes)  # That of the feed-forward layer.
+
+    def attention_input(self, x: tf.Tensor) -> tf.Tensor:
+        """[N, H]: what queries, keys and values are made from."""
+        return self.attention_norm(x) if self.sizes.norm_first and self.attention_norm is not None else x
+
+    def keys_and_values(self, source: tf.Tensor, rotation: Rotation | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each [N, key width]."""
+        keys, values = tf.split(self.key_value(source), 2, axis=1)
+        return keys if rotation is None else rotation(keys), values
+
+    def queries(self, source: tf.Tensor, rotation: Rotation | None = None) -> tf.Tensor:
+        """[N, H], already scaled. With grouped keys, query head h attends with key head h // (heads / key heads)."""
+        queries = self.query(source) * self.sizes.head_width**-0.5
+        return queries if rotation is None else rotation(queries)
 
     def call(self, x: tf.Tensor, attended: tf.Tensor) -> tf.Tensor:
         """The layer's output [N, H], from its input and what attention found."""
-        x = self.attention_norm(x + self.mix(attended))
-        return self.output_norm(x + self.contract(tf.nn.gelu(self.expand(x))))
+        x += self.mix(attended)
+        if self.sizes.norm_first:
+            return x + self._feed_forward(self.output_norm(x))
+        if self.attention_norm is not None:
+            x = self.attention_norm(x)
+        return self.output_norm(x + self._feed_forward(x))
+
+    def _feed_forward(self, x: tf.Tensor) -> tf.Tensor:
+        inner = ACTIVATIONS[self.sizes.activation](self.expand(x))
+        return self.contract(inner if self.multiplier is None else inner * self.multiplier(x))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -111,7 +112,18 @@ class OriginalSettings(LstmSettings):
 
 @dataclass(frozen=True)
 class Sizes:
-    """A published Transformer's dimensions."""
+    """A published Transformer's dimensions and design. The defaults are BERT's.
+
+    Attributes:
+        norm: "layer" for LayerNorm, or "rms" for RMSNorm.
+        norm_first: whether a norm comes before attention and the feed-forward layer, and not after their sums.
+        biases: whether the dense layers and LayerNorm have biases.
+        activation: "gelu", "gelu_tanh" (GPT-2's approximation) or "silu".
+        gated: whether the activation is multiplied by a second projection (Shazeer, 2020).
+        key_heads: the heads of keys and values, where groups of query heads share them; 0 for one each.
+        rotary_base: of rotary positions (Su et al., 2021); 0 if positions have an embedding.
+        local_layers: the layers that attend only within `local_reach` positions each way, with `local_rotary_base`.
+    """
 
     layers: int
     width: int
@@ -120,6 +132,16 @@ class Sizes:
     positions: int
     pieces: int
     epsilon: float
+    norm: str = "layer"
+    norm_first: bool = False
+    biases: bool = True
+    activation: str = "gelu"
+    gated: bool = False
+    key_heads: int = 0
+    rotary_base: float = 0.0
+    local_layers: Sequence[int] = ()
+    local_reach: int = 0
+    local_rotary_base: float = 0.0
 
     def __post_init__(self) -> None:
         counts = (self.layers, self.width, self.heads, self.inner_width, self.positions, self.pieces)
@@ -127,9 +149,24 @@ class Sizes:
             raise ValueError("every size must be a positive whole number")
         if self.layers > _MAX_PRETRAINED_LAYERS or self.width % self.heads or not 0 <= self.epsilon < 1:
             raise ValueError("no Transformer has these sizes")
+        if self.key_heads < 0 or self.heads % (self.key_heads or 1) or (self.rotary_base and self.head_width % 2):
+            raise ValueError("no Transformer has these heads")
+        if self.norm not in ("layer", "rms") or self.activation not in ("gelu", "gelu_tanh", "silu"):
+            raise ValueError("the norm or the activation is unknown")
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def key_width(self) -> int:
+        """Of a position's keys, over all their heads. Its values have the same."""
+        return (self.key_heads or self.heads) * self.head_width
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
+        """Without the defaults, so that a model keeps its record when a design is added."""
+        values = {each: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return json.dumps({each.name: value for each, value in values.items() if value != each.default})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,13 +35,17 @@ class Published:
     """A pretrained model's own tokenizer. Its ids are called published ids.
 
     Attributes:
-        pieces: by published id.
+        pieces: by published id. In byte-level BPE, a piece of plain spaces is a token that was added for such a run.
         start, end, unknown, mask, padding: the published ids of [CLS], [SEP], [UNK], [MASK] and [PAD], or their like.
         word_pieces: for each of the vocabulary's words, the published ids that spell it unless a text says otherwise.
         merges: for byte-level BPE, the pairs of pieces to join, as "left right", earliest first.
         strips_accents: for WordPiece, whether é is read as e.
         merges_variants: whether an unlisted word that is read as the one piece of a listed word counts as that word,
             as café does for cafe. Earlier versions took it for unknown, and their models must go on doing so.
+        composes: whether text is brought to Unicode's composed form (NFC) before it is cut into pieces.
+        splits_digits: for byte-level BPE, whether each digit stands alone.
+        scores: for SentencePiece, each piece's log-probability.
+        replacements: for SentencePiece, what characters are replaced by before text is cut.
     """
 
     pieces: list[str] = field(repr=False)
@@ -54,6 +58,13 @@ class Published:
     merges: list[str] = field(default_factory=list, repr=False)
     strips_accents: bool = False
     merges_variants: bool = False
+    composes: bool = False
+    splits_digits: bool = False
+    scores: list[float] = field(default_factory=list, repr=False)
+    replacements: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def special_ids(self) -> set[int]:
+        return {self.start, self.end, self.unknown, self.mask, self.padding}
 
 
 @dataclass(frozen=True, kw_only=True)

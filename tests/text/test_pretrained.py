@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from maskgan_tf import UserError
 from maskgan_tf.text import learning
-from maskgan_tf.text.lookups.roberta import byte_characters
+from maskgan_tf.text.lookups.byte_pairs import byte_characters
 from maskgan_tf.text.pretrained import piece_texts, vocabulary_from, word_pieces
 from maskgan_tf.text.strings import split_corpus
 from maskgan_tf.text.tokenizer import tokenizer_for
@@ -179,7 +179,7 @@ def test_tokenizer_json_says_the_same_as_the_plain_files(tokenizers, tmp_path):
     ("files", "cause"),
     [
         ({}, "is missing"),
-        ({"tokenizer.json": {"model": {"type": "Unigram"}}}, "another kind .Unigram"),
+        ({"tokenizer.json": {"model": {"type": "WordLevel"}}}, "another kind .WordLevel"),
         ({"tokenizer.json": '{"model": '}, "damaged"),
         ({"tokenizer.json": []}, "damaged"),
         ({"vocab.txt": "[CLS]\n[SEP]\n[UNK]"}, "has no .MASK"),

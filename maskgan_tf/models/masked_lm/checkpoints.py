@@ -12,7 +12,7 @@ from maskgan_tf.models.blocks import is_by_rows
 from maskgan_tf.models.layers import Weights
 from maskgan_tf.models.masked_lm.networks import new_word_ids
 from maskgan_tf.models.settings import MaskedLmSettings, Sizes
-from maskgan_tf.text import pretrained
+from maskgan_tf.text import pretrained, tokenizer_files
 from maskgan_tf.text.vocabulary import Vocabulary
 
 WINDOW = 96  # Tokens that an untrained model reads around a blank.
@@ -82,7 +82,7 @@ def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
         architecture = _architecture(name, config)
         first_position = int(config.get("pad_token_id", 1)) + 1 if architecture.positions_follow_padding else 0
         sizes = _sizes(config, architecture, first_position)
-    pretrained.fetch_tokenizer(repository.file)
+    tokenizer_files.fetch(repository.file)
     vocabulary = pretrained.vocabulary_from(repository.folder)
     assert vocabulary.published
     if len(vocabulary.published.pieces) > sizes.pieces:

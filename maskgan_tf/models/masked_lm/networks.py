@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Dense, LayerNorm
+from maskgan_tf.models.blocks import Dense, Norm
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
 from maskgan_tf.models.layers import Layer, Score
@@ -37,7 +37,7 @@ class WordHead(Layer):
         super().__init__(embedding.compute)
         self.embedding = embedding
         self.transform = Dense(self.compute, sizes.width, sizes.width)
-        self.norm = LayerNorm(self.compute, sizes)
+        self.norm = Norm(self.compute, sizes)
         self.piece_bias = self.weight((sizes.pieces,))
         self.piece_bias.trainable = False
         self.word_bias = self.weight((vocabulary.output_size,), rate_factor=25)

@@ -18,7 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Block, LayerNorm
+from maskgan_tf.models.blocks import Block, Norm
 from maskgan_tf.models.compute import Compute, dimensions
 from maskgan_tf.models.layers import Layer
 from maskgan_tf.models.positions import Path, Positions, count_through_last
@@ -100,7 +100,7 @@ class PieceEmbedding(Layer):
         assert vocabulary.published
         self.table = self.weight((sizes.pieces, sizes.width))
         self.positions = self.weight((sizes.positions, sizes.width))
-        self.norm = LayerNorm(compute, sizes)
+        self.norm = Norm(compute, sizes)
         words = pretrained.word_pieces(vocabulary)
         pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
         pieces_of[: len(words)] = words

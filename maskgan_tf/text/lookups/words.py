@@ -1,6 +1,7 @@
 """What a lookup is, and the two that give each word one id: by our own list, or through a published tokenizer."""
 
 import abc
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,11 @@ class WholeWords(Lookup):
             as_written = self._ids.lookup(self._form(words, lowercase=False))
             ids = tf.where(as_written >= 0, as_written, ids)
         return self._found(tf.range(tf.size(words)), ids)
+
+
+def follows_directly(word: str) -> bool:
+    """Whether a token is usually written with no space before it."""
+    return word[0] in ".,;:!?%…\"'-/" or unicodedata.category(word[0]) in ("Pe", "Pf")
 
 
 def published_of(vocabulary: Vocabulary) -> Published:
