@@ -71,4 +71,4 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.get("/v1/model", response_model=schema.ModelCard)
     async def model() -> Response:
         """The model card, the labels and the server's limits."""
-        return reply(service.card)
+        return reply(await service.card())

@@ -1,20 +1,22 @@
 """Hugging Face's fill-mask protocol, as `huggingface_hub.InferenceClient` speaks it."""
 
-import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from maskgan_tf.inference.options import MAX_FILLS
-from maskgan_tf.inference.results import Result
+from maskgan_tf.inference.results import Alternative, Fill, Result
 from maskgan_tf.serving.schema import Name, Names, RefusalError, Text, Texts, reply
 from maskgan_tf.serving.service import Service
 from maskgan_tf.text.markers import DEFAULT_MARKER
 from maskgan_tf.text.vocabulary import Vocabulary
 
 _TOP_K = 5
+_THEIR_MASK = re.compile(r"(?i)\[mask\]|<mask>")  # Here it is one token, which may be a mark or touch letters.
+
+_Ranked = list[list[Alternative]]  # For each mask of a text, its fills, best first.
 
 
 class FillMaskParameters(BaseModel):
@@ -51,65 +53,66 @@ def add_routes(router: APIRouter, service: Service) -> None:
         """Hugging Face's fill-mask. Several masks give a list for each, and so do several texts."""
         parameters = request.parameters or FillMaskParameters()
         top_k = parameters.top_k or _TOP_K
+        texts = _as_list(request.inputs)
         try:
-            results = await _results(service, _as_list(request.inputs), top_k, _as_list(parameters.targets))
+            ranked = await _ranked(service, texts, top_k, _as_list(parameters.targets))
         except RefusalError as refusal:
             if refusal.status == 503:  # Hugging Face's JavaScript client retries that at once, and without end.
                 refusal.status = 429
             raise
-        answers = [_predictions(result, top_k, token_id) for result in results]
+        answers = [_predictions(text, each, top_k, token_id) for text, each in zip(texts, ranked, strict=True)]
         return reply(answers[0] if len(answers) == 1 else answers)
 
 
-async def _results(service: Service, texts: list[str], top_k: int, targets: list[str]) -> list[Result]:
-    """No target is dropped: with one mask each is scored, and with several each must be a token to search among."""
+async def _ranked(service: Service, texts: list[str], top_k: int, targets: list[str]) -> list[_Ranked]:
+    if not all(re.search(DEFAULT_MARKER, text) for text in texts):
+        raise RefusalError(400, "The text has no mask. Write [MASK] or <mask> for the token to fill in.")
+    texts = [_THEIR_MASK.sub("<m>", text) for text in texts]
     targets = list(dict.fromkeys(target.strip() or target for target in targets))
-    if targets and all(len(re.findall(DEFAULT_MARKER, text)) == 1 for text in texts):
-
-        def scored(some: Sequence[str]) -> list[Result]:
-            return [Result(text, service.infiller.score(text, targets)) for text in some]
-
-        return await service.batcher.map(scored, texts)
-    if targets and (unusable := await service.batcher.call(lambda: _not_one_token(service, targets))):
-        names = ", ".join(map(repr, unusable))
-        raise RefusalError(400, f"With several masks, each of `targets` must be one token, and these are not: {names}.")
-    return await service.fill(texts, num_fills=top_k, allow=targets)
+    if targets:
+        return await service.batcher.map(lambda some: [_scored(service, text, targets) for text in some], texts)
+    return [_best(result) for result in await service.fill(texts, num_fills=top_k)]
 
 
-def _not_one_token(service: Service, words: list[str]) -> list[str]:
-    """The first few are enough to name."""
-    if not service.infiller.notices(ban=words):
-        return []
-    return list(itertools.islice((word for word in words if service.infiller.notices(ban=[word])), 20))
+def _best(result: Result) -> _Ranked:
+    if result.error:
+        raise RefusalError(400, result.error)
+    best = result.fills[0]
+    return [_as_alternatives(result.fills)] if len(best.blanks) == 1 else best.alternatives
+
+
+def _scored(service: Service, text: str, targets: list[str]) -> _Ranked:
+    """Every target in every mask, while the text's other masks hold their best fills."""
+    masks = re.findall(DEFAULT_MARKER, text)
+    texts = [text]
+    if len(masks) > 1:
+        best = service.infiller.fill(text)[0]
+        spans = zip(masks, best.spans, strict=True)
+        texts = [best.text[:start] + mask + best.text[end:] for mask, (start, end) in spans]
+    return [_as_alternatives(service.infiller.score(each, targets)) for each in texts]
+
+
+def _as_alternatives(fills: list[Fill]) -> list[Alternative]:
+    """From the fills of a text with one blank."""
+    alternatives = [Alternative(fill.blanks[0], fill.probability or 0.0) for fill in fills]
+    return sorted(alternatives, key=lambda each: -each.probability)
 
 
 def _as_list(value: str | list[str] | None) -> list[str]:
     return [value] if isinstance(value, str) else value or []
 
 
-def _predictions(result: Result, top_k: int, token_id: Callable[[str], int]) -> Predictions:
+def _predictions(text: str, ranked: _Ranked, top_k: int, token_id: Callable[[str], int]) -> Predictions:
     """Each `sequence` has one mask filled, and the others as they were."""
-    if result.error:
-        raise RefusalError(400, result.error)
-    best = result.fills[0]
-    if not best.blanks:
-        raise RefusalError(400, "The text has no mask. Write [MASK] or <mask> for the word to fill in.")
 
-    def prediction(blank: str, probability: float, sequence: str) -> Prediction:
-        word = blank.strip() or blank
-        return Prediction(score=probability, token=token_id(word), token_str=word, sequence=sequence)
+    def prediction(mask: re.Match[str], fill: Alternative) -> Prediction:
+        word = fill.text.strip() or fill.text
+        sequence = text[: mask.start()] + fill.text + text[mask.end() :]
+        return Prediction(score=fill.probability, token=token_id(word), token_str=word, sequence=sequence)
 
-    if len(best.blanks) == 1:
-        fills = sorted(result.fills, key=lambda fill: -(fill.probability or 0.0))[:top_k]
-        return [prediction(fill.blanks[0], fill.probability or 0.0, fill.text) for fill in fills]
-    text = result.input
-    return [
-        [
-            prediction(each.text, each.probability, text[: mask.start()] + each.text + text[mask.end() :])
-            for each in ranked[:top_k]
-        ]
-        for mask, ranked in zip(re.finditer(DEFAULT_MARKER, text), best.alternatives, strict=False)
-    ]
+    masks = zip(re.finditer(DEFAULT_MARKER, text), ranked, strict=False)
+    by_mask = [[prediction(mask, fill) for fill in fills[:top_k]] for mask, fills in masks]
+    return by_mask[0] if len(by_mask) == 1 else by_mask
 
 
 def _token_ids(vocabulary: Vocabulary) -> Callable[[str], int]:

@@ -129,6 +129,9 @@ class Limits(BaseModel):
 
 class ModelCard(BaseModel):
     name: str
+    fingerprint: str = Field(description="A checksum of the weights, which tells two models of one name apart.")
+    description: str | None = Field(description="What its maker says of it, from `--description`.")
+    pretrained: str | None = Field(description="The published model that it started from.")
     stage: str = Field(description="The stage of training that the model comes from.")
     unit: Literal["words", "letters", "tokens"] = Field(description="What the model's blanks count.")
     tokenizer: str
@@ -137,6 +140,7 @@ class ModelCard(BaseModel):
     window: int = Field(description="How many tokens the model was trained to read at a time.")
     reads_ahead: bool = Field(description="Whether it reads the text after a blank.")
     has_discriminator: bool
+    can_correct: bool = Field(description="Whether `/v1/correct` works with it.")
     labels: list[str]
     data: dict[str, Any] = Field(description="The kind and size of the training text, as far as they are known.")
     quality: dict[str, Any] = Field(description="Figures from held-out text, if the model has been measured.")

@@ -105,7 +105,7 @@ def serve(
     logging.getLogger("maskgan_tf.inference").setLevel(logging.ERROR)  # Its warnings quote users' words.
     server = http_server(create_app(Service(infiller, settings, seed), settings))
     gc.collect()
-    gc.freeze()  # The graphs are many objects. A full collection among them would hold up a request.
+    gc.freeze()  # What is loaded is many objects. A full collection among them would hold up a request.
     try:
         listener.listen(server.config.backlog)
     except OSError as error:  # Another server has started on the port meanwhile.

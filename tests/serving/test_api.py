@@ -135,8 +135,15 @@ def test_no_target_is_dropped(post):
     scored = post("/", {"inputs": TEXT, "parameters": parameters})
     assert sorted(each["token_str"] for each in scored) == sorted(parameters["targets"])
     assert scored[0]["token_str"] == "dull"
-    refusal = post("/", {"inputs": "The ___ was ___.", "parameters": parameters}, 400)["error"]
-    assert refusal.endswith("'zebra', 'very good'.")
+    first, second = post("/", {"inputs": "The plot [MASK] [MASK].", "parameters": parameters})
+    assert {each["sequence"] for each in first} == {f"The plot {word} [MASK]." for word in parameters["targets"]}
+    assert (len(second), second[0]["token_str"]) == (3, "dull")
+
+
+@pytest.mark.parametrize("text", ["The plot was dull [MASK]", "The plot was dull<mask>"])
+def test_hugging_faces_mask_may_be_a_mark_or_touch_letters(post, text):
+    assert "." in [each["token_str"] for each in post("/", {"inputs": text, "parameters": {"top_k": 2}})]
+    assert post("/", {"inputs": text, "parameters": {"targets": ["plot", "."]}})[0]["token_str"] == "."
 
 
 def test_a_full_queue_is_429_for_hugging_faces_clients(post, service, monkeypatch):
@@ -147,7 +154,7 @@ def test_a_full_queue_is_429_for_hugging_faces_clients(post, service, monkeypatc
 def test_hugging_faces_client(url, infiller, post):
     client = huggingface_hub.InferenceClient(url, token="unused")
     found = client.fill_mask("The acting was [MASK].", top_k=3)
-    fills = infiller.fill(TEXT, 3)
+    fills = infiller.fill("The acting was <m>.", 3)
     assert [(each.sequence, [each.token_str]) for each in found] == [(fill.text, fill.blanks) for fill in fills]
     assert [each.score for each in found] == rounded([fill.probability for fill in fills])
     assert [infiller.model.vocabulary.tokens[each.token] for each in found] == [each.token_str for each in found]
