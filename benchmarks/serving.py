@@ -1,6 +1,7 @@
-"""What the server adds to a Python call, what batching gains, and whether it lasts.
+"""How soon the server starts, what it adds to a Python call, what batching gains, and whether it lasts.
 
     python benchmarks/serving.py --model=runs/imdb [--soak=10000]
+    python benchmarks/serving.py --model=runs/imdb --start
 
 Each text has 20 tokens, 3 of them blanks, and is written by the model. The clients run on the same machine, each on a
 connection of its own, and send their next request as soon as they have an answer.
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 TOKENS = 20
 BLANKS = 3
 CLIENTS = 32
+WARM_UP_SECONDS = 20  # The server answers eagerly until it has traced its graph.
+ONE_LINE = "I want to ___ my card today."
 MALFORMED = [
     b'{"texts": ["cut off',
     b'{"texts": "not a list"}',
@@ -135,6 +138,32 @@ async def soak(port: int, texts: list[str], requests: int, server: psutil.Proces
     return {"statuses": statuses, "megabytes_by_tenth": memory}
 
 
+async def measure_start(options: argparse.Namespace, server: subprocess.Popen[bytes]) -> None:
+    """In seconds of processor time, which other programs disturb less than the time on the clock."""
+    process = psutil.Process(server.pid)
+    assert server.stdout
+    port = int(json.loads(server.stdout.readline())["url"].rpartition(":")[2])
+    times = [sum(process.cpu_times()[:2])]
+    await send_all(port, [body_of(ONE_LINE)], 1)
+    times.append(sum(process.cpu_times()[:2]))
+    while process.cpu_percent(interval=2) > 5:  # It is tracing.
+        pass
+    times.append(sum(process.cpu_times()[:2]))
+    await send_all(port, [body_of(ONE_LINE)] * 10, 1)
+    later = (sum(process.cpu_times()[:2]) - times[-1]) / 10
+    infill = [sys.executable, "-m", "maskgan_tf", "infill", f"--model={options.model}", ONE_LINE]
+    subprocess.run(infill, check=True, stdout=subprocess.DEVNULL)
+    figures = {
+        "infill": sum(psutil.Process().cpu_times()[2:4]),
+        "until_ready": times[0],
+        "first_fill": times[1] - times[0],
+        "tracing": times[2] - times[1],
+        "later_fill": later,
+        "megabytes": process.memory_info().rss >> 20,
+    }
+    print(json.dumps(figures))
+
+
 async def measure(options: argparse.Namespace, server: subprocess.Popen[bytes]) -> None:
     console.set_up()
     console.load_tensorflow()
@@ -145,6 +174,7 @@ async def measure(options: argparse.Namespace, server: subprocess.Popen[bytes]) 
     infiller.fill(texts[0])
     assert server.stdout
     port = int(json.loads(server.stdout.readline())["url"].rpartition(":")[2])
+    await throughput(port, texts, 1, WARM_UP_SECONDS)
     print(json.dumps(await latency(infiller, port, texts)), flush=True)
     one = await throughput(port, texts, 1, options.seconds)
     many = await throughput(port, texts, CLIENTS, options.seconds)
@@ -159,11 +189,12 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--seconds", type=float, default=5, help="of each measure of throughput")
     parser.add_argument("--soak", type=int, default=0, help="requests to send afterwards, one in ten malformed")
+    parser.add_argument("--start", action="store_true", help="measures the start instead")
     options = parser.parse_args()
     command = [sys.executable, "-m", "maskgan_tf", "serve", f"--model={options.model}", "--port=0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
-            asyncio.run(measure(options, server))
+            asyncio.run((measure_start if options.start else measure)(options, server))
         finally:
             server.terminate()
 

@@ -5,7 +5,7 @@ import re
 
 from fastapi import APIRouter, Response
 
-from maskgan_tf.inference.options import Decoding, Sampling
+from maskgan_tf.inference.options import Correcting, Decoding, Sampling
 from maskgan_tf.inference.results import Result
 from maskgan_tf.serving import schema
 from maskgan_tf.serving.schema import reply
@@ -43,13 +43,19 @@ def add_routes(router: APIRouter, service: Service) -> None:
         options = request.given(Sampling)
         check_label(options.get("label"))
         notices = await service.notices(**options)
-        # Words, not a pattern: a client's pattern could keep the server matching for ever.
-        options["keep"] = "|".join(re.escape(phrase) for phrase in request.keep if phrase) or None
+        options["keep"] = _pattern_of(request.keep)
 
         def variants(text: str) -> list[str]:
             return infiller.augment([text], request.variants, request.share, **options)[0]
 
         return reply({"results": await service.each(request.texts, "variants", variants), **notices})
+
+    @router.post("/v1/correct", response_model=schema.CorrectReply)
+    async def correct(request: schema.CorrectRequest) -> Response:
+        """Mends the wrong words of each text. A change's `start` and `end` count code points in the `input`."""
+        options = request.given(Correcting) | {"keep": _pattern_of(request.keep)}
+        corrections = await service.batcher.call(lambda: list(infiller.correct_many(request.texts, **options)))
+        return reply({"results": [correction.to_json() for correction in corrections]})
 
     @router.post("/v1/surprise", response_model=schema.SurpriseReply)
     async def surprise(request: schema.TextsRequest) -> Response:
@@ -72,3 +78,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
     async def model() -> Response:
         """The model card, the labels and the server's limits."""
         return reply(await service.card())
+
+
+def _pattern_of(phrases: list[str]) -> str | None:
+    """Clients give phrases and not a pattern, which could keep the server matching for ever."""
+    return "|".join(re.escape(phrase) for phrase in phrases if phrase) or None

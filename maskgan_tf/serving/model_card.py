@@ -44,7 +44,7 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
         window=infiller.length,
         reads_ahead=not model.causal_only,
         has_discriminator=model.has_discriminator,
-        can_correct=False,
+        can_correct=infiller.tokenizer.unit == "words",
         labels=infiller.labels,
         data=_as_dict(model.card.get("data")),
         quality=quality,

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from starlette.responses import Response
 
 from maskgan_tf import settings
-from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Decoding, Sampling
-from maskgan_tf.inference.results import Fill, Word
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Correcting, Decoding, Sampling
+from maskgan_tf.inference.results import Correction, Fill, Word
 from maskgan_tf.serving.settings import MAX_TEXTS
 
 # With any limit on its length, pydantic also refuses a string that is not Unicode, such as half an emoji.
@@ -25,6 +25,7 @@ Names = Annotated[list[Name], Field(max_length=10_000)]
 Texts = Annotated[list[Text], Field(max_length=MAX_TEXTS)]
 Label = Annotated[Name | None, Field(description="The class of the text, if the model was trained with labels.")]
 Notices = Annotated[list[str], Field(description="Sentences about what was ignored or may surprise you.")]
+Phrases = Annotated[list[Name], Field(max_length=100, description="Words or phrases that never change.")]
 Problem = Annotated[str, Field(description="Why this text has no answer. Absent if it has one.")]
 
 
@@ -73,9 +74,11 @@ def _request_with(group: type[settings.Settings]) -> type[RequestBody]:
 if TYPE_CHECKING:
     _DecodingOptions = RequestBody
     _SamplingOptions = RequestBody
+    _CorrectingOptions = RequestBody
 else:
     _DecodingOptions = _request_with(Decoding)
     _SamplingOptions = _request_with(Sampling)
+    _CorrectingOptions = _request_with(Correcting)
 
 
 class FillRequest(_DecodingOptions):
@@ -105,7 +108,12 @@ class AugmentRequest(_SamplingOptions):
     texts: Texts = Field(examples=[["The acting was good."]])
     variants: int = Field(1, ge=1, le=MAX_TEXTS, description="The most variants of each text.")
     share: float = Field(CHANGED_SHARE, gt=0, le=1, description="The share of the words that a variant changes.")
-    keep: list[Name] = Field([], max_length=100, description="Words or phrases that never change.")
+    keep: Phrases = []
+
+
+class CorrectRequest(_CorrectingOptions):
+    texts: Texts = Field(description="They are read as one document.", examples=[["The actinq was good."]])
+    keep: Phrases = []
 
 
 class TextsRequest(RequestBody):
@@ -175,6 +183,10 @@ class AugmentResult(BaseModel):
 class AugmentReply(BaseModel):
     results: list[AugmentResult]
     notices: Notices = []
+
+
+class CorrectReply(BaseModel):
+    results: list[Correction]
 
 
 class SurpriseResult(BaseModel):

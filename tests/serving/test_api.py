@@ -61,6 +61,13 @@ def test_the_other_routes_are_the_infillers(post, infiller, url):
     assert card["example"].startswith("The ")
 
 
+def test_corrections_are_the_infillers(post, infiller):
+    texts = ["😀 The actinq was very good.", "", "The rnusic was dull."]
+    results = post("/v1/correct", {"texts": texts, "threshold": 0.3, "keep": ["rnusic", "("]})["results"]
+    assert results == rounded([each.to_json() for each in infiller.correct_many(texts, threshold=0.3, keep="rnusic")])
+    assert [each["text"] for each in results] == ["😀 The acting was very good.", *texts[1:]]
+
+
 def test_a_number_that_json_lacks_is_null():
     assert reply({"score": [-math.inf, math.nan]}).body == b'{"score":[null,null]}'
 
@@ -107,6 +114,7 @@ def _memory_cap():
         ("/v1/score", {"text": "I <m:200> " * 10, "fills": [["a"] * 10]}),
         ("/v1/sample", {"count": 1000, "length": 10_000}),
         ("/v1/augment", {"texts": ["The plot was good. " * 200], "variants": 1000}),
+        ("/v1/correct", {"texts": ["The plot was good. " * 200]}),
         ("/v1/surprise", {"texts": ["The plot was good. " * 200]}),
         ("/v1/looks_real", {"texts": ["The plot was good. " * 200]}),
         ("/", {"inputs": "I <m:200> " * 10}),
@@ -199,7 +207,7 @@ def test_tensorflow_servings_ranked_fills(infiller, post):
 def test_the_server_keeps_to_its_description(url):
     description = schemathesis.openapi.from_url(f"{url}/openapi.json")
     operations = [found.ok() for found in description.get_all_operations()]
-    assert len(operations) == 14
+    assert len(operations) == 15
 
     @hypothesis.settings(max_examples=6, suppress_health_check=list(hypothesis.HealthCheck))
     @hypothesis.given(data=hypothesis.strategies.data())

@@ -8,6 +8,18 @@ const STAGES = {
   mle: "Filling blanks",
   gan: "Filling blanks, then against a judge",
 };
+const SOURCES = {
+  text: "Plain text",
+  csv: "A table",
+  tsv: "A table",
+  xlsx: "A workbook",
+  parquet: "A table",
+  json: "JSON records",
+  jsonl: "JSON records",
+  imdb: "IMDB film reviews",
+  ptb: "The Penn Treebank",
+  demo: "The built-in demo text",
+};
 
 const count = (value) => (typeof value === "number" ? value.toLocaleString("en") : undefined);
 
@@ -15,29 +27,58 @@ function section(title, ...content) {
   return element("section", { className: "sheet padded" }, element("h2", {}, title), ...content);
 }
 
-/** Leaves out the details that are not known. */
-function details(values) {
-  const known = Object.entries(values).filter(([, value]) => value);
-  const row = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", { dir: "auto" }, value));
-  return element("dl", {}, ...known.map(row));
+const paragraph = (text) => element("p", { dir: "auto" }, text);
+
+/** Each row has a name, a value, and what it means. Those whose value is not known are left out. */
+function details(...rows) {
+  const row = ([name, value, meaning]) => {
+    const explained = element("dd", { className: "hint" }, meaning);
+    return element("div", {}, element("dt", {}, name), element("dd", { dir: "auto" }, value), explained);
+  };
+  return element("dl", {}, ...rows.filter(([, value]) => value).map(row));
+}
+
+function originOf({ pretrained, stage }) {
+  if (stage === "pretrained") return `This is ${pretrained ?? "a published model"} as published, with no further training.`;
+  if (!pretrained) return "It has learnt everything that it knows from the text described here.";
+  return `It started from the published model ${pretrained}, and was then tuned on the text described here.`;
+}
+
+function trainingText({ data: { kind, records, tokens } }) {
+  const source = Object.hasOwn(SOURCES, kind) ? SOURCES[kind] : typeof kind === "string" && kind;
+  return details(
+    ["Read from", source, "The form in which the text was given."],
+    ["Records", count(records), "Separate texts, such as lines or rows. Some were held out, to measure the model."],
+    ["Tokens", count(tokens), "The words and marks, or the smaller units, that it was trained on."],
+  );
+}
+
+function itself(model) {
+  const inherited = model.pretrained ? ` Nearly all of this comes from ${model.pretrained}.` : "";
+  const units = model.unit === "words" ? "words and marks, or pieces of words" : "letters or other small units";
+  const labels = model.labels.length > 12 ? count(model.labels.length) : model.labels.join(", ");
+  return details(
+    ["Trained by", STAGES[model.stage], "The last stage of its training."],
+    ["Weights", count(model.weights), `The numbers in which it holds what it has learnt.${inherited}`],
+    ["Tokenizer", model.tokenizer, `How it cuts a text into tokens, which here are ${units}.`],
+    ["Vocabulary", count(model.vocabulary_size), "How many different tokens it can write."],
+    ["Window", `${model.window} tokens`, "How much text it reads at a time. What lies further off has no effect."],
+    ["Reads ahead", model.reads_ahead ? "Yes" : "No", "Whether it reads the text after a blank before it guesses."],
+    ["Labels", labels, "The classes of its training texts. Choose one at the top to get text of that class."],
+  );
 }
 
 export function showModelCard(model) {
-  const { data, quality_in_words: quality } = model;
+  const { description, quality_in_words: quality } = model;
   const sentences = quality.length ? quality : ["This model has not been measured."];
-  const text = details({ Kind: data.kind, Records: count(data.records), Tokens: count(data.tokens) });
-  const itself = details({
-    "Trained by": STAGES[model.stage],
-    Weights: count(model.weights),
-    Tokenizer: model.tokenizer,
-    Vocabulary: count(model.vocabulary_size),
-    Window: `${model.window} ${model.unit === "letters" ? "letters" : "tokens"}`,
-    "Reads the text after a blank": model.reads_ahead ? "Yes" : "No",
-    Labels: model.labels.length > 12 ? count(model.labels.length) : model.labels.join(", "),
-  });
-  byId("details").replaceChildren(
-    section("How good it is", ...sentences.map((sentence) => element("p", {}, sentence))),
-    section("The model", itself),
-    section("Its training text", text.children.length ? text : element("p", {}, "The model does not say.")),
-  );
+  const text = trainingText(model);
+  const sections = [
+    section("What it is", ...[description, originOf(model)].filter(Boolean).map(paragraph)),
+    section("How good it is", ...sentences.map(paragraph)),
+    section("The model", itself(model)),
+  ];
+  if (model.stage !== "pretrained") {
+    sections.push(section("Its training text", text.children.length ? text : paragraph("The model does not say.")));
+  }
+  byId("details").replaceChildren(...sections);
 }

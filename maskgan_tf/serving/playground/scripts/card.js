@@ -1,115 +1,67 @@
-// The card of one blank: its alternatives, and its length or letters.
+// The card that opens beside a blank or a change: what the two kinds have in common.
 
-import { arrowKeysMove, byId, element, percent, say } from "./dom.js";
-import { directionOf, isInsideWord, markerOfLength, markerOfLetters, shapeOf } from "./words.js";
+import { arrowKeysMove, element, percent, runNodes } from "./dom.js";
 
-const HUES = [85, 230, 320, 150, 25, 280];
 const MOST_ALTERNATIVES = 6;
 
-export function colour(node, number) {
-  node.style.setProperty("--hue", HUES[(number - 1) % HUES.length]);
-}
-
 export class Card {
-  #answer;
-  #marker;
+  #listed = "";
 
-  /** `actions` has fix(words), reopen(), putBack() and reshape(marker). `unit` is what the model's blanks count. */
-  constructor(unit, actions) {
-    this.node = byId("card").content.firstElementChild.cloneNode(true);
-    this.actions = actions;
-    this.fields = Object.fromEntries([...this.node.querySelectorAll("input")].map((input) => [input.name, input]));
-    this.hasWords = unit === "words";
-    for (const node of this.node.querySelectorAll("[data-unit]")) node.textContent = unit;
-    this.#part("summary").textContent = this.hasWords ? "Length or letters" : "Length";
-    this.#part(".letters").hidden = !this.hasWords;
-    this.#part(".put-back").addEventListener("click", actions.putBack);
-    this.#part(".reopen").addEventListener("click", () => {
-      actions.reopen();
-      this.focus();
+  /** `chooseOwn` takes the words that the user has typed. */
+  constructor(node, chooseOwn) {
+    this.node = node;
+    this.own = this.part(".own input");
+    arrowKeysMove(this.part(".alternatives"), "button");
+    this.part(".own").addEventListener("submit", (event) => {
+      event.preventDefault();
+      chooseOwn(this.own.value.trim());
     });
-    this.#part("details").addEventListener("input", ({ target }) => this.#reshape(target));
-    arrowKeysMove(this.#part(".alternatives"), "button");
+    // After the first click of a double click, or the first stroke of a held key, the card offers something else.
+    const stop = (event) => {
+      event.stopPropagation();
+      event.preventDefault();
+    };
+    node.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && stop(event), true);
+    node.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && stop(event));
   }
 
-  /** `answer` has the blank's `fill` and `alternatives`, once the server has given them. */
-  show(draft, blank, number, answer, error) {
-    colour(this.node, number);
-    this.node.ariaLabel = `Blank ${number}`;
-    this.#part(".number").textContent = number;
-    this.#part(".about").replaceChildren(...describe(blank));
-    this.#part(".put-back").textContent = blank.original ? "Put back" : "Remove";
-    this.#part(".chosen").hidden = !blank.isFixed;
-    this.#part(".chosen bdi").textContent = blank.isFixed ? draft.slice(blank) : "";
-    this.#part(".alternatives").hidden = blank.isFixed;
-    this.#part(".alternatives").dir = directionOf(draft.text);
-    this.#part("details").hidden = blank.isFixed || (this.hasWords && isInsideWord(draft.text, blank));
-    say(this.#part(".error"), error);
-    if (blank.marker !== this.#marker) this.#showShape(blank.marker);
-    if (answer !== this.#answer) this.#showAlternatives(answer);
-  }
-
-  focus() {
-    const choices = ['.alternatives [tabindex="0"]', ".reopen", ".put-back"].map((selector) => this.#part(selector));
-    choices.find((choice) => choice?.offsetParent).focus();
-  }
-
-  #part(selector) {
+  part(selector) {
     return this.node.querySelector(selector);
   }
 
-  #showShape(marker) {
-    this.#marker = marker;
-    for (const [name, value] of Object.entries(shapeOf(marker))) this.fields[name].value = value;
+  /** Goes to what the user is likeliest to want. While the card waits for an answer, that is the card itself. */
+  focus() {
+    const choices = [...this.node.querySelectorAll('.alternatives [tabindex="0"], [data-first]')];
+    (choices.find((choice) => choice.offsetParent) ?? this.node).focus({ preventScroll: true });
   }
 
-  #showAlternatives(answer) {
-    this.#answer = answer;
-    const list = this.#part(".alternatives");
-    const hadFocus = list.contains(document.activeElement);
-    const alternatives = answer?.alternatives.slice(0, MOST_ALTERNATIVES) ?? [];
-    list.replaceChildren(...alternatives.map((each, rank) => this.#row(each, rank, each.text === answer.fill)));
-    if (hadFocus) this.focus();
+  /** Presses the alternative with this number, counted from 1. */
+  pick(number) {
+    this.part(".alternatives").children[number - 1]?.firstChild.click();
   }
 
-  #row({ text, probability }, rank, isShown) {
+  /** Each has `runs` and a `probability`, and one `isShown` in the text. An unchanged list keeps its buttons. */
+  list(alternatives, choose) {
+    this.choose = choose;
+    const listed = JSON.stringify(alternatives);
+    if (listed === this.#listed) return;
+    this.#listed = listed;
+    const shown = alternatives.filter((each, rank) => rank < MOST_ALTERNATIVES || each.isShown);
+    const first = shown.find((each) => each.isShown) ?? shown[0];
+    this.part(".alternatives").replaceChildren(...shown.map((each, rank) => this.#row(each, rank, each === first)));
+  }
+
+  #row({ runs, probability, isShown }, rank, isFirst) {
+    const words = runs.join("");
+    const spelt = words.trim() ? runNodes(runs) : [words ? "␣".repeat(words.length) : element("i", {}, "nothing")];
     const button = element(
       "button",
-      { className: isShown ? "shown" : "", tabIndex: rank ? -1 : 0 },
-      element("bdi", {}, text.trim() ? text : "␣".repeat(text.length)),
-      element("span", { className: "percent", dir: "ltr" }, percent(probability)),
+      { className: isShown ? "shown" : "", tabIndex: isFirst ? 0 : -1, onclick: () => this.choose(runs, probability) },
+      element("kbd", { ariaHidden: "true" }, rank + 1),
+      element("bdi", { className: runs[0].trim() || runs[2]?.trim() ? "partly" : "" }, ...spelt),
+      element("span", { className: "percent" }, percent(probability)),
     );
     button.style.setProperty("--share", `${100 * probability}%`);
-    button.addEventListener("click", () => {
-      this.actions.fix(text);
-      this.focus();
-    });
     return element("li", {}, button);
   }
-
-  /** A blank has a length in words or some known letters, never both: the field just edited decides. */
-  #reshape(edited) {
-    const { fewest, most, starts, ends, letters } = this.fields;
-    try {
-      if (edited === fewest || edited === most) {
-        if (!edited.value) return;
-        if (Number(fewest.value) > Number(most.value)) (edited === most ? fewest : most).value = edited.value;
-        for (const field of [starts, ends, letters]) field.value = "";
-        this.#marker = markerOfLength(Number(fewest.value), Number(most.value));
-      } else {
-        for (const field of [fewest, most]) field.value = 1;
-        this.#marker = markerOfLetters(starts.value.trim(), ends.value.trim(), Number(letters.value));
-      }
-    } catch (error) {
-      if (!(error instanceof RangeError)) throw error;
-      say(this.#part(".error"), error.message);
-      return;
-    }
-    this.actions.reshape(this.#marker);
-  }
-}
-
-function describe(blank) {
-  if (blank.isFixed) return ["Your choice"];
-  return blank.original ? ["was ", element("bdi", {}, blank.original)] : ["Choose one to keep it"];
 }

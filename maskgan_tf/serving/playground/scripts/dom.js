@@ -2,9 +2,6 @@
 
 import { directionOf } from "./words.js";
 
-export const TYPING_PAUSE_MS = 150;
-const LONG_TEXT = 280;
-
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
@@ -21,15 +18,12 @@ export function say(node, message) {
 export function setText(textarea, text) {
   if (textarea.value !== text) textarea.value = text;
   textarea.dir = directionOf(text);
+  textarea.rows = Math.max(text.split("\n").length, 2); // For browsers that do not fit the box to its text.
 }
 
-/** Shows `nodes`, which spell `text`, in large type. */
-export function showProse(container, text, nodes) {
-  const fragment = new DocumentFragment();
-  for (const node of nodes) fragment.append(node);
-  container.dir = directionOf(text);
-  container.classList.toggle("long", text.length > LONG_TEXT);
-  container.replaceChildren(fragment);
+/** Given and supplied text, which take turns in `runs`. */
+export function runNodes(runs) {
+  return runs.map((run, index) => (index % 2 && run ? element("mark", {}, run) : run));
 }
 
 export function percent(share) {
@@ -37,40 +31,46 @@ export function percent(share) {
   return `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 }
 
-/** The chosen label, or undefined for none. */
-export const chosenLabel = () => byId("label").value || undefined;
+export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Makes `button` copy what `getText` gives, and say that it did. */
-export function copies(button, getText) {
-  const caption = button.textContent;
-  button.addEventListener("click", async () => {
-    if (button.ariaDisabled === "true") return;
-    button.textContent = (await copy(getText())) ? "Copied" : "Could not copy";
-    setTimeout(() => (button.textContent = caption), 1500);
-  });
-  return button;
+/** In quotation marks, and apart from the direction of the sentence around it. */
+export const quoted = (text) => `“\u2068${text}\u2069”`;
+
+/** A button that cannot be used stays able to hold the focus, so this checks `aria-disabled`. */
+export function onPress(button, action) {
+  button.addEventListener("click", () => button.ariaDisabled === "true" || action());
 }
 
-async function copy(text) {
-  try {
-    await navigator.clipboard.writeText(text);
-    return true;
-  } catch {
-    // A page that comes from another machine over plain HTTP has no navigator.clipboard.
-    const supply = (event) => {
-      event.clipboardData.setData("text/plain", text);
-      event.preventDefault();
-    };
-    document.addEventListener("copy", supply);
-    const copied = document.execCommand("copy");
-    document.removeEventListener("copy", supply);
-    return copied;
+/** Keeps the slider's value in the `<output>` beside it. */
+export function showsValue(slider) {
+  const show = () => (slider.parentElement.querySelector("output").value = slider.value);
+  slider.addEventListener("input", show);
+  show();
+}
+
+/** A sentence, with a button if something can be done about it. */
+export class Notice {
+  #action = null;
+
+  constructor(node) {
+    this.node = node;
+    this.sentence = element("span");
+    this.button = element("button", { type: "button", hidden: true, onclick: () => this.#action() });
+    node.append(this.sentence, this.button);
+  }
+
+  show(sentence, caption = "", action = null) {
+    const hasButton = Boolean(sentence && action);
+    if (!hasButton && this.button === document.activeElement) this.node.closest("[tabindex]")?.focus();
+    say(this.sentence, sentence);
+    say(this.button, caption);
+    this.button.hidden = !hasButton;
+    this.#action = action;
   }
 }
 
 /** Arrow keys move among the items, of which the last one used is the container's only stop for Tab. */
 export function arrowKeysMove(container, selector) {
-  const items = () => [...container.querySelectorAll(selector)];
   container.addEventListener("focusin", ({ target }) => {
     if (!target.matches(selector)) return;
     for (const item of container.querySelectorAll('[tabindex="0"]')) item.tabIndex = -1;
@@ -78,17 +78,9 @@ export function arrowKeysMove(container, selector) {
   });
   container.addEventListener("keydown", (event) => {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
-    const all = items();
+    const all = [...container.querySelectorAll(selector)];
     const at = all.indexOf(event.target);
-    const right = container.dir === "rtl" ? -1 : 1;
-    const places = {
-      ArrowRight: at + right,
-      ArrowLeft: at - right,
-      ArrowDown: at + 1,
-      ArrowUp: at - 1,
-      Home: 0,
-      End: all.length - 1,
-    };
+    const places = { ArrowRight: at + 1, ArrowLeft: at - 1, ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: -1 };
     if (!(event.key in places)) return;
     event.preventDefault();
     all.at(places[event.key] % all.length)?.focus();

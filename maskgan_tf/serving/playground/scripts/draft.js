@@ -1,106 +1,81 @@
-// The text that is being filled, and its history.
+// The text of the Fill tab: its blanks, and what the user can do to them.
 
-import { findMarkers } from "./words.js";
-
-const MOST_UNDO_STEPS = 200;
-const SAME_STEP_MS = 1000;
-
-let lastId = 0;
+import { MarkedText, byStart, overlap, spliced } from "./marked_text.js";
+import { findBlanks, markerHiding } from "./markers.js";
+import { cut, trimmed } from "./words.js";
 
 /**
- * A text with markers, and what the text alone does not say about its blanks. A draft never changes.
+ * A reading of a `MarkedText`. Each method gives the `MarkedText` after a change.
  *
- * Each blank has an `id`, which it keeps through edits, and its `start` and `end`. `original` is the text that it
- * hides, if any. A blank that the user has fixed holds the chosen words, and remembers its `marker`.
+ * A blank is `open` while its `source` stands in the text. Once the user has chosen its words, they stand there, and
+ * a mark keeps the source and the `runs`. `original` is the text that a blank hides, if any.
  */
 export class Draft {
-  constructor(text = "", earlier = []) {
-    const markers = findMarkers(text);
-    const known = new Map(earlier.map((blank) => [blank.start, blank]));
-    const open = markers.map((range) => {
-      const { id = ++lastId, original } = known.get(range.start) ?? {};
-      return { id, original, ...range, marker: text.slice(range.start, range.end), isFixed: false };
+  constructor(marked, unit) {
+    this.marked = marked;
+    this.unit = unit;
+    const hiding = marked.marks.filter((mark) => !mark.runs);
+    this.open = findBlanks(marked.text, unit).map((blank) => {
+      const within = hiding.filter((mark) => blank.start <= mark.start && mark.end <= blank.end);
+      return within.length ? { ...blank, original: spliced(marked.text, within, (mark) => mark.original, blank) } : blank;
     });
-    const fixed = earlier.filter((blank) => blank.isFixed && !markers.some((range) => overlap(range, blank)));
-    this.text = text;
-    this.open = open;
-    this.blanks = [...open, ...fixed].sort((a, b) => a.start - b.start);
+    const chosen = marked.marks.filter((mark) => mark.runs && !this.open.some((blank) => overlap(blank, mark)));
+    this.blanks = [...this.open, ...chosen].sort(byStart);
   }
 
-  slice({ start, end }) {
-    return this.text.slice(start, end);
+  /**
+   * Hides a range, with the whole of any open blank that it touches, and without the spaces at its ends.
+   * `standIn` gives words for such a blank if it hides none.
+   */
+  hide(range, standIn) {
+    const { text } = this.marked;
+    const touched = this.open.filter((blank) => overlap(blank, range));
+    const start = Math.min(range.start, touched[0]?.start ?? Infinity);
+    const whole = trimmed(text, { start, end: Math.max(range.end, touched.at(-1)?.end ?? 0) });
+    if (!whole) return this.marked;
+    const original = spliced(text, touched, (blank) => blank.original ?? standIn(blank), whole);
+    const plain = text.slice(0, whole.start) + original + text.slice(whole.end);
+    const marker = markerHiding(plain, { start: whole.start, end: whole.start + original.length }, this.unit);
+    return this.marked.replace(whole, marker, { original });
   }
 
-  blank(id) {
-    return this.blanks.find((blank) => blank.id === id);
+  choose(blank, runs) {
+    return this.marked.replace(blank, runs.join(""), { source: blank.source, original: blank.original, runs });
   }
 
-  /** With `insert` in place of a range. Blanks in the range are forgotten; `blank` describes a new one there. */
-  replace(range, insert, blank = null) {
-    const shift = insert.length - (range.end - range.start);
-    const before = this.blanks.filter((each) => each.end <= range.start);
-    const after = this.blanks.filter((each) => each.start >= range.end);
-    const moved = after.map((each) => ({ ...each, start: each.start + shift, end: each.end + shift }));
-    const added = blank ? [{ ...blank, start: range.start, end: range.start + insert.length }] : [];
-    const text = this.text.slice(0, range.start) + insert + this.text.slice(range.end);
-    return new Draft(text, [...before, ...added, ...moved]);
+  /** Makes the blank an open one with this `source`. */
+  reopen(blank, source) {
+    return this.marked.replace(blank, source, blank.original ? { original: blank.original } : null);
   }
 
-  /** After an edit that left `text`, with the caret at `caret`. */
-  edited(text, caret) {
-    const shorter = Math.min(text.length, this.text.length);
-    let tail = 0;
-    while (tail < Math.min(shorter, text.length - caret) && text.at(-1 - tail) === this.text.at(-1 - tail)) tail++;
-    let head = 0;
-    while (head < shorter - tail && text[head] === this.text[head]) head++;
-    return this.replace({ start: head, end: this.text.length - tail }, text.slice(head, text.length - tail));
+  putBack(blank) {
+    return this.marked.replace(blank, blank.original);
   }
 
-  /** What a range said before anything in it was hidden. `standIn` gives words for a blank that hides none. */
-  unhidden(range, standIn) {
-    let text = "";
-    let at = range.start;
-    for (const blank of this.open.filter((each) => overlap(each, range))) {
-      text += this.text.slice(at, blank.start) + (blank.original ?? standIn(blank));
-      at = blank.end;
-    }
-    return text + this.text.slice(at, range.end);
+  /** Takes the blank out, with one of the two spaces that would be left. */
+  remove({ start, end }) {
+    const { text } = this.marked;
+    const leavesSpace = text[start - 1] === " " && /^[\s.,;:!?]?$/.test(text.charAt(end));
+    return this.marked.replace({ start: leavesSpace ? start - 1 : start, end }, "");
   }
 }
 
-export function overlap(a, b) {
-  return a.start < b.end && b.start < a.end;
+/** The model's example, with the longest word of each half hidden. */
+export function exampleOf({ example, unit }) {
+  const words = cut(example).filter((piece) => piece.isWord);
+  const middle = Math.floor(words.length / 2);
+  const halves = words.length > 4 ? [words.slice(middle + 1), words.slice(1, middle)] : [words];
+  let marked = new MarkedText(example);
+  for (const half of halves.filter((each) => each.length)) {
+    const word = half.reduce((longest, each) => (each.text.length > longest.text.length ? each : longest));
+    // A name or a formula may be all one word.
+    const hidden = words.length === 1 && unit !== "words" ? secondHalf(word) : word;
+    marked = new Draft(marked, unit).hide(hidden, (blank) => blank.source);
+  }
+  return marked;
 }
 
-export class History {
-  past = [];
-  future = [];
-  now = new Draft();
-  #lastKind = null;
-  #lastTime = 0;
-
-  /** Changes of one `kind` in quick succession, such as typing, are undone together. */
-  push(draft, kind = null) {
-    const continues = kind && kind === this.#lastKind && Date.now() - this.#lastTime < SAME_STEP_MS;
-    if (!continues) this.past = [...this.past, this.now].slice(-MOST_UNDO_STEPS);
-    this.now = draft;
-    this.future = [];
-    this.#lastKind = kind;
-    this.#lastTime = Date.now();
-  }
-
-  undo() {
-    this.#move(this.past, this.future);
-  }
-
-  redo() {
-    this.#move(this.future, this.past);
-  }
-
-  #move(from, to) {
-    if (!from.length) return;
-    to.push(this.now);
-    this.now = from.pop();
-    this.#lastKind = null;
-  }
+function secondHalf({ text, end }) {
+  const letters = [...text];
+  return { start: end - letters.slice(Math.floor(letters.length / 2)).join("").length, end };
 }

@@ -2,102 +2,167 @@
 
 import { showModelCard } from "./about.js";
 import { call, server, useToken, watchServer } from "./api.js";
-import { arrowKeysMove, byId, say } from "./dom.js";
+import { Notice, arrowKeysMove, byId, say } from "./dom.js";
 import { FillTab } from "./fill.js";
-import { VariantsTab, WriteTab } from "./lists.js";
-import { SurpriseTab } from "./surprise.js";
+import { MarkedText } from "./marked_text.js";
+import { ProofreadTab } from "./proofread.js";
+import { clearSaved, load, save, storage } from "./storage.js";
+import { VariantsTab } from "./variants.js";
+import { WriteTab } from "./write.js";
 
 const main = document.querySelector("main");
 const tabList = document.querySelector("[role=tablist]");
+const labelMenu = byId("label");
+const startNotice = new Notice(byId("start-notice"));
 
+let model = null;
 let tabs = null;
-let current = "fill";
+let current = load("tab") ?? "fill";
 
 function select(name) {
   current = name;
+  save("tab", name);
+  showCurrentTab();
+  tabs[name]?.enter();
+}
+
+function showCurrentTab() {
   for (const button of tabList.children) {
     const panel = byId(button.getAttribute("aria-controls"));
-    panel.hidden = panel.id !== name;
+    panel.hidden = panel.id !== current;
     button.ariaSelected = !panel.hidden;
     button.tabIndex = panel.hidden ? -1 : 0;
   }
-  if (name === "fill") tabs.fill.refresh();
-  else tabs[name]?.enter(tabs.fill.text);
 }
 
-function openInFill(text) {
-  select("fill");
-  tabs.fill.open(text);
+function makeTabs() {
+  const fill = new FillTab();
+  const fillText = () => new MarkedText(fill.result, [], fill.marked.file);
+  const openInFill = (text) => {
+    select("fill");
+    fill.open(new MarkedText(text));
+  };
+  return {
+    fill,
+    proofread: new ProofreadTab(fillText),
+    write: new WriteTab(model, openInFill),
+    variants: new VariantsTab(fillText, openInFill),
+  };
 }
 
-function showModel(model) {
+function showModel() {
   document.title = `${model.name} · MaskGAN playground`;
   byId("model-name").textContent = model.name;
-  const menu = byId("label");
-  const chosen = menu.value;
-  menu.replaceChildren(new Option("any", ""), ...model.labels.map((label) => new Option(label, label)));
-  if (model.labels.includes(chosen)) menu.value = chosen;
+  labelMenu.replaceChildren(new Option("any", ""), ...model.labels.map((label) => new Option(label, label)));
+  if (model.labels.includes(load("label"))) labelMenu.value = load("label");
   byId("label-choice").hidden = !model.labels.length;
+  for (const node of document.querySelectorAll("[data-unit]")) node.textContent = model.unit;
   showModelCard(model);
 }
 
-/** Runs at the start, and again whenever the server is back, as it may have another model by then. */
+function tellTabs() {
+  for (const tab of Object.values(tabs)) tab.use(model, labelMenu.value || undefined);
+}
+
+/** Runs at the start, and again whenever the server may have another model. Returns the refusal, if there is one. */
 async function connect() {
-  let model;
+  let card;
   try {
-    model = await call("v1/model");
+    card = await call("v1/model");
   } catch (error) {
-    if (error.status !== 0 && error.status !== 401) say(byId("start-error"), error.message);
-    return false;
+    startNotice.show(error.status === 0 || error.status === 401 ? "" : error.message, "Try again", connect);
+    return error;
   }
-  showModel(model);
-  tabs ??= {
-    fill: new FillTab(model),
-    write: new WriteTab(model, openInFill),
-    variants: new VariantsTab(openInFill),
-    surprise: new SurpriseTab(),
-  };
-  tabs.fill.model = model;
-  say(byId("start-error"), "");
+  const isFirst = !model;
+  const isNew = JSON.stringify(card) !== JSON.stringify(model);
+  model = card;
+  startNotice.show("");
+  say(byId("token-error"), "");
   byId("unlock").hidden = true;
   main.hidden = false;
-  select(current);
+  if (isNew) {
+    showModel();
+    tabs ??= makeTabs();
+    tellTabs();
+  }
+  showCurrentTab();
+  for (const tab of new Set([tabs[current], tabs.write, tabs.variants])) tab?.retry();
+  if (isFirst) tabs[current]?.resume?.();
+  return null;
+}
+
+/** Tries the tokens in turn, and says so if the server takes none. */
+async function unlock(tokens, sentence) {
+  for (const token of tokens) {
+    useToken(token);
+    if ((await connect())?.status !== 401) return;
+  }
+  say(byId("token-error"), sentence);
+}
+
+/** A link may end in #token=SECRET. Browsers send that part to no server. Returns whether this one does. */
+function takeTokenFromLink() {
+  const written = location.hash.match(/^#token=(.+)$/)?.[1];
+  if (!written) return false;
+  history.replaceState(null, "", location.pathname + location.search);
+  // The browser writes < as %3C, but leaves a token's own % as it is.
+  const decoded = written.replace(/%([\da-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)));
+  unlock(new Set([decoded, written]), "The token in that link is not this server's.");
   return true;
 }
 
-/** A link may end in #token=SECRET. Browsers send that part to no server. */
-function takeTokenFromLink() {
-  const token = location.hash.match(/^#token=(.+)$/)?.[1];
-  if (!token) return;
-  useToken(token);
-  history.replaceState(null, "", location.pathname);
-}
-
-server.addEventListener("stopped", () => (byId("stopped").hidden = false));
-server.addEventListener("back", () => {
-  byId("stopped").hidden = true;
-  connect();
-});
-server.addEventListener("locked", () => {
-  main.hidden = true;
-  byId("unlock").hidden = false;
-  byId("token").focus();
-});
-byId("unlock").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  useToken(byId("token").value);
-  const isOpen = await connect();
-  say(byId("token-error"), isOpen || !byId("stopped").hidden ? "" : "That is not this server's token.");
-});
-byId("label").addEventListener("change", () => tabs[current]?.refresh());
-arrowKeysMove(tabList, "[role=tab]");
-for (const type of ["focusin", "click"]) {
-  tabList.addEventListener(type, ({ target }) => {
-    const name = target.getAttribute("aria-controls");
-    if (name && name !== current) select(name);
+function listenToServer() {
+  server.addEventListener("stopped", () => (byId("stopped").hidden = false));
+  server.addEventListener("back", () => {
+    byId("stopped").hidden = true;
+    connect();
   });
+  server.addEventListener("locked", () => {
+    main.hidden = true;
+    byId("unlock").hidden = false;
+    byId("token").focus();
+  });
+  byId("unlock").addEventListener("submit", (event) => {
+    event.preventDefault();
+    unlock([byId("token").value], "That is not this server's token.");
+  });
+  addEventListener("hashchange", takeTokenFromLink);
+  // A page that is out of sight does not watch the server, which may have been restarted meanwhile.
+  document.addEventListener("visibilitychange", () => document.hidden || main.hidden || connect());
 }
 
-takeTokenFromLink();
+function listenToUser() {
+  labelMenu.addEventListener("change", () => {
+    save("label", labelMenu.value);
+    tellTabs();
+    tabs[current]?.retry();
+  });
+  arrowKeysMove(tabList, "[role=tab]");
+  for (const type of ["focusin", "click"]) {
+    tabList.addEventListener(type, ({ target }) => {
+      const name = target.getAttribute("aria-controls");
+      if (name && name !== current) select(name);
+    });
+  }
+  // Left to itself, the browser would leave the page to show a file that is dropped on it.
+  addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  addEventListener("drop", (event) => {
+    const [file] = event.dataTransfer.files;
+    if (!file) return;
+    event.preventDefault();
+    if (main.hidden) return;
+    if (current !== "proofread") select("fill");
+    tabs[current].openFile(file);
+  });
+  byId("clear").addEventListener("click", () => {
+    if (!confirm("Clear your texts, choices and results from this browser? This cannot be undone.")) return;
+    clearSaved();
+    location.reload();
+  });
+  storage.addEventListener("full", () => (byId("unsaved").hidden = false));
+}
+
+listenToServer();
+listenToUser();
 watchServer();
-connect();
+if (!takeTokenFromLink()) connect();

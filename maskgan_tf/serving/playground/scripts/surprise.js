@@ -1,73 +1,24 @@
-// The Surprise tab: a text coloured by how little the model expected each word.
+// Colouring words by how little the model expected them.
 
-import { Latest } from "./api.js";
-import { TYPING_PAUSE_MS, arrowKeysMove, byId, chosenLabel, element, percent, say, setText, showProse } from "./dom.js";
+import { percent, quoted } from "./dom.js";
 
-// Colour starts at a probability of 1 in 4, and is full at 1 in 4,096.
-const COOL_BITS = 2;
-const HOT_BITS = 12;
+// Colour starts at a probability of 1 in 8, and is at half strength at 1 in 32,768. It never reaches its full strength,
+// so that of two very unlikely words the worse one still looks worse.
+const COOL_BITS = 3;
+const HALF_BITS = 15;
 
-export class SurpriseTab {
-  #offered = "";
-  #textarea = byId("judged");
-  #latest = new Latest(
-    byId("coloured"),
-    ({ results: [result] }) => this.#show(result),
-    (error) => this.#show({ input: "", words: [], error }),
-  );
-
-  constructor() {
-    this.#textarea.addEventListener("input", () => this.refresh(2 * TYPING_PAUSE_MS));
-    arrowKeysMove(byId("coloured"), ".word");
-    for (const type of ["focusin", "mouseover"]) {
-      byId("coloured").addEventListener(type, ({ target }) => target.title && say(byId("verdict"), target.title));
-    }
-  }
-
-  /** Takes the Fill tab's text, unless the user has typed another here. */
-  enter(text) {
-    if (this.#textarea.value === this.#offered) {
-      this.#offered = text;
-      this.#textarea.value = text;
-    }
-    this.refresh();
-  }
-
-  refresh(delay = 0) {
-    const text = this.#textarea.value;
-    setText(this.#textarea, text);
-    this.#latest.ask("v1/surprise", { texts: [text], label: chosenLabel() }, delay);
-  }
-
-  #show({ input, words, error }) {
-    const characters = [...input]; // The server counts code points, and a string's own offsets do not.
-    const nodes = [];
-    let at = 0;
-    for (const word of words) {
-      nodes.push(characters.slice(at, word.start).join(""));
-      nodes.push(wordNode(characters.slice(word.start, word.end).join(""), word, nodes.length === 1));
-      at = word.end;
-    }
-    nodes.push(characters.slice(at).join(""));
-    showProse(byId("coloured"), input, nodes);
-    say(byId("surprise-error"), error ?? "");
-    const dotted = words.some((word) => !word.known) ? " The model does not know the dotted ones." : "";
-    say(byId("verdict"), words.length ? `Point at a word to see its probability.${dotted}` : "");
-  }
+/** The `heat` and the `title` of a word, which has a `probability`, and says whether it is `known`. */
+export function surpriseOf({ text, probability, known }) {
+  const excess = Math.max(-Math.log2(probability) - COOL_BITS, 0) / (HALF_BITS - COOL_BITS);
+  const heat = 1 - 1 / (1 + excess ** 2);
+  const sentence = known
+    ? `The model gives ${quoted(text)} a chance of ${chance(probability)} here.`
+    : `The model does not know ${quoted(text)}, and gives it a chance of ${chance(probability)} here.`;
+  return { heat, title: sentence };
 }
 
-function wordNode(text, { probability, known }, isFirst) {
-  const node = element("span", { className: "word", tabIndex: isFirst ? 0 : -1 }, text);
-  const name = `“\u2068${text}\u2069”`;
-  if (!known) {
-    node.classList.add("unknown");
-    node.title = `The model does not know ${name}.`;
-    return node;
-  }
-  const heat = (-Math.log2(probability) - COOL_BITS) / (HOT_BITS - COOL_BITS);
-  node.style.setProperty("--heat", `${100 * Math.min(Math.max(heat, 0), 1)}%`);
-  const isRare = probability > 0 && probability < 0.01;
-  const odds = Number((1 / probability).toPrecision(2)).toLocaleString("en");
-  node.title = `The model gives ${name} a chance of ${isRare ? `1 in ${odds}` : percent(probability)} here.`;
-  return node;
+function chance(probability) {
+  if (probability >= 0.01) return percent(probability);
+  if (probability < 1e-9) return "less than 1 in a billion";
+  return `1 in ${Number((1 / probability).toPrecision(2)).toLocaleString("en")}`;
 }

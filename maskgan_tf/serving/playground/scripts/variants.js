@@ -1,0 +1,90 @@
+// The Variants tab: a text said again, with a few words changed.
+
+import { TOO_MUCH_WORK, call } from "./api.js";
+import { byId, counted, onPress, setText } from "./dom.js";
+import { charactersWithin, partsOfText, workOfGuess } from "./parts.js";
+import { ResultsTab, TEXTS } from "./results.js";
+import { cut, isShort } from "./words.js";
+
+const MOST_CHARACTERS = 1000;
+const GUESSES_A_WORD = 3;
+
+export class VariantsTab extends ResultsTab {
+  #offered = "";
+
+  constructor(fillText, openInFill) {
+    super(byId("variants"), "variants.txt", openInFill);
+    this.fillText = fillText;
+    this.keepForm();
+    onPress(this.part(".take"), () => this.#take());
+  }
+
+  /** Starts with the Fill tab's text, if the user has done nothing here yet. */
+  enter() {
+    if (!this.isUnused || this.textarea.value !== this.#offered) return;
+    this.#take();
+    if (this.#offered.trim() && isShort(this.#offered)) this.send();
+  }
+
+  #take() {
+    this.#offered = this.fillText().typed;
+    setText(this.textarea, this.#offered);
+    this.textarea.dispatchEvent(new Event("input"));
+  }
+
+  /** A long text is varied part by part, and each variant is put together from one variant of every part. */
+  async ask(signal) {
+    const text = this.textarea.value;
+    if (!text.trim()) throw new Error("Type a text first.");
+    const options = { variants: TEXTS, share: byId("share").valueAsNumber / 100, label: this.label };
+    const most = Math.min(charactersWithin(this.model, GUESSES_A_WORD * workOfGuess(this.model)), MOST_CHARACTERS);
+    const parts = await variantsOfParts(text, most, options, signal);
+    const count = Math.max(...parts.map((part) => part.variants.length));
+    const texts = Array.from({ length: count }, (_, index) =>
+      parts.flatMap(({ input, variants }) => changedRuns(variants[index % variants.length] ?? input, input)),
+    );
+    const found = `The model found ${count ? counted(count, "good variant") : "no good variants"}.`;
+    return { texts, note: count < TEXTS ? `${found} A longer text, or more words to change, gives it more room.` : "" };
+  }
+}
+
+/** The server's result for each part of the text. */
+async function variantsOfParts(text, most, options, signal) {
+  const results = [];
+  for (const part of partsOfText(text, most, () => false)) {
+    try {
+      const [result] = (await call("v1/augment", { texts: [part.text], ...options }, signal)).results;
+      if (result.error) throw new Error(result.error);
+      results.push(result);
+    } catch (error) {
+      const canBeCut = partsOfText(part.text, 0, () => false).length > 1;
+      if (error.status !== TOO_MUCH_WORK || !canBeCut) throw error;
+      results.push(...(await variantsOfParts(part.text, part.text.length - 1, options, signal)));
+    }
+  }
+  return results;
+}
+
+/** An even number of runs. The changed words are those outside the longest sequence that the two texts share. */
+function changedRuns(variant, source) {
+  const ours = cut(variant);
+  const theirs = cut(source);
+  // shared[i][j]: the length of that sequence from our piece i and their piece j on.
+  const shared = Array.from({ length: ours.length + 1 }, () => new Uint16Array(theirs.length + 1));
+  for (let i = ours.length - 1; i >= 0; i--) {
+    for (let j = theirs.length - 1; j >= 0; j--) {
+      const isSame = ours[i].text === theirs[j].text;
+      shared[i][j] = isSame ? shared[i + 1][j + 1] + 1 : Math.max(shared[i + 1][j], shared[i][j + 1]);
+    }
+  }
+  const runs = [""];
+  let j = 0;
+  for (const [i, { text }] of ours.entries()) {
+    while (j < theirs.length && text !== theirs[j].text && shared[i][j + 1] > shared[i + 1][j]) j++;
+    const isKept = text === theirs[j]?.text;
+    if (isKept) j++;
+    if (isKept || !text.trim()) runs[runs.length - 1] += text;
+    else runs.push(text, "");
+  }
+  return [...runs, ""];
+}

@@ -1,0 +1,372 @@
+// What the Fill and Proofread tabs have in common: a text to open, edit, work through and download.
+
+import { copyWith } from "./clipboard.js";
+import { Notice, onPress, say, setText } from "./dom.js";
+import { BOM, download, nameFrom, readText } from "./files.js";
+import { History } from "./history.js";
+import { MarkedText } from "./marked_text.js";
+import { Prose } from "./prose.js";
+import { load, save, saveForReload } from "./storage.js";
+import { countWords, cut, directionOf, isShort } from "./words.js";
+
+const TYPING_PAUSE_MS = 200;
+const MOST_WORDS_DRAGGED = 16; // A longer selection is taken to be for copying.
+const hasMargin = matchMedia("(min-width: 52rem)");
+
+/**
+ * The user works through `spots`, which are blanks or changes, in order. One of them has the `card`.
+ *
+ * A tab supplies its `card`, its `answers` (a list of `Answers`), and these:
+ *   update(delay)          asks the server for what is missing, and sets `spots`
+ *   isLeft(spot)           whether the user has still to decide about it
+ *   wordPiece, spotPiece   how a word and a spot are shown
+ *   showCard(spot)
+ *   progress               a sentence that says how much is left
+ *   result, caveat         the finished text, and a sentence about what is unfinished in it
+ *   takeWords(range)       what a click on a word, or a selection, does
+ *   onKey(key)             the tab's own keys; it returns whether this is one
+ */
+export class Workbench {
+  spots = [];
+  /** Why the server would not answer for one part of the text, if it would not. */
+  partRefusal = null;
+  #history;
+  #place; // The card is that of the first spot that ends after this.
+  #hasCard = hasMargin.matches; // On a narrow screen the card covers text, so it opens only when it is asked for.
+  #hasVisited = false; // Whether the user has gone to that spot. If not, it is also the next one.
+  #isEditing = false;
+  #selected = { start: 0, end: 0 }; // In the textarea, before an edit.
+  #words = { text: null, pieces: [] };
+  #onScreen = null;
+
+  /** `resultName` goes into the name of the downloaded file. */
+  constructor(panel, resultName) {
+    this.panel = panel;
+    this.resultName = resultName;
+    this.textarea = this.part("textarea");
+    this.notice = new Notice(this.part(".files .notice"));
+    this.failure = new Notice(this.part(".bar .notice"));
+    this.prose = new Prose(this.part(".prose"), {
+      activate: (piece) => (piece.label ? this.goTo(piece.start) : this.takeWords(piece)),
+      select: (range) => countWords(this.marked.slice(range)) <= MOST_WORDS_DRAGGED && this.takeWords(range),
+      point: (piece) => piece?.title && say(this.part(".verdict"), piece.title),
+    });
+    this.#history = new History(load(panel.id) ?? { now: new MarkedText().serialized() });
+    this.#place = load(`${panel.id}.place`) ?? 0;
+    this.marked = MarkedText.parse(this.#history.now);
+    this.#listenToTyping();
+    this.#listenToButtons();
+    document.addEventListener("keydown", (event) => panel.offsetParent && this.#onKey(event));
+    new ResizeObserver(() => this.#placeCard()).observe(this.prose.node);
+  }
+
+  part(selector) {
+    return this.panel.querySelector(selector);
+  }
+
+  /** The spot whose card is open, if any. */
+  get current() {
+    return this.#hasCard ? (this.spots.find((spot) => spot.end > this.#place) ?? this.spots.at(-1)) : undefined;
+  }
+
+  /** Whether the card is open at this range. */
+  isAt({ start }) {
+    return this.#hasCard && this.#place === start;
+  }
+
+  get left() {
+    return this.spots.filter((spot) => this.isLeft(spot));
+  }
+
+  /** How far a range of the text is from what is on the screen, in characters. */
+  distance = ({ start, end }) => {
+    this.#onScreen ??= this.prose.onScreen();
+    return Math.max(start - this.#onScreen.end, this.#onScreen.start - end, 0);
+  };
+
+  /** Shows a text in place of none, if the user has done nothing here yet. */
+  offer(marked) {
+    if (this.#history.past.length || this.#history.future.length) return;
+    this.#history.now = marked.serialized();
+    this.marked = marked;
+    saveForReload(this.panel.id, this.#history);
+  }
+
+  /** Starts on a new text. Undo brings the last one back. */
+  open(marked) {
+    this.#isEditing = false;
+    this.spots = [];
+    this.#pointAt(0);
+    this.change(marked);
+    if (document.activeElement !== this.textarea) this.prose.node.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+
+  async openFile(file) {
+    await readText(file).then(
+      (marked) => this.open(marked),
+      (error) => this.notice.show(error.message),
+    );
+  }
+
+  /** Changes of one `kind` in quick succession are one step to undo, and the server is asked when they pause. */
+  change(marked, kind = null) {
+    this.#history.push(marked.serialized(), kind);
+    this.#adopt(marked, kind ? TYPING_PAUSE_MS : 0);
+  }
+
+  /** Asks again for whatever was refused. */
+  retry(delay = 0) {
+    for (const answers of this.answers) answers.retry();
+    this.refresh(delay);
+  }
+
+  refresh(delay = 0) {
+    const hadFocus = this.card.node.contains(document.activeElement);
+    this.#onScreen = null;
+    this.update(delay);
+    this.#show();
+    const focused = document.activeElement;
+    const keepsFocus = focused !== this.card.node && this.card.node.contains(focused) && focused.offsetParent;
+    if (hadFocus && !keepsFocus) this.#focus();
+  }
+
+  /** Scrolls to where the user was working. */
+  resume() {
+    if (this.#place && !isShort(this.marked.text)) this.prose.nodeAt(this.#place)?.scrollIntoView({ block: "center" });
+  }
+
+  /** Opens the card of the spot at a place in the text. */
+  goTo(place) {
+    this.#hasCard = true;
+    this.#hasVisited = true;
+    this.#isEditing = false;
+    this.#setPlace(place);
+    this.refresh();
+    this.#reveal();
+    this.#focus();
+  }
+
+  /** Goes to the next spot that is left, or with a `step` of -1 to the one before. After the last comes the first. */
+  next(step = 1) {
+    const left = step > 0 ? this.left : this.left.reverse();
+    const from = (this.current ?? this.prose.current)?.start ?? 0;
+    const leastAway = this.current && this.#hasVisited ? 1 : 0;
+    const spot = left.find((each) => step * (each.start - from) >= leastAway) ?? left[0];
+    if (spot) this.goTo(spot.start);
+    else this.closeCard();
+  }
+
+  closeCard() {
+    this.#hasCard = false;
+    this.refresh();
+    this.#focus();
+  }
+
+  /** Shows the card at a place if there is room for it, without going there. */
+  #pointAt(place) {
+    this.#hasCard = hasMargin.matches;
+    this.#hasVisited = false;
+    this.#setPlace(place);
+  }
+
+  #setPlace(place) {
+    this.#place = place;
+    this.prose.moveCursor(place);
+    save(`${this.panel.id}.place`, place);
+  }
+
+  #adopt(marked, delay = 0) {
+    this.marked = marked;
+    save(this.panel.id, this.#history);
+    this.notice.show("");
+    this.retry(delay);
+  }
+
+  #travel(direction) {
+    this.#history[direction]();
+    const marked = MarkedText.parse(this.#history.now);
+    if (marked.serialized() === this.marked.serialized()) return;
+    const place = marked.firstDifference(this.marked);
+    this.#setPlace(place);
+    this.#adopt(marked);
+    if (document.activeElement !== this.textarea || !this.textarea.offsetParent) this.#reveal();
+    if (document.activeElement === this.textarea) this.#putCaret(place);
+  }
+
+  #edit(isEditing) {
+    this.#isEditing = isEditing;
+    const place = this.prose.current?.start ?? 0;
+    const isOnScreen = this.distance({ start: place, end: place }) === 0;
+    const caret = isOnScreen ? place : this.#onScreen.start;
+    const height = scrollY;
+    this.refresh();
+    (isEditing ? this.textarea : this.prose.node).focus({ preventScroll: true });
+    if (isEditing) this.#putCaret(caret);
+    scrollTo(0, height);
+  }
+
+  #putCaret(place) {
+    const caret = new MarkedText(this.marked.text.slice(0, place)).typed.length;
+    this.textarea.setSelectionRange(caret, caret);
+  }
+
+  /** Hands the result over, unless it is unfinished and the user has not yet said that this will do. */
+  #deliver(verb, deliver) {
+    const anyway = () => {
+      this.notice.show("");
+      deliver();
+    };
+    if (this.caveat) this.notice.show(this.caveat, `${verb} anyway`, anyway);
+    else anyway();
+  }
+
+  // Listening
+
+  #listenToTyping() {
+    const { textarea } = this;
+    const selection = () => ({ start: textarea.selectionStart, end: textarea.selectionEnd });
+    textarea.addEventListener("beforeinput", (event) => {
+      this.#selected = selection();
+      const replacesAll = textarea.selectionStart === 0 && textarea.selectionEnd === textarea.value.length;
+      if (!replacesAll || !event.cancelable || event.isComposing || [...(event.data ?? "")].length < 2) return;
+      event.preventDefault();
+      this.open(new MarkedText(event.data));
+    });
+    textarea.addEventListener("input", () => {
+      const marked = this.marked.edited(textarea.value, this.#selected, textarea.selectionEnd);
+      this.#selected = selection(); // One insertion of several lines may come as several events.
+      this.#isEditing = true;
+      this.#pointAt(marked.placeOfTyped(textarea.selectionEnd) - 1);
+      this.change(marked, "typing");
+    });
+  }
+
+  #listenToButtons() {
+    const chooser = this.part("[type=file]");
+    chooser.addEventListener("change", async () => {
+      if (chooser.files.length) await this.openFile(chooser.files[0]);
+      chooser.value = ""; // So that the same file can be opened again.
+    });
+    const saveResult = () => {
+      const { file } = this.marked;
+      download(nameFrom(file, this.resultName), (file?.hasBom ? BOM : "") + this.result);
+    };
+    onPress(this.part(".open"), () => chooser.click());
+    onPress(this.part(".copy"), () => this.#deliver("Copy", () => copyWith(this.part(".copy"), this.result)));
+    onPress(this.part(".download"), () => this.#deliver("Download", saveResult));
+    onPress(this.part(".next"), () => this.next());
+    onPress(this.part(".edit"), () => this.#edit(!this.#isEditing));
+    onPress(this.part(".undo"), () => this.#travel("undo"));
+    onPress(this.part(".redo"), () => this.#travel("redo"));
+    onPress(this.part(".close"), () => this.closeCard());
+  }
+
+  #onKey(event) {
+    const { target } = event;
+    if (event.altKey || event.isComposing) return;
+    // A key is known by its place too, for keyboards that have no Latin letters.
+    const key = /^[ -~]+$/.test(event.key) ? event.key.toLowerCase() : event.code.replace(/^Key/, "").toLowerCase();
+    if (event.ctrlKey || event.metaKey) {
+      if (target.matches(".own input")) return;
+      if (key === "z" || key === "y") this.#travel(key === "z" && !event.shiftKey ? "undo" : "redo");
+      else if (!this.onKey(`control+${key}`)) return;
+    } else if (key === "escape") {
+      if (target === this.textarea) this.#edit(false);
+      else this.closeCard();
+    } else if (target.matches("textarea, select, input:not([type=checkbox], [type=range])")) {
+      return;
+    } else if (key === "n") {
+      this.next(event.shiftKey ? -1 : 1);
+    } else if (/^[1-9]$/.test(key) && this.current) {
+      if (!event.repeat) this.card.pick(Number(key));
+    } else if (event.repeat || !this.onKey(key)) {
+      return;
+    }
+    event.preventDefault();
+  }
+
+  // Showing
+
+  #show() {
+    const { text, file, typed } = this.marked;
+    const isLong = !isShort(text);
+    const hidesProse = isLong && this.#isEditing;
+    const hidesFocus = isLong && !hidesProse && document.activeElement === this.textarea;
+    // A short text is shown filled below its box. A long one has one view, which the box replaces for editing.
+    this.panel.classList.toggle("long", isLong);
+    this.part(".entry").hidden = isLong && !hidesProse;
+    this.part(".reader").hidden = hidesProse;
+    this.part(".edit").hidden = !isLong;
+    say(this.part(".edit"), hidesProse ? "Done editing" : "Edit text");
+    setText(this.textarea, typed);
+    say(this.part(".file-name"), file?.name ?? "");
+    say(this.part(".count"), this.progress);
+    const disabled = {
+      ".undo": !this.#history.past.length,
+      ".redo": !this.#history.future.length,
+      ".next": !this.left.length,
+      ".copy": !text,
+      ".download": !text,
+    };
+    for (const [selector, isDisabled] of Object.entries(disabled)) this.part(selector).ariaDisabled = isDisabled;
+    // A stopped server has its own banner, and the page asks again when it is back.
+    const refusal = this.answers.map((answers) => answers.failure).find((each) => each?.status);
+    this.failure.show(refusal?.message ?? this.partRefusal ?? "", "Try again", () => this.retry());
+    this.prose.node.ariaBusy = this.answers.some((answers) => answers.isBusy);
+    if (hidesProse) return;
+
+    this.prose.node.dir = directionOf(text);
+    this.prose.show(this.#pieces());
+    const spot = this.current;
+    this.card.node.hidden = !spot;
+    if (spot) this.showCard(spot);
+    this.#placeCard();
+    if (hidesFocus) this.prose.node.focus({ preventScroll: true });
+  }
+
+  /** The words and the spots, in order. A word that a spot lies in is cut around it. */
+  #pieces() {
+    const { text } = this.marked;
+    if (this.#words.text !== text) this.#words = { text, pieces: cut(text) };
+    const { current, spots } = this;
+    const pieces = [];
+    let index = 0;
+    let at = 0;
+    for (const word of this.#words.pieces) {
+      while (at < word.end) {
+        const spot = spots[index];
+        if (spot?.start <= at) {
+          const piece = this.spotPiece(spot, index++);
+          pieces.push({ ...piece, kind: piece.kind + (spot === current ? " active" : ""), start: at, end: spot.end });
+          at = spot.end;
+        } else {
+          const end = Math.min(word.end, spot?.start ?? Infinity);
+          pieces.push(this.wordPiece({ start: at, end, text: text.slice(at, end), isWord: word.isWord }));
+          at = end;
+        }
+      }
+    }
+    return pieces;
+  }
+
+  #placeCard() {
+    const reader = this.part(".reader");
+    const card = this.card.node;
+    const lines = [...((this.current && this.prose.nodeAt(this.current.start)?.getClientRects()) ?? [])];
+    const top = reader.getBoundingClientRect().top;
+    // The style sheet puts the card in the margin, level with the spot, or else just below it.
+    if (lines.length) card.style.top = `${(hasMargin.matches ? lines[0].top : lines.at(-1).bottom) - top}px`;
+    reader.style.minHeight = lines.length ? `${card.offsetTop + card.offsetHeight}px` : "";
+  }
+
+  #reveal() {
+    if (this.current) this.card.node.scrollIntoView({ block: "nearest" });
+    this.prose.nodeAt(this.#place)?.scrollIntoView({ block: "nearest" });
+  }
+
+  #focus() {
+    if (this.current) this.card.focus();
+    else this.prose.node.focus({ preventScroll: true });
+  }
+}
