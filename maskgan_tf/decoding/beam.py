@@ -97,6 +97,9 @@ class BeamSearch:
         def fill_one_step(step: tf.Tensor, beam: _Beam) -> tuple[tf.Tensor, _Beam]:
             beam = self._extend(step, beam)
             next_step = tf.reduce_min(tf.where(has_blank & (steps > step), steps, path.steps))
+            if self._constraints.stops:
+                goes_on = tf.reduce_any((beam.fills.scores > NEVER) & ~self._has_stopped(beam.fills, step + 1))
+                next_step = tf.where(goes_on, next_step, path.steps)
             stop = tf.where(next_step < path.steps, next_step, step)
             return next_step, beam._replace(state=self._read_on(beam, step, stop))
 
@@ -122,6 +125,13 @@ class BeamSearch:
         )
         return _Beam(self._decoder.start(), tf.fill([self._count, self._width], tf.constant(START, tf.int64)), fills)
 
+    def _has_stopped(self, fills: WindowFills, step: tf.Tensor) -> tf.Tensor:
+        """bool [M, W]: the fills that have written one of the `stops` before this step."""
+        assert self._constraints.stops
+        is_written = self._is_blank & (tf.range(self._decoder.path.steps) < step)
+        tokens = tf.where(is_written[:, None], fills.tokens, 0)
+        return tf.reduce_any(is_written[:, None] & tf.gather(self._constraints.stops.tokens, tokens), axis=2)
+
     def _read_on(self, beam: _Beam, start: tf.Tensor, stop: tf.Tensor) -> State:
         """The decoder's state after the steps from `start` to before `stop`."""
 
@@ -135,7 +145,9 @@ class BeamSearch:
         """Adds a token to the fills of each window that has a blank at this step."""
         fills = beam.fills
         is_blank = tf.gather(self._is_blank, step, axis=1)[:, None]  # [M, 1]
-        live = Positions(is_blank & (fills.scores > NEVER), self._generator.compute)
+        stops = self._constraints.stops
+        is_live = is_blank & (fills.scores > NEVER)
+        live = Positions(is_live & ~self._has_stopped(fills, step) if stops else is_live, self._generator.compute)
         rule, pattern, opens_blank, tokens_left = tf.unstack(tf.gather(self._details, step, axis=1), 4, axis=1)
         automata = self._constraints.automata
 
@@ -159,6 +171,9 @@ class BeamSearch:
         if extensions.drawn is not None:
             token = extensions.drawn
             scores = fills.scores + tf.math.log(extensions.drawn_probability)
+            if stops:
+                token = tf.where(live.mask, token, stops.padding)
+                scores = tf.where(live.mask, scores, fills.scores)
         else:
             parents, token, scores = self._best(extensions, fills.scores)
             parents = tf.where(is_blank, parents, tf.range(self._width))

@@ -20,7 +20,7 @@ import tensorflow as tf
 from tensorflow import bitwise
 
 from maskgan_tf.text import word_patterns
-from maskgan_tf.text.blanks import INSIDE, KINDS, LEFT_EDGES, TOKEN_OR_END, WORD, WORD_EDGE
+from maskgan_tf.text.blanks import AFTER_SPACE, INSIDE, KINDS, LEFT_EDGES, TOKEN_OR_END, WORD, WORD_EDGE
 from maskgan_tf.text.folding import LetterFolding
 from maskgan_tf.text.markers import MAX_CHOICE_CHARACTERS
 from maskgan_tf.text.strings import matches
@@ -44,7 +44,8 @@ class TokenClasses:
         self.word = tokenizer.is_word.numpy()[:size]
         self.end = (np.arange(size) == vocabulary.end) & ~self.fill
         self._continues = tokenizer.continues.numpy()[:size]
-        self._is_ending = self.word & tokenizer.glued_left.numpy()[:size]  # 's
+        self._glued_left = tokenizer.glued_left.numpy()[:size]
+        self._is_ending = self.word & self._glued_left  # 's
         self._is_elided = self.word & tokenizer.glued_right.numpy()[:size]  # l'
         self.starts_word = self.word & ~self._continues
         self.continues_word = self.word | (self._continues & (tokenizer.spellings.numpy()[:size] == b"'"))
@@ -65,6 +66,8 @@ class TokenClasses:
             tokens = self.continues_word if left_edge == INSIDE else self.word
         if left_edge == WORD_EDGE:
             tokens = tokens & ~self._continues & ~self._is_ending
+        elif left_edge == AFTER_SPACE:
+            tokens = tokens & ~self._glued_left
         return tokens & ~self._is_elided if before_space else tokens
 
 
@@ -94,6 +97,13 @@ class Automata(NamedTuple):
         return _pack(tf.reduce_any(reached, axis=2), axis=2)
 
 
+class Stops(NamedTuple):
+    """A draw that writes one of these tokens is finished, and nothing more is worked out for it."""
+
+    tokens: tf.Tensor  # bool [V]
+    padding: int  # the token that then fills its other blanks
+
+
 class Constraints(NamedTuple):
     """What the search may write. The probability of a fill rests on what fits, and not on what is `allowed`."""
 
@@ -103,6 +113,7 @@ class Constraints(NamedTuple):
     unknown_id: int
     unknown_share: tf.Tensor  # float [1 + Q], the share of unknown words that match each pattern
     unknown_floor: tf.Tensor  # float [1 + Q], the chance of an unknown word, beyond what the model gives <unk>
+    stops: Stops | None = None
 
 
 class PatternMatcher(tf.Module):

@@ -11,6 +11,7 @@ import numpy as np
 
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.evaluation import inputs, ngrams, samples, summary_text, word_accuracy
+from maskgan_tf.evaluation.temperature import choose_temperature
 from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Guesses
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
@@ -21,7 +22,7 @@ from maskgan_tf.text.tokenizer import Tokenizer
 
 Quality = dict[str, Any]  # JSON, as a model's card holds it.
 
-COPYING = ("copied_share", "playground_copied_share", "has_labels", "most_copied_label")
+COPYING = ("sampling_temperature", "copied_share", "has_labels", "most_copied_label")
 
 _SAMPLES = 200
 _PRETRAINED_SAMPLES = 50
@@ -52,20 +53,21 @@ class Summary:
 def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     """Measures the run's last model on the validation text, and stores the results in its card.
 
-    Word accuracy comes first, and the calibration is fitted to the same words.
+    It first chooses the temperature to write at. Then comes word accuracy, with a calibration from the same words.
     If `seconds` are too few, the later measures use fewer samples or are left out.
     """
     end = time.monotonic() + seconds
     header = run.model_header()
     infiller = inputs.open_infiller(run.path, None)
     training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
+    temperature = choose_temperature(infiller, corpus.splits["valid"], _part_way(end, 0.4))
     gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
     calibration = CalibrationFit(infiller.tokenizer)
     guesses = word_accuracy.guess(infiller, gaps, _part_way(end, 0.5), _part_way(end, 0.9), calibration)
     gaps = gaps[: len(guesses)]
     quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)
     quality["calibration"] = calibration.numbers()
-    quality |= copying(infiller, training, _part_way(end, 0.8))
+    quality |= copying(infiller, training, temperature, _part_way(end, 0.8))
     quality["next_step"] = next_step(quality, infiller.model, run, corpus.splits["train"])
     examples = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
 
@@ -106,16 +108,17 @@ def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap
     return {"baseline_word_accuracy": guesses.accuracy(1), "baseline_word_accuracy_in_five": guesses.accuracy(GUESSES)}
 
 
-def copying(infiller: Infiller, training: np.ndarray, deadline: float = math.inf) -> Quality:
-    """The share of samples that repeat the `training` text, at the settings that people get. None if time ran out."""
-    end = infiller.model.vocabulary.end
-    has_labels = bool(infiller.model.vocabulary.labels)
-    parts = 6 if has_labels else 2  # Labels need most of the time.
-    quality: Quality = {}
-    for name, temperature in (("playground_copied_share", summary_text.PLAYGROUND_TEMPERATURE), ("copied_share", 1.0)):
-        texts = _unlabelled(infiller, temperature, _part_way(deadline, 1 / (parts - len(quality))))
-        quality[name] = float(samples.are_copies(texts, training, end).mean()) if texts else None
-    return quality | {"has_labels": has_labels, "most_copied_label": _most_copied_label(infiller, training, deadline)}
+def copying(infiller: Infiller, training: np.ndarray, temperature: float, deadline: float = math.inf) -> Quality:
+    """The share of raw draws that repeat the `training` text. None if time ran out."""
+    vocabulary = infiller.model.vocabulary
+    share_of_time = 1 / 4 if vocabulary.labels else 1  # Labels need most of it.
+    texts = _unlabelled(infiller, temperature, _part_way(deadline, share_of_time))
+    return {
+        "sampling_temperature": temperature,
+        "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()) if texts else None,
+        "has_labels": bool(vocabulary.labels),
+        "most_copied_label": _most_copied_label(infiller, training, temperature, deadline),
+    }
 
 
 def _sample_count(infiller: Infiller) -> int:
@@ -127,8 +130,8 @@ def _unlabelled(infiller: Infiller, temperature: float, deadline: float) -> list
     return samples.draw_for_users(infiller, bos_ids, temperature, 0, deadline)
 
 
-def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float) -> Quality | None:
-    """The `label` whose samples are most often copies in the playground, and their `share`.
+def _most_copied_label(infiller: Infiller, training: np.ndarray, temperature: float, deadline: float) -> Quality | None:
+    """The `label` whose samples are most often copies, and their `share`.
 
     The highest of many rough shares is too high, so the suspects are measured again with new samples.
     """
@@ -137,7 +140,7 @@ def _most_copied_label(infiller: Infiller, training: np.ndarray, deadline: float
     def shares(labels: list[str], rounds: int, seed: int, until: float) -> dict[str, float]:
         """Empty unless every label got a sample."""
         bos_ids = [vocabulary.labels[label] for label in labels] * rounds
-        texts = samples.draw_for_users(infiller, bos_ids, summary_text.PLAYGROUND_TEMPERATURE, seed, until)
+        texts = samples.draw_for_users(infiller, bos_ids, temperature, seed, until)
         if len(texts) < len(labels):
             return {}
         copies = samples.are_copies(texts, training, vocabulary.end)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-PLAYGROUND_TEMPERATURE = 0.7  # Where its slider starts. The commands and Python sample at 1.
 FEWEST_WORDS_TO_COMPARE = 200
 
 NEXT_STEPS = {
@@ -71,21 +70,15 @@ def _accuracy(quality: Mapping[str, Any]) -> list[str]:
 
 def _copying(quality: Mapping[str, Any]) -> list[str]:
     """A card from an earlier release has only the share at temperature 1, which alone would mislead."""
-    in_playground = _share(quality, "playground_copied_share")
-    if in_playground is None:
+    copied = _share(quality, "copied_share")
+    temperature = _share(quality, "sampling_temperature")
+    if copied is None or temperature is None:
         return []
-    by_default = _share(quality, "copied_share")
-    also = "" if by_default is None else f", and {by_default:.0%} at the default of 1"
-    sentences = [
-        f"Of the texts that it writes, {in_playground:.0%} are copied from the training text at the playground's "
-        f"temperature of {PLAYGROUND_TEMPERATURE}{also}."
-    ]
+    sentences = [f"It writes at temperature {temperature:g}, where {copied:.0%} of its texts copy the training text."]
     worst = quality.get("most_copied_label")
     if share := _share(worst, "share"):
-        sentences.append(
-            f"It copies most with the label {quality['most_copied_label'].get('label')}: {share:.0%} of those texts, "
-            f"at {PLAYGROUND_TEMPERATURE}."
-        )
+        label = quality["most_copied_label"].get("label")
+        sentences.append(f"It copies most with the label {label}: {share:.0%} of those texts.")
     elif quality.get("has_labels") and worst is None:
         sentences.append("Texts with a label may be copies far more often. Run evaluate to measure that.")
     return sentences

@@ -38,8 +38,14 @@ def texts_in(path: Path, reading: dict[str, str], trained_on: DataConfig) -> lis
     return [row.text for row in rows]
 
 
+def text_key(text: str, folds_case: bool) -> str:
+    """Texts are the same if they differ only in spacing or, for a model that `folds_case`, in letter case."""
+    text = unicodedata.normalize("NFC", " ".join(text.split())).replace("’", "'")
+    return _SPACE_BY_A_MARK.sub("", text.casefold() if folds_case else text)
+
+
 class SampleFilter:
-    """Texts are the same if they differ only in spacing or, for a model that `folds_case`, in letter case.
+    """Texts are compared by their `text_key`.
 
     Attributes:
         draws: how many texts have been looked at.
@@ -86,5 +92,4 @@ class SampleFilter:
         return True
 
     def _key(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", " ".join(text.split())).replace("’", "'")
-        return _SPACE_BY_A_MARK.sub("", text.casefold() if self._folds_case else text)
+        return text_key(text, self._folds_case)

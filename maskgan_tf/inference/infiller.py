@@ -19,12 +19,15 @@ from maskgan_tf.inference.filling.batches import BatchFiller
 from maskgan_tf.inference.filling.candidates import CandidateScorer
 from maskgan_tf.inference.filling.graph import FillGraph
 from maskgan_tf.inference.filling.runner import SearchRunner, refusal
-from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Sampling
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
 from maskgan_tf.inference.results import Correction, Fill, Result, Word
 from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.scoring.words import WordScores
 from maskgan_tf.inference.tensors import to_text
+from maskgan_tf.inference.writing.drafts import Drafter, chosen_temperature
+from maskgan_tf.inference.writing.sentences import Filler, SentenceFiller
+from maskgan_tf.inference.writing.writer import MASKED_MODEL_ADVICE, Samples, Writer
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
@@ -40,6 +43,8 @@ class Infiller:
     Attributes:
         model: with its `card`.
         length: the window that it was trained on, in tokens.
+        temperature: at which it writes, unless it is given another.
+        writes_sentences: whether it can fill `<m:sentence>`.
     """
 
     def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int = 0) -> None:
@@ -62,6 +67,14 @@ class Infiller:
         self.runner = SearchRunner(self.graph, self.scorer, eager_calls)
         self._candidates = CandidateScorer(self.runner, eager_calls)
 
+        self.temperature = chosen_temperature(model.card)
+        self._drafter = Drafter(self.graph, self.scorer, self.temperature, eager_calls)
+        self._writer = Writer(self._drafter, self.runner)
+        has_learnt_to_write = self.generator.causal_only or not model.settings.is_pretrained
+        self.writes_sentences = has_learnt_to_write and self.tokenizer.unit != "other"
+        self._advice: tuple[str, ...] = () if has_learnt_to_write else (MASKED_MODEL_ADVICE,)
+        self._unsaid_advice = self._advice
+
     @classmethod
     def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> "Infiller":
         """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`."""
@@ -78,7 +91,7 @@ class Infiller:
         self.score("<m:1-2>", ["a"])
         self.score("<m>", ["a"])
         self.looks_real("a")
-        self.sample(1, 1)
+        self.sample_result(1, 1, temperature=1.0)
 
     def work_limit(self, units: int) -> AbstractContextManager[work.WorkMeter]:
         """In this `with` block, a call that would read more than so many tokens raises `WorkLimitError` instead."""
@@ -106,10 +119,11 @@ class Infiller:
         """An answer for each text, as if it were alone. A bad text gets an `error`; only bad options raise."""
         return list(self.filler(num_fills, repeats_draws=True, **options)(_several(texts, "results")))
 
-    def filler(self, num_fills: int = 1, repeats_draws: bool = False, **options: Any) -> BatchFiller:
+    def filler(self, num_fills: int = 1, repeats_draws: bool = False, **options: Any) -> Filler:
         """A function from texts to their `Result`s, for many calls with the same options."""
         decoding = Decoding(num_fills=num_fills, **options)
-        return BatchFiller(self.runner, decoding, self._discriminator if decoding.rerank else None, repeats_draws)
+        filler = BatchFiller(self.runner, decoding, self._discriminator if decoding.rerank else None, repeats_draws)
+        return SentenceFiller(filler, self._drafter, self.runner, decoding, self.writes_sentences)
 
     def score(
         self, text: str, fills: str | Sequence[str | Sequence[str]], label: str | None = None, blank: str | None = None
@@ -145,19 +159,29 @@ class Infiller:
         return list(zip(map(to_text, scores.words), scores.looks_real.tolist(), strict=True))
 
     def sample(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> list[str]:
-        """New texts: `prompt`, then up to `length` tokens (by default the training length)."""
+        """New texts: `prompt`, then up to `length` tokens (by default the training length).
+
+        They are whole, and differ from each other; if there are too few, it logs why. With a `temperature` they are
+        raw draws. The options are the flags of `bin/sample`: see `docs/writing.md`.
+        """
         return list(self.sample_many(count, length, prompt, **options))
 
     def sample_many(self, count: int, length: int | None = None, prompt: str = "", **options: Any) -> Iterator[str]:
         """As `sample`, yielding each batch as it is drawn."""
-        sampling = Sampling(**options)
-        allowed = self.runner.allowed_words(sampling)
-        _log(allowed.notices)
-        return self.runner.sample(count, self.length if length is None else length, prompt, sampling, allowed.mask)
+        texts = self._writer(count, length, prompt, Writing(**options), lambda notice: _log([notice]))
+        _log(self._unsaid_advice)
+        self._unsaid_advice = ()
+        return texts
+
+    def sample_result(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> Samples:
+        """As `sample`, but it returns its `notices` with the `texts`, and logs nothing."""
+        notices = list(self._advice)
+        texts = list(self._writer(count, length, prompt, Writing(**options), notices.append))
+        return Samples(texts, tuple(notices))
 
     def notices(self, **options: Any) -> tuple[str, ...]:
         """Sentences about those of `sample`'s options that have no effect, such as a banned word that is unknown."""
-        return self.runner.allowed_words(Sampling(**options)).notices
+        return self.runner.allowed_words(Writing(**options)).notices
 
     def augment(
         self, texts: Sequence[str], variants: int = 1, share: float = CHANGED_SHARE, **options: Any

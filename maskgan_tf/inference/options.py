@@ -1,26 +1,52 @@
-"""How to choose among fills. Each field is also a flag of `bin/infill`."""
+"""How to choose among fills. Each field is also a flag of `bin/infill` or `bin/sample`."""
 
 from dataclasses import dataclass
 
+from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings, setting
 
 BATCH_TEXTS = 256
 MAX_FILLS = 2_000
 MAX_GUIDANCE = 100
+MAX_INCLUDED = 10
 MAX_VARIANTS = 10_000
 CHANGED_SHARE = 0.3  # Of the words, in a variant.
 MAX_SAMPLE_LENGTH = 10_000
+MIN_TEMPERATURE = 0.001
+MAX_TEMPERATURE = 100
+USUAL_TEMPERATURE = 0.8  # For writing with a model whose training chose none.
+SENTENCE_TOKENS = 40  # The most in a fill of <m:sentence>.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Settings):
-    temperature: float = setting(1.0, "When sampling, lower is safer and duller.", low=0.001, high=100)
+    temperature: float | None = setting(
+        None, "When sampling, lower is safer and duller (auto: 1).", low=MIN_TEMPERATURE, high=MAX_TEMPERATURE
+    )
     top_k: int = setting(0, "Sample among the k likeliest words; 0 for all.", low=0, high=2**31 - 1)
     top_p: float = setting(1.0, "Sample among the likeliest words with this total probability.", low=1e-6, high=1)
     seed: int | None = setting(None, "Makes sampling repeatable.", low=0, high=2**31 - 1)
     label: str | None = setting(None, "The class to write for, if the model was trained with labels.")
     allow: tuple[str, ...] = setting((), "The only words that may be used, separated by commas.")
     ban: tuple[str, ...] = setting((), "Words that may not be used, separated by commas.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing(Sampling):
+    temperature: float | None = setting(
+        None,
+        "Gives raw draws at this temperature; lower is safer and duller (auto: distinct, whole texts, at the one that "
+        "training chose).",
+        low=MIN_TEMPERATURE,
+        high=MAX_TEMPERATURE,
+    )
+    include: tuple[str, ...] = setting((), "Words that every text must have, separated by commas.")
+    min_length: int = setting(0, "Fewest tokens after the prompt.", low=0, high=MAX_SAMPLE_LENGTH)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.include) > MAX_INCLUDED or not all(word.strip() for word in self.include):
+            raise UserError(f"--include takes at most {MAX_INCLUDED} words or phrases, none of them empty.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +67,12 @@ class Decoding(Sampling):
 
     @property
     def method(self) -> str:
-        return self.decode or ("beam" if (self.temperature, self.top_k, self.top_p) == (1, 0, 1) else "sample")
+        return self.decode or ("beam" if (self.temperature or 1, self.top_k, self.top_p) == (1, 0, 1) else "sample")
+
+    @property
+    def sentences(self) -> int:
+        """How many sentences are written for a `<m:sentence>`, to choose among."""
+        return 2 * max(self.beam_size, self.num_fills)
 
     @property
     def width(self) -> int:

@@ -79,8 +79,8 @@ class Signatures:
     def sample(self, prompt: tf.Tensor, length: tf.Tensor, temperature: tf.Tensor, seed: tf.Tensor) -> Outputs:
         length = _checked(length, 1, MAX_SAMPLE_LENGTH, f"length must be from 1 to {MAX_SAMPLE_LENGTH:,}.")
         options = self._options(tf.ones_like(prompt, tf.int32), 1, _sampler(prompt, temperature, seed))
-        texts, problems = self._graph.write(prompt, length, options)
-        return _unless_problem(problems, {"text": texts[:, 0]})
+        written = self._graph.write(prompt, length, options)
+        return _unless_problem(written.problem, {"text": written.texts[:, 0]})
 
     def fill_ids(self, ids: tf.Tensor) -> Outputs:
         last = len(self._graph.vocabulary) - 1

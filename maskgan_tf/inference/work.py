@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from maskgan_tf.errors import WorkLimitError
-from maskgan_tf.inference.options import Decoding
+from maskgan_tf.inference.options import SENTENCE_TOKENS, Decoding
 from maskgan_tf.text import markers
 
 GUESS = 10  # Weighing every word of the vocabulary for one place costs about as much as reading this many tokens.
@@ -78,7 +78,7 @@ class SearchCost:
 
     def charge_fills(self, texts: list[str], decoding: Decoding) -> list[int]:
         """Charges for filling the texts, and returns the work of each."""
-        costs = [self.of_fill(text, decoding) for text in texts]
+        costs = [self.of_fill(text, decoding) + self._of_sentences(text, decoding) for text in texts]
         if _METER.get():
             lengths = [each for text in texts for each in self._blank_lengths(text, decoding)]
             blanks = f"{counted(len(lengths), 'blank')} of up to {counted(sum(map(max, lengths)), 'word')} in all"
@@ -89,6 +89,14 @@ class SearchCost:
     def charge_samples(self, prompt: str, count: int, length: int) -> None:
         task = f"write {counted(count, 'text')} of up to {counted(length, 'word')}"
         charge(count * (self._tokens(prompt) + length * (GUESS + 1)), task)
+
+    def charge_sentences(self, text: str, decoding: Decoding) -> None:
+        charge(self._of_sentences(text, decoding), f"try {counted(decoding.sentences, 'sentence')} in each blank")
+
+    def _of_sentences(self, text: str, decoding: Decoding) -> int:
+        """Each sentence is written and then read with what follows. On average it has half of the most tokens."""
+        blanks = 0 if decoding.blank else len(re.findall(markers.SENTENCE_MARKER, text))
+        return blanks * (self._tokens(text) + decoding.sentences * SENTENCE_TOKENS * (GUESS + 1))
 
     def _tokens(self, text: str) -> int:
         return 1 + (len(text.encode(errors="replace")) // _BYTES_A_WORD if self.has_words else len(text))

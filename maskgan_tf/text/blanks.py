@@ -38,7 +38,8 @@ EMPTY = -1  # In place of a token: padding, or a slot that a blank of open lengt
 # What a blank stands for.
 KINDS = TOKEN, WORD, TOKEN_OR_END = range(3)
 # What stands before a token: the edge of a word, a letter whose word the token may continue, or more of its own blank.
-LEFT_EDGES = WORD_EDGE, AFTER_LETTER, INSIDE = range(3)
+# A sample may also start after a space that is meant, unlike the one that people type before any marker.
+LEFT_EDGES = WORD_EDGE, AFTER_LETTER, INSIDE, AFTER_SPACE = range(4)
 
 _MOST_FREE_LETTERS = 7  # What `*` may stand for, where each letter is a token.
 _SMALL_VOCABULARY = 2_000
@@ -47,6 +48,7 @@ _BAD_COUNT = (
     f" is not a blank: write <m>, <m:3> or <m:1-4>, with lengths from 1 to {MAX_BLANK_TOKENS} and at most "
     f"{MAX_LENGTH_CHOICES} of them in a range."
 )
+_NO_SENTENCES = " cannot be scored, or filled by a SavedModel. Write a blank such as <m:4-12> in its place."
 TOO_LONG = (
     f"The text is past the limit of {MAX_TEXT_BYTES:,} bytes, {MAX_TEXT_TOKENS:,} tokens or {MAX_PATTERNS} patterns: "
     "break it into lines."
@@ -189,6 +191,7 @@ def _read_markers(tokenizer: Tokenizer, written: tf.Tensor) -> _Blanks:
     is_slip = matches(written, "(?i)<m:.*") & ~is_counted
     is_possible = (fewest >= 1) & (most >= fewest) & (most <= MAX_BLANK_TOKENS) & (most - fewest < MAX_LENGTH_CHOICES)
     problem = tf.where(is_slip | ~is_possible, written + _BAD_COUNT, "")
+    problem = tf.where(matches(written, markers.SENTENCE_MARKER), written + _NO_SENTENCES, problem)
 
     is_word = matches(written, markers.WORD_MARKER) & (tokenizer.unit != "other")
     if tokenizer.unit == "pieces":

@@ -19,6 +19,7 @@ WORD_MARKER = r"(?i:[_＿]{3,}|\[mask\]|<mask>)"
 PATTERN_MARKER = r"(?i:<w:[^<>]*>)"
 # Anything that starts like a counted blank is taken for one, so that a typing slip is reported.
 TOKEN_MARKER = r"(?i:<m(?::[^<>]{0,20})?>)"
+SENTENCE_MARKER = r"(?i:<m: ?sentence ?>)"  # One of the token markers, but filled in Python.
 DEFAULT_MARKER = f"{TOKEN_MARKER}|{WORD_MARKER}|{PATTERN_MARKER}"
 COUNTED_MARKER = r"(?i)<m: *([0-9]{1,4})(?: *[-–] *([0-9]{1,4}))? *>"
 

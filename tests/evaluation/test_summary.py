@@ -1,7 +1,6 @@
 """Word accuracy, its baseline, and the plain lines."""
 
 import json
-import re
 import shutil
 import types
 
@@ -11,6 +10,7 @@ import pytest
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.evaluation import samples, summary, summary_text, word_accuracy
+from maskgan_tf.evaluation.temperature import choose_temperature
 from maskgan_tf.evaluation.word_accuracy import NO_ID
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
@@ -76,7 +76,9 @@ def test_the_summary_is_stored_without_text_and_shrinks_to_its_time(trained, tmp
     assert 0.5 < quality["word_accuracy"] < quality["word_accuracy_in_five"]
     assert 0.5 < quality["baseline_word_accuracy"] < 1
     assert quality["adversarial"]["after"]["word_accuracy"] == quality["word_accuracy"]
-    assert min(quality["copied_share"], quality["playground_copied_share"], quality["most_copied_label"]["share"]) > 0.3
+    assert min(quality["copied_share"], quality["most_copied_label"]["share"]) > 0.3
+    assert 0.7 <= quality["sampling_temperature"] <= 1
+    assert helpers.eager_infiller(run.path).temperature == quality["sampling_temperature"]
     assert 0 < quality["calibration"]["slope"] <= 1
     assert open_model(run.path).card["quality"] == quality
     assert not {"acting", "plot", "music", "ending"} & set(json.dumps(quality).replace('"', " ").split())
@@ -104,15 +106,24 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
         return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
 
     monkeypatch.setattr(samples, "draw_for_users", draw)
-    quality = summary.copying(types.SimpleNamespace(model=model), np.array([0, 2, 0]))
+    quality = summary.copying(types.SimpleNamespace(model=model), np.array([0, 2, 0]), 0.7)
     assert quality["copied_share"] == 0
     assert quality["most_copied_label"] == {"label": "label50", "share": pytest.approx(0.4, abs=0.08)}
     assert "label50" in summary_text.lines(quality)[1]
 
 
-def test_copies_are_measured_where_the_playgrounds_slider_starts():
-    page = (helpers.ROOT / "maskgan_tf/serving/playground/index.html").read_text("utf-8")
-    assert float(re.search(r'id="temperature"[^>]* value="([\d.]+)"', page)[1]) == summary_text.PLAYGROUND_TEMPERATURE
+@pytest.mark.parametrize(("as_varied_at", "chosen"), [(0.5, 0.7), (0.8, 0.74), (1.0, 0.92), (2.0, 1.0)])
+def test_the_temperature_is_the_lowest_that_is_nearly_as_varied_as_real_text(
+    infiller, monkeypatch, as_varied_at, chosen
+):
+    def draw(_, bos_ids, temperature, seed, deadline):
+        distinct = int(1_200 * temperature / as_varied_at)
+        return [[number % distinct] * 3 for number in range(len(bos_ids))]
+
+    monkeypatch.setattr(samples, "draw_for_users", draw)
+    monkeypatch.setattr(samples, "openings", lambda *_: [[number] * 3 for number in range(1_200)])
+    assert choose_temperature(infiller, None) == chosen
+    assert choose_temperature(infiller, None, deadline=0) == 0.8
 
 
 @pytest.mark.parametrize(

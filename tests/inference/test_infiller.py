@@ -101,7 +101,7 @@ def test_samples_stop_at_the_end_and_follow_the_prompt(infiller):
     assert len(samples) == 150
     assert sum(bool(re.fullmatch(r"The \w+ was (very )?\w+( and the \w+ was \w+)?\.", text)) for text in samples) > 130
     assert samples == infiller.sample(150, 40, temperature=0.5, seed=0)
-    assert infiller.sample(2, 1, prompt="The  PLOT", top_k=1) == ["The  PLOT was"] * 2
+    assert infiller.sample(2, 1, prompt="The  PLOT", temperature=1, top_k=1) == ["The  PLOT was"] * 2
 
 
 def test_a_stream_samples_past_its_training_length(tmp_path):

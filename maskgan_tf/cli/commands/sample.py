@@ -1,6 +1,7 @@
 """Writes new text, one sample a line.
 
-maskgan sample --model=runs/imdb --count=5 --temperature=0.8 --prompt="This film"
+maskgan sample --model=runs/imdb --count=5 --prompt="This film"
+maskgan sample --model=runs/mine --include=card,abroad --min_length=12
 maskgan sample --model=runs/mine --count=100 --unique --exclude=my.txt --keep_if=rules.py:score
 """
 
@@ -13,7 +14,7 @@ from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import filtering
-from maskgan_tf.inference.options import Sampling
+from maskgan_tf.inference.options import Writing
 from maskgan_tf.objectives.function import TextFunction
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
@@ -29,7 +30,7 @@ def define(flags: Flags) -> None:
     flags.add("count", int, 5, "How many samples.", low=0)
     flags.add("length", int, None, "Most tokens after the prompt (auto: the training length).", low=1)
     flags.add("prompt", str, "", "Text to go on from.")
-    flags.add_settings(Sampling)
+    flags.add_settings(Writing)
     flags.add_json()
     flags.heading("Drawing until there are enough samples of the kind that you want.")
     flags.add("unique", bool, False, "Repeat no text.")
@@ -49,7 +50,7 @@ def run(flags: Flags) -> None:
     count = flags["count"]
     limit = (flags["max_draws"] or filtering.usual_limit(count)) if sample_filter else count
     infiller = Infiller(model, flags["guidance"], FEW_CALLS)
-    draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Sampling))
+    draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Writing))
     if not sample_filter:
         _print(draws, flags["json"])
         return

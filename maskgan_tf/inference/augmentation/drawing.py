@@ -38,7 +38,7 @@ def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, r
 
 def _chances(place: Place, sampling: Sampling) -> np.ndarray:
     """[K]: of drawing each candidate."""
-    scores = (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float) / (_SPREAD * sampling.temperature)
+    scores = (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float) / (_SPREAD * (sampling.temperature or 1))
     chances = np.exp(scores - scores.max())
     chances[sampling.top_k or len(chances) :] = 0
     chances[np.cumsum(chances) - chances >= sampling.top_p * chances.sum()] = 0

@@ -6,10 +6,9 @@ Shapes: B texts, P segments in all of them, L slots, K fills of each text, A alt
 import functools
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.decoding.constraints import Automata, Constraints, PatternMatcher, TokenClasses
+from maskgan_tf.decoding.constraints import Automata, Constraints, PatternMatcher, Stops, TokenClasses
 from maskgan_tf.decoding.sampling import NEVER, Sampler
 from maskgan_tf.decoding.search import Hypotheses, Search
 from maskgan_tf.decoding.selection import KeepBest, KeepDraws, SearchStrategy
@@ -19,13 +18,15 @@ from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import count_through_last
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, splice, word_patterns
-from maskgan_tf.text.blanks import EMPTY, TOKEN_OR_END, WORD, ParsedTexts, Slots
+from maskgan_tf.text.blanks import AFTER_SPACE, EMPTY, TOKEN, TOKEN_OR_END, WORD, ParsedTexts, Slots
 from maskgan_tf.text.folding import LetterFolding
-from maskgan_tf.text.strings import places_in_row
+from maskgan_tf.text.regexes import ELISION, SPACE
+from maskgan_tf.text.strings import matches, places_in_row
 from maskgan_tf.text.tokenizer import tokenizer_for
 from maskgan_tf.text.vocabulary import CONTINUATION
 
 _END_OF_PROMPT = "\ue000"  # A character for private use.
+_BEFORE_A_WORD = rf"|.*[{SPACE}(\[{{“‘„¿¡]|(?:.*\PL)?{ELISION}"  # Prompts that no closing mark may follow.
 _NOTHING_ALLOWED = "No allowed word can fill the blanks."
 
 
@@ -75,6 +76,14 @@ class FillArrays(NamedTuple):
         return tf.where(
             self.problem == "", blanks.first_problem(self.unfilled, text, tf.size(self.problem)), self.problem
         )
+
+
+class WrittenArrays(NamedTuple):
+    """K texts that go on from each of B prompts."""
+
+    texts: tf.Tensor  # string [B, K]
+    have_stopped: tf.Tensor  # bool [B, K], False where the limit on its length cut a text off
+    problem: tf.Tensor  # string [B], what is wrong with a prompt, or ""
 
 
 class FillGraph:
@@ -174,6 +183,7 @@ class FillGraph:
         automata: Automata | None = None,
         texts: tf.Tensor | None = None,
         closed: bool = True,
+        stops: Stops | None = None,
     ) -> Hypotheses:
         """Searches for the fills of parsed texts.
 
@@ -181,6 +191,7 @@ class FillGraph:
             whole_text: bool [B], the texts to rank by their own score; it must cover every blank of open length.
             texts: string [B], which seed the draws if the options have a sampler.
             closed: whether a text ends where it stops, if the model's records do.
+            stops: the tokens that finish a draw.
         """
         selection: SearchStrategy
         if options.sampler:
@@ -193,7 +204,7 @@ class FillGraph:
             generator=self.generator,
             window=self.window,
             texts=frame(self.vocabulary, slots, options.labels, closed),
-            constraints=self._constraints(options.allowed, automata),
+            constraints=self._constraints(options.allowed, automata)._replace(stops=stops),
             selection=selection,
             alternatives=options.alternatives,
             whole_text=whole_text,
@@ -201,20 +212,42 @@ class FillGraph:
         found = search.run()
         return found._replace(tokens=tf.where(slots.is_blank[:, None], found.tokens, slots.tokens[:, None]))
 
-    def write(self, prompts: tf.Tensor, length: tf.Tensor, options: SearchOptions) -> tuple[tf.Tensor, tf.Tensor]:
-        """string [B, K]: each prompt with up to `length` sampled tokens after it. And any problem with it, [B]."""
+    def write(
+        self,
+        prompts: tf.Tensor,
+        length: tf.Tensor,
+        options: SearchOptions,
+        least: tf.Tensor | int = 0,
+        stops: tf.Tensor | None = None,
+    ) -> WrittenArrays:
+        """Each prompt with up to `length` sampled tokens after it.
+
+        Args:
+            length, least: one number, or one for each prompt. The end marker is none of the first `least` tokens.
+            stops: bool [V], the tokens that finish a text; by default the end of a record.
+        """
+        vocabulary = self.vocabulary
         marked = tf.strings.regex_replace(prompts, _END_OF_PROMPT, " ") + _END_OF_PROMPT
         parsed = _stretched(blanks.parse(self.tokenizer, marked, _END_OF_PROMPT, with_patterns=False), length)
-        slots = parsed.slots._replace(kind=tf.fill(tf.shape(parsed.slots.kind), TOKEN_OR_END))
+        is_blank = parsed.slots.is_blank
+        may_end = tf.cumsum(tf.cast(is_blank, tf.int32), axis=1) > tf.reshape(least, [-1, 1])
+        slots = parsed.slots._replace(
+            kind=tf.where(may_end, TOKEN_OR_END, TOKEN),
+            left_edge=tf.where(matches(prompts, _BEFORE_A_WORD)[:, None], AFTER_SPACE, parsed.slots.left_edge),
+        )
         options = options._replace(allowed=options.allowed | self.classes.end)
-        tokens = self.fill_slots(slots, options, texts=prompts, closed=False).tokens
+        if stops is None:
+            stops = tf.constant(self.classes.end & (vocabulary.layout == "records"))
+        tokens = self.fill_slots(slots, options, texts=prompts, closed=False, stops=Stops(stops, vocabulary.end)).tokens
 
-        end = self.vocabulary.end if np.any(self.classes.end) else None
-        if end is not None and self.vocabulary.layout == "records":
-            ends = tf.cast(slots.is_blank[:, None] & (tokens == end), tf.int32)
-            tokens = tf.where(tf.cumsum(ends, axis=2) > 0, EMPTY, tokens)
-        texts, _ = splice.join(parsed.segments, splice.fill_segments(self.tokenizer, parsed, tokens, line_end=end))
-        return tf.strings.regex_replace(texts, r"^\n+|\n+$", ""), parsed.problem
+        is_stop = is_blank[:, None] & tf.gather(stops, tf.where(is_blank[:, None], tf.maximum(tokens, 0), 0))
+        tokens = tf.where(tf.cumsum(tf.cast(is_stop, tf.int32), axis=2, exclusive=True) > 0, EMPTY, tokens)
+        line_end = vocabulary.end if self.classes.end.any() else None
+        if line_end is not None:
+            tokens = tf.where(is_stop & (tokens == line_end), EMPTY, tokens)
+        texts, _ = splice.join(parsed.segments, splice.fill_segments(self.tokenizer, parsed, tokens, line_end=line_end))
+        texts = tf.strings.regex_replace(texts, r"^\n+|\n+$", "")
+        return WrittenArrays(texts, tf.reduce_any(is_stop, axis=2), parsed.problem)
 
     def _set_aside_unfillable(
         self, parsed: ParsedTexts, automata: Automata | None, allowed: tf.Tensor
@@ -276,10 +309,11 @@ class FillGraph:
 
 
 def _stretched(parsed: ParsedTexts, length: tf.Tensor) -> ParsedTexts:
-    """The texts with their last slot, which is a blank, `length` times over."""
+    """The texts with their last slot, which is a blank, `length` times over. That is one number, or [B]."""
+    length = tf.reshape(length, [-1, 1])
     last = count_through_last(parsed.slots.tokens != EMPTY)[:, None] - 1
     padding = tf.shape(parsed.unknown)[1] - 1
-    at = tf.range(padding + length)
+    at = tf.range(padding + tf.maximum(tf.reduce_max(length), 1))
     source = tf.where(at < last + length, tf.maximum(tf.minimum(at, last), 0), padding)
     slots, unknown = tf.nest.map_structure(
         lambda field: tf.gather(field, source, batch_dims=1), (parsed.slots, parsed.unknown)

@@ -1,7 +1,7 @@
-"""`SearchRunner`: runs the graph from Python, on one batch of texts or of samples."""
+"""`SearchRunner`: runs the graph from Python, on one batch of texts."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from maskgan_tf.decoding.sampling import Sampler
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.filling.graph import FillArrays, FillGraph, GraphFeatures, SearchOptions
 from maskgan_tf.inference.filling.new_words import NewWords
-from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Decoding, Sampling
+from maskgan_tf.inference.options import Decoding, Sampling
 from maskgan_tf.inference.results import MOST_ALTERNATIVES
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.tensors import (
@@ -21,21 +21,16 @@ from maskgan_tf.inference.tensors import (
     TEXTS,
     GraphFunction,
     to_tensor,
-    to_text,
 )
 from maskgan_tf.inference.work import SearchCost
 from maskgan_tf.text import blanks, markers
 from maskgan_tf.text.vocabulary import RESERVED
 
-_LONG_TEXT = (
-    500  # In characters, or tokens of a sample. The search of a longer one takes too many steps to run eagerly.
-)
-_SAMPLES_AT_ONCE = 128
-_MOST_EMPTY_BATCHES = 20
+LONG_TEXT = 500  # In characters, or tokens of a sample. A longer search takes too many steps to run eagerly.
 
 _REAL = tf.TensorSpec([])
 _OPTIONS = [IDS, tf.TensorSpec([None], tf.bool), IDS, NUMBER, NUMBER, tf.TensorSpec([], tf.bool)]
-_SAMPLING_OPTIONS = [*_OPTIONS, Sampler(_REAL, NUMBER, _REAL, NUMBER, IDS)]
+SAMPLING_OPTIONS = [*_OPTIONS, Sampler(_REAL, NUMBER, _REAL, NUMBER, IDS)]
 
 
 class AllowedWords(NamedTuple):
@@ -59,11 +54,6 @@ class SearchRunner:
         self.new_words = NewWords(graph, scorer, eager_calls)
         self._eager_calls = eager_calls
 
-        def write(prompts: tf.Tensor, length: tf.Tensor, *options: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return graph.write(prompts, length, SearchOptions(*options))
-
-        self._write = GraphFunction(write, [TEXTS, NUMBER, *_SAMPLING_OPTIONS], eager_calls)
-
     def search(
         self,
         texts: list[str],
@@ -86,29 +76,7 @@ class SearchRunner:
         function = self._fill_function(sampler is not None, self._features(texts, decoding, whole_text))
         marker = markers.marker_pattern(decoding.blank)
         given = [part for part in options if part is not None]
-        return function(to_tensor(texts), marker, *given, is_long=max(map(len, texts)) > _LONG_TEXT)
-
-    def sample(self, count: int, length: int, prompt: str, sampling: Sampling, allowed: np.ndarray) -> Iterator[str]:
-        """New texts, a batch at a time: `prompt`, and then up to `length` tokens."""
-        if count < 0 or not 1 <= length <= MAX_SAMPLE_LENGTH:
-            raise UserError(f"--count must be 0 or more, and --length from 1 to {MAX_SAMPLE_LENGTH:,}.")
-        self.cost.charge_samples(prompt, count, length)
-        labels = [self.graph.vocabulary.label_id(sampling.label)]
-        seed = seed_of(sampling)
-        drawn = 0
-        empty_batches = 0
-        while count > 0:
-            size = min(count, _SAMPLES_AT_ONCE)
-            options = SearchOptions(labels, allowed, [size], size, 0, False, sampler_of(sampling, seed, [drawn]))
-            texts, problems = self._write(to_tensor([prompt]), length, *options, is_long=length > _LONG_TEXT)
-            if problems[0]:
-                raise refusal(prompt, to_text(problems[0]))
-            # No record is empty, so draw again; but not for ever, if that is all that the model writes.
-            kept = [text for text in texts[0] if text.strip() or empty_batches > _MOST_EMPTY_BATCHES]
-            empty_batches = 0 if kept else empty_batches + 1
-            drawn += size
-            count -= len(kept)
-            yield from map(to_text, kept)
+        return function(to_tensor(texts), marker, *given, is_long=max(map(len, texts)) > LONG_TEXT)
 
     def allowed_words(self, options: Sampling, writes_unlisted: bool = False) -> AllowedWords:
         """Unless the caller `writes_unlisted` words, those that are not one token are ignored, with a notice."""
@@ -165,7 +133,7 @@ class SearchRunner:
         def fill(texts: tf.Tensor, marker: tf.Tensor, *options: tf.Tensor) -> FillArrays:
             return self.graph.fill(texts, marker, SearchOptions(*options), needed)
 
-        specs = [TEXTS, TEXT, *(_SAMPLING_OPTIONS if is_sampled else _OPTIONS)]
+        specs = [TEXTS, TEXT, *(SAMPLING_OPTIONS if is_sampled else _OPTIONS)]
         return self.fill_functions.setdefault((is_sampled, needed), GraphFunction(fill, specs, self._eager_calls))
 
 
@@ -177,5 +145,6 @@ def refusal(text: str, problem: str) -> UserError:
     return UserError(f"In {text[:60]!r}: {problem}")
 
 
-def sampler_of(options: Sampling, seed: int, first_draws: list[int]) -> Sampler:
-    return Sampler(options.temperature, options.top_k, options.top_p, seed, np.array(first_draws, np.int32))
+def sampler_of(options: Sampling, seed: int, first_draws: list[int], usual_temperature: float = 1.0) -> Sampler:
+    temperature = options.temperature or usual_temperature
+    return Sampler(temperature, options.top_k, options.top_p, seed, np.array(first_draws, np.int32))

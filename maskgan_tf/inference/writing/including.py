@@ -1,0 +1,94 @@
+"""Openings that have the words of `--include`, each in a place where the model might have written it.
+
+Waiting for a draw that has a rare word takes too long, and pushing the word in garbles the text. So the model writes
+drafts, and each place in each draft is weighed by the probability that a missing word comes next there. Places are
+drawn by that weight, and the drafts are cut off at them and given the word. This is importance resampling, and it is
+repeated for each word. For `refund`:
+
+    draft      I would like a | new card.        opening    I would like a refund
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maskgan_tf.errors import UserError
+from maskgan_tf.inference.tensors import to_text
+from maskgan_tf.inference.writing import prose
+from maskgan_tf.inference.writing.drafts import Draft, Drafter, DrawSource
+
+FEWEST_DRAFTS = 24
+
+
+class Opening(NamedTuple):
+    """The start of a text."""
+
+    text: str
+    tokens: int  # how many it has after the prompt
+
+
+def openings(
+    drafter: Drafter, source: DrawSource, prompt: str, words: Sequence[str], count: int, length: int
+) -> list[Opening]:
+    """`count` openings of fewer than `length` tokens that have all the `words`, or none if there is no room."""
+    forms = list(dict.fromkeys(form for word in words for form in (word, _capitalised(word))))
+    ids = dict(zip(forms, drafter.ids([f" {form}" for form in forms]), strict=True))
+    if unreadable := [word for word in words if not ids[word]]:
+        raise UserError(f"--include names {unreadable[0]!r}, which has no word or mark.")
+    rng = np.random.default_rng([source.seed, source.drawn[prompt]])
+    size = max(count, FEWEST_DRAFTS)
+    label = drafter.graph.vocabulary.label_id(source.sampling.label)
+
+    found = [Opening(prompt, 0)] * size
+    for _ in words:
+        unfinished = [each for each in found if _missing(each.text, words)]
+        if not unfinished:
+            break
+        texts = [each.text for each in unfinished]
+        drafts = drafter.draw(source, texts, [length - each.tokens for each in unfinished], [0] * len(texts))
+        added = [[[*its, drafter.graph.vocabulary.end]] for its in drafter.ids([draft.added for draft in drafts])]
+        log_probs = drafter.log_probs(drafter.ids(texts), added, [label] * len(texts), [its[0] for its in ids.values()])
+
+        weights: dict[Opening, float] = {}
+        for opening, draft, cuts, (table,) in zip(unfinished, drafts, _cuts(drafter, drafts), log_probs, strict=True):
+            for place, end in cuts.items():
+                before = draft.prompt + draft.added[:end]
+                takes_capital = prose.is_at_sentence_start(before) and not draft.added[end:].lstrip()[:1].islower()
+                for word in _missing(before, words):
+                    form = _capitalised(word) if takes_capital and drafter.graph.tokenizer.unit != "other" else word
+                    space = prose.space_between(before, form) if drafter.graph.vocabulary.spaced else ""
+                    longer = Opening(before + space + form, opening.tokens + place + len(ids[form]))
+                    if longer.tokens < length:
+                        weight = np.exp(float(table[place, 1 + forms.index(form)]))
+                        weights[longer] = weights.get(longer, 0.0) + weight
+        found = [each for each in found if each not in unfinished] + _drawn(weights, len(unfinished), rng)
+    return [found[index] for index in rng.permutation(len(found))[:count]]
+
+
+def _missing(text: str, words: Sequence[str]) -> list[str]:
+    return [word for word in words if not prose.has_phrase(text, word)]
+
+
+def _capitalised(word: str) -> str:
+    return word[0].upper() + word[1:] if word.islower() else word
+
+
+def _cuts(drafter: Drafter, drafts: Sequence[Draft]) -> list[dict[int, int]]:
+    """Where each draft's `added` can be cut between words: after so many tokens, at so many characters."""
+    vocabulary = drafter.graph.vocabulary
+    found = []
+    for draft, encoded in zip(drafts, drafter.scorer.encode([draft.added for draft in drafts]), strict=True):
+        as_bytes = draft.added.encode("utf-8", "surrogateescape")
+        places = np.cumsum(~vocabulary.is_spelling(np.array(encoded.ids, int))).tolist()
+        last_places = dict(zip(encoded.ends, places, strict=True))
+        found.append({0: 0} | {place: len(to_text(as_bytes[:end])) for end, place in last_places.items()})
+    return found
+
+
+def _drawn(weights: dict[Opening, float], count: int, rng: np.random.Generator) -> list[Opening]:
+    total = sum(weights.values())
+    if not total:
+        return []
+    options = list(weights)
+    return [options[index] for index in rng.choice(len(options), count, p=np.array(list(weights.values())) / total)]

@@ -1,0 +1,60 @@
+"""Sentences and words in plain text. Loads no TensorFlow."""
+
+import regex
+
+_ABBREVIATION = r"\b(?:Mrs?|Ms|Dr|St|Jr|vs|e\.g|i\.e|[A-HJ-Z])"
+SENTENCE_END = regex.compile(rf"(?:(?<!{_ABBREVIATION})\.|[!?…؟।])[.!?]*[\"'”’»)\]]*(?=\s|$)|[。！？][」』”）]*")
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)*")
+_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}、。，；：！？]")
+_REPEATED_SHARE = 0.6  # Of the shorter sentence's words.
+_REPEATED_RUN = 4
+
+
+def words(text: str) -> list[str]:
+    """In lower case. In a script without spaces, each letter counts as a word."""
+    return _WORD.findall(text.casefold().replace("’", "'"))
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether the text has these whole words in a row, in any letter case, or else this mark."""
+    wanted = words(phrase)
+    return tuple(wanted) in _runs(words(text), len(wanted)) if wanted else phrase in text
+
+
+def space_between(left: str, right: str) -> str:
+    """The space, if any, that must be added to keep two texts apart."""
+    needs_none = not left[-1:].strip() or not right[:1].isalnum() or _UNSPACED_LETTER.search(left[-1] + right[0])
+    return "" if needs_none else " "
+
+
+def sentences(text: str) -> list[str]:
+    """The text, cut after each sentence. The last part may be unfinished."""
+    ends = [match.end() for match in SENTENCE_END.finditer(text)]
+    parts = [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True)]
+    return [part for part in parts if part.strip()]
+
+
+def is_at_sentence_start(before: str) -> bool:
+    """Whether what follows this text opens a sentence or a line."""
+    text = before.rstrip(" \t")
+    return not text or text.endswith("\n") or last_sentence_end(text) == len(text)
+
+
+def last_sentence_end(text: str) -> int:
+    """Where the last whole sentence ends, or 0."""
+    return max((match.end() for match in SENTENCE_END.finditer(text)), default=0)
+
+
+def repeats(one: str, other: str) -> bool:
+    """Whether two sentences share most of their words, or a run of them."""
+    ours = words(one)
+    theirs = words(other)
+    fewest = min(len(set(ours)), len(set(theirs)))
+    shares_most = fewest > 0 and len(set(ours) & set(theirs)) >= _REPEATED_SHARE * fewest
+    return shares_most or not _runs(ours, _REPEATED_RUN).isdisjoint(_runs(theirs, _REPEATED_RUN))
+
+
+def _runs(row: list[str], length: int) -> set[tuple[str, ...]]:
+    return {tuple(row[start : start + length]) for start in range(len(row) - length + 1)}

@@ -1,0 +1,174 @@
+"""`Writer`: draws until it has enough texts that are whole, new, and as the options ask."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from maskgan_tf.errors import UserError, WorkLimitError
+from maskgan_tf.inference.filling.runner import SearchRunner, seed_of
+from maskgan_tf.inference.filtering import text_key
+from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Writing
+from maskgan_tf.inference.writing import including, prose
+from maskgan_tf.inference.writing.drafts import Draft, Drafter, DrawSource
+
+BETTER_WRITER = "distilbert/distilgpt2"
+MASKED_MODEL_ADVICE = (
+    "This model started from one that learnt to fill blanks, not to write, so its texts are poor. For writing, train "
+    f"with --pretrained={BETTER_WRITER}."
+)
+
+_DRAWS_AT_ONCE = 128
+_MOST_FRUITLESS_DRAWS = 100  # In a row.
+_SPARE_DRAWS = 1.1
+_MORE_MARKS = re.compile(r"[?!][.?!]|\.[?!]|(?<!\.)\.\.(?!\.)")  # What a model writes when it may not end yet.
+
+# Why a draw was dropped, and what to do if that is the commonest reason.
+_EMPTY = "added nothing"
+_UNFINISHED = "had not ended a sentence"
+_REPEATED = "repeated an earlier text"
+_SHORT = "were under --min_length"
+_LACKING = "lacked a word of --include"
+_BANNED = "spelt a banned word"
+_REMEDIES = {
+    _EMPTY: "Try another --prompt.",
+    _UNFINISHED: "Raise --length.",
+    _REPEATED: "The model knows few such texts. Give a --temperature for raw draws, which may repeat.",
+    _SHORT: "Raise --length, or lower --min_length.",
+    _LACKING: "Raise --length, or include fewer words.",
+    _BANNED: "Ban fewer words.",
+}
+_NONE_FINISHED = "No draw ended a sentence within --length={} tokens, so these texts are cut off. Raise --length."
+
+
+@dataclass(frozen=True)
+class Samples:
+    """New texts, and sentences about them, such as why there are fewer than were asked for."""
+
+    texts: list[str]
+    notices: tuple[str, ...] = ()
+
+
+class Writer:
+    def __init__(self, drafter: Drafter, runner: SearchRunner) -> None:
+        self._drafter = drafter
+        self._runner = runner
+        self._vocabulary = drafter.graph.vocabulary
+
+    def __call__(
+        self, count: int, length: int | None, prompt: str, options: Writing, notify: Callable[[str], None]
+    ) -> Iterator[str]:
+        """Checks the request at once, and then yields its texts as they are drawn. `notify` gets each notice."""
+        if length is None:
+            length = min(max(self._drafter.graph.window, 2 * options.min_length), MAX_SAMPLE_LENGTH)
+        if count < 0 or not 1 <= length <= MAX_SAMPLE_LENGTH:
+            raise UserError(f"--count must be 0 or more, and --length from 1 to {MAX_SAMPLE_LENGTH:,}.")
+        if options.min_length > length:
+            raise UserError(f"--min_length={options.min_length} is more than --length={length}.")
+        if both := [word for word in options.include if any(prose.has_phrase(word, each) for each in options.ban)]:
+            raise UserError(f"{both[0]!r} is in both --include and --ban. Take it out of one.")
+        allowed = self._runner.allowed_words(options)
+        for notice in allowed.notices:
+            notify(notice)
+        self._charge(prompt, count, length, options)
+        return self._texts(count, length, prompt, options, DrawSource(options, allowed.mask, seed_of(options)), notify)
+
+    def _charge(self, prompt: str, count: int, length: int, options: Writing) -> None:
+        self._runner.cost.charge_samples(prompt, count, length)
+        if options.include:
+            self._runner.cost.charge_samples(prompt, max(count, including.FEWEST_DRAFTS) * len(options.include), length)
+
+    def _texts(
+        self, count: int, length: int, prompt: str, options: Writing, source: DrawSource, notify: Callable[[str], None]
+    ) -> Iterator[str]:
+        seen: set[str] = set()
+        dropped: Counter[str] = Counter()
+        cut_off: dict[str, None] = {}
+        kept = 0
+        fruitless = 0
+        while kept < count and fruitless < _MOST_FRUITLESS_DRAWS:
+            draws = kept + dropped.total()
+            # As many as should be enough, at the rate so far.
+            size = (count - kept) * (draws + 1) / (kept + 1) * (_SPARE_DRAWS if options.temperature is None else 1)
+            size = min(math.ceil(size), _DRAWS_AT_ONCE)
+            if draws >= count:
+                try:
+                    self._charge(prompt, size, length, options)
+                except WorkLimitError:
+                    break
+            drafts = self._drafts(source, prompt, size, length, options)
+            texts = [self._finished(draft) if options.temperature is None else draft.added for draft in drafts]
+            lengths = map(len, self._drafter.ids(texts)) if options.min_length else [0] * len(texts)
+            for draft, added, tokens in zip(drafts, texts, lengths, strict=True):
+                text = draft.prompt + added
+                key = text_key(text, self._vocabulary.lowercase)
+                objection = self._objection(draft, added, tokens, options) or (_REPEATED if key in seen else None)
+                if objection == _UNFINISHED and not (options.include or options.min_length):
+                    cut_off[draft.prompt + draft.added] = None
+                if objection:
+                    dropped[objection] += 1
+                    fruitless += 1
+                elif kept < count:
+                    if options.temperature is None:
+                        seen.add(key)
+                    kept += 1
+                    fruitless = 0
+                    yield text
+
+        if cut_off and not kept:  # The model's text may have no sentences at all.
+            notify(_NONE_FINISHED.format(length))
+            kept = min(len(cut_off), count)
+            yield from list(cut_off)[:count]
+        if kept < count:
+            notify(_shortfall(kept, count, dropped))
+
+    def _drafts(self, source: DrawSource, prompt: str, count: int, length: int, options: Writing) -> list[Draft]:
+        # In a stream the end marker is a line break, which ends no text.
+        least = max(options.min_length, options.temperature is None) if self._vocabulary.layout == "records" else 0
+        if not options.include:
+            return self._drafter.draw(source, [prompt], [length], [int(least)], each=count)
+        openings = including.openings(self._drafter, source, prompt, options.include, count, length)
+        if not openings:
+            raise UserError(f"The words of --include do not fit in --length={length} tokens. Raise it.")
+        lengths = [length - each.tokens for each in openings]
+        drafts = self._drafter.draw(
+            source, [each.text for each in openings], lengths, [least - each.tokens for each in openings]
+        )
+        start = len(prompt.lstrip("\n"))
+        return [Draft(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in drafts]
+
+    def _finished(self, draft: Draft) -> str:
+        """What the draft adds, up to the end of its record, or else of its last sentence or line."""
+        vocabulary = self._vocabulary
+        if draft.has_ended:
+            return draft.added.rstrip()
+        if vocabulary.whole_records and self._drafter.graph.tokenizer.unit == "other":  # Half a molecule is none.
+            return ""
+        last_line_end = max(draft.added.rfind("\n"), 0) if vocabulary.layout == "stream" else 0
+        return draft.added[: prose.last_sentence_end(draft.added) or last_line_end]
+
+    def _objection(self, draft: Draft, added: str, tokens: int, options: Writing) -> str | None:
+        """Why the draft will not do, if it is cut down to `added`, which has so many `tokens`."""
+        text = draft.prompt + added
+        has_words = self._drafter.graph.tokenizer.unit != "other"
+        if options.temperature is None and not added.strip():
+            return _UNFINISHED if draft.added.strip() else _EMPTY
+        if not text.strip():
+            return _EMPTY
+        padding = draft.prompt[-1:] + (added if options.min_length else added[:2])
+        if options.temperature is None and has_words and _MORE_MARKS.search(padding):
+            return _SHORT if options.min_length else _EMPTY
+        if tokens < options.min_length:
+            return _SHORT
+        if not all(prose.has_phrase(text, word) if has_words else word in text for word in options.include):
+            return _LACKING
+        if self._drafter.graph.tokenizer.unit == "pieces" and any(prose.has_phrase(added, w) for w in options.ban):
+            return _BANNED
+        return None
+
+
+def _shortfall(kept: int, count: int, dropped: Counter[str]) -> str:
+    reasons = ", ".join(f"{number:,} {reason}" for reason, number in dropped.most_common())
+    remedy = _REMEDIES[dropped.most_common(1)[0][0]]
+    return f"Wrote {kept:,} of the {count:,} texts asked for. Of the other draws, {reasons}. {remedy}"
