@@ -1,8 +1,7 @@
-"""The playground, with a real mouse and keyboard. It runs in Chromium, or with TEST_BROWSER=firefox in that."""
+"""The playground, end to end in Chromium, with a real mouse and keyboard."""
 
 import csv
 import io
-import os
 import re
 import shutil
 import threading
@@ -25,23 +24,15 @@ POEM = "The acting was g___d.\nThe pl___ was d___l___.\n" + "The music was very 
 expect.set_options(timeout=PATIENCE_MS)
 
 
-def launch(playwright):
-    is_firefox = os.environ.get("TEST_BROWSER") == "firefox"
-    names = ("firefox-esr", "firefox") if is_firefox else ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        pytest.skip(f"needs {names[0]}")
-    if is_firefox:
-        preferences = {"network.dns.localDomains": OTHER_MACHINE}
-        return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
-    rules = f"--host-resolver-rules=MAP {OTHER_MACHINE} 127.0.0.1"
-    return playwright.chromium.launch(executable_path=path, args=[rules, "--no-proxy-server"])
-
-
 @pytest.fixture(scope="module")
 def tab():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        tab = launch(playwright).new_context(ignore_https_errors=True, viewport=DESKTOP).new_page()
+        flags = [f"--host-resolver-rules=MAP {OTHER_MACHINE} 127.0.0.1", "--no-proxy-server"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        tab = browser.new_context(ignore_https_errors=True, viewport=DESKTOP).new_page()
         tab.set_default_timeout(PATIENCE_MS)
         tab.problems = []
         own = re.compile(rf"//(127\.0\.0\.1|{OTHER_MACHINE}):")

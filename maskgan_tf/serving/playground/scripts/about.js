@@ -39,7 +39,8 @@ function details(...rows) {
 }
 
 function originOf({ pretrained, stage }) {
-  if (stage === "pretrained") return `This is ${pretrained ?? "a published model"} as published, with no further training.`;
+  if (stage === "pretrained")
+    return `This is ${pretrained ?? "a published model"} as published, with no further training.`;
   if (!pretrained) return "It has learnt everything that it knows from the text described here.";
   return `It started from the published model ${pretrained}, and was then tuned on the text described here.`;
 }

@@ -5,10 +5,11 @@ import { quoted, say } from "./dom.js";
 
 export class ChangeCard extends Card {
   #describes = "";
+  #spaceAfter = ""; // A change that drops a speck takes a space along, which other words in its place need.
 
   /** `actions` has accept(now) and reject(). With no words, `accept` takes the suggested ones. */
   constructor(node, actions) {
-    super(node, actions.accept);
+    super(node, (words) => actions.accept(words && words + this.#spaceAfter));
     this.actions = actions;
     this.part(".accept").addEventListener("click", () => actions.accept());
     this.part(".reject").addEventListener("click", actions.reject);
@@ -16,11 +17,16 @@ export class ChangeCard extends Card {
 
   show(change, was) {
     const { start, now, alternatives, accepted, isDoubt } = change;
+    this.#spaceAfter = was.slice(was.trimEnd().length);
     const isBare = now === undefined;
     const undecided = isBare ? "Replace" : isDoubt ? "Doubtful" : "Suggested";
     say(this.part("h2"), accepted === undefined ? undecided : accepted ? "Accepted" : "Rejected");
     say(this.part(".about"), `${accepted ? "was " : isBare ? "" : "for "}${quoted(was.trim())}`);
-    const listed = alternatives.map(({ text, probability }) => ({ runs: ["", text], probability, isShown: text === now }));
+    const listed = alternatives.map(({ text, probability }) => ({
+      runs: ["", text],
+      probability,
+      isShown: text === now,
+    }));
     this.list(listed, (runs) => this.actions.accept(runs[1]));
     this.part(".accept").hidden = isBare || accepted === true;
     this.part(".reject").hidden = isBare || accepted === false;

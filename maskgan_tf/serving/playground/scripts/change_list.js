@@ -20,7 +20,12 @@ export function changeList(text, changes) {
       asText(now),
       probability?.toFixed(3) ?? "",
       accepted ? "yes" : "no",
-      asText(alternatives.map((each) => `${each.text} (${each.probability.toFixed(2)})`).join(" | ").trim()),
+      asText(
+        alternatives
+          .map((each) => `${each.text} (${each.probability.toFixed(2)})`)
+          .join(" | ")
+          .trim(),
+      ),
       asText(context.replace(/\s+/g, " ").trim()),
       checksum,
     ];

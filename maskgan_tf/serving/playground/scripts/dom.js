@@ -28,6 +28,7 @@ export function runNodes(runs) {
 
 export function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 0.99) return ">99%";
   return `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 }
 

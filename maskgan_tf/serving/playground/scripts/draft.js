@@ -17,7 +17,9 @@ export class Draft {
     const hiding = marked.marks.filter((mark) => !mark.runs);
     this.open = findBlanks(marked.text, unit).map((blank) => {
       const within = hiding.filter((mark) => blank.start <= mark.start && mark.end <= blank.end);
-      return within.length ? { ...blank, original: spliced(marked.text, within, (mark) => mark.original, blank) } : blank;
+      return within.length
+        ? { ...blank, original: spliced(marked.text, within, (mark) => mark.original, blank) }
+        : blank;
     });
     const chosen = marked.marks.filter((mark) => mark.runs && !this.open.some((blank) => overlap(blank, mark)));
     this.blanks = [...this.open, ...chosen].sort(byStart);

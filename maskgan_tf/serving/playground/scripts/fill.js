@@ -18,16 +18,16 @@ export class FillTab extends Workbench {
   #fills = new Answers("v1/fill", this.distance, () => this.refresh());
   #draft = null;
   #answerOf = new Map(); // By open blank: its `runs` and `alternatives`, or a `problem`.
-  #lastRuns = []; // By blank's number. They stay in sight, faded, until the next answer, so that typing does not flicker.
+  #lastRuns = []; // By blank's number. They stay, faded, until the next answer, so that typing does not flicker.
   #unknown = new Set();
 
   answers = [this.#fills];
   card = new BlankCard(this.part(".card"), {
-    choose: (runs) => this.#alter(this.#draft.choose(this.current, runs)),
-    reopen: (source) => this.#alter(this.#draft.reopen(this.current, source)),
+    choose: (runs) => this.goTo(this.current.start, this.#draft.choose(this.current, runs)),
+    reopen: (source) => this.goTo(this.current.start, this.#draft.reopen(this.current, source)),
     reshape: (source) => this.change(this.#draft.reopen(this.current, source), "shaping"),
-    putBack: () => this.#dissolve(this.#draft.putBack(this.current)),
-    remove: () => this.#dissolve(this.#draft.remove(this.current)),
+    putBack: () => this.closeCard(this.#draft.putBack(this.current)),
+    remove: () => this.closeCard(this.#draft.remove(this.current)),
     next: () => this.next(),
   });
 
@@ -141,25 +141,13 @@ export class FillTab extends Workbench {
     return true;
   }
 
-  #alter(marked) {
-    const { start } = this.current;
-    this.change(marked);
-    this.goTo(start);
-  }
-
-  /** For a change that leaves no blank. */
-  #dissolve(marked) {
-    this.closeCard();
-    this.change(marked);
-  }
-
   #hide(range) {
     getSelection().removeAllRanges();
-    this.change(this.#draft.hide(range, (blank) => this.#wordsOf(blank)));
-    this.goTo(range.start);
+    const marked = this.#draft.hide(range, (blank) => this.#wordsOf(blank));
+    if (marked !== this.marked) this.goTo(range.start, marked);
   }
 
-  /** Letters that are selected inside one word in the textarea are hidden alone. Any other selection grows to words. */
+  /** Letters that are selected inside a word in the textarea are hidden alone. Other selections grow to words. */
   #hideSelection() {
     const inProse = this.prose.selected();
     if (inProse) return this.takeWords(inProse);
@@ -183,8 +171,7 @@ export class FillTab extends Workbench {
     const cursor = this.#inTextarea()?.end ?? this.prose.current?.end ?? 0;
     const ends = Array.from(text.matchAll(/[.!?؟।]["'”’)]*(?=\s|$)|[。！？]/g), (end) => end.index + end[0].length);
     const place = ends.find((end) => end + 1 >= cursor) ?? text.trimEnd().length;
-    this.change(this.marked.replace({ start: place, end: place }, (place ? " " : "") + SENTENCE_BLANK));
-    this.goTo(place);
+    this.goTo(place, this.marked.replace({ start: place, end: place }, (place ? " " : "") + SENTENCE_BLANK));
   }
 }
 

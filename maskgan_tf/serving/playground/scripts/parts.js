@@ -5,7 +5,13 @@ import { asOneMarker, isSentence, shapeOf } from "./markers.js";
 import { isShort } from "./words.js";
 
 // Where a text may be cut, best first: after a paragraph, a sentence, a clause, a word, or any whole character.
-const BOUNDARIES = [/\n\s*\n/g, /[.!?؟।]["'”’)]*\s+|[。！？]/g, /[,;:]\s+|[，；]/g, /(?<![-\s])\s+/g, /[^\ud800-\udbff]/g];
+const BOUNDARIES = [
+  /\n\s*\n/g,
+  /[.!?؟।]["'”’)]*\s+|[。！？]/g,
+  /[,;:]\s+|[，；]/g,
+  /(?<![-\s])\s+/g,
+  /[^\ud800-\udbff]/g,
+];
 const LEAST_PART = 20;
 
 // Blanks that are filled together lie within so many characters, and have so many possible lengths among them.
@@ -68,7 +74,9 @@ export function partsOfBlanks(text, open, asked, model, isRefused) {
 
 function areClose(blanks, reach) {
   if (blanks.length > MOST_LENGTHS || blanks.some((blank) => isSentence(blank.source))) return false;
-  const lengths = blanks.map((blank) => shapeOf(blank.source)).reduce((sum, each) => sum + each.most - each.fewest + 1, 0);
+  const lengths = blanks
+    .map((blank) => shapeOf(blank.source))
+    .reduce((sum, each) => sum + each.most - each.fewest + 1, 0);
   return lengths <= MOST_LENGTHS && (reach === Infinity || blanks.at(-1).end - blanks[0].start <= MOST_SPAN);
 }
 
@@ -90,7 +98,9 @@ function partAround(text, open, blanks, reach) {
   const to = Math.min(open[last + 2]?.start ?? text.length, open[last].end + reach);
   let start = from === 0 ? 0 : boundary(text, from, (from + open[first].start) >> 1, from);
   let end = to === text.length ? to : boundary(text, (to + open[last].end) >> 1, to, to);
-  const markers = open.slice(Math.max(first - 1, 0), last + 2).filter((blank) => blank.end > start && blank.start < end);
+  const markers = open
+    .slice(Math.max(first - 1, 0), last + 2)
+    .filter((blank) => blank.end > start && blank.start < end);
   start = Math.min(start, markers[0].start);
   end = Math.max(end, markers.at(-1).end);
   const marker = (blank) => (blanks.includes(blank) ? asOneMarker(blank.source) : "<m>");

@@ -45,7 +45,7 @@ export class ProofreadTab extends Workbench {
       field.addEventListener("input", () => this.refresh());
     }
     showsValue(this.#sure);
-    onPress(this.part(".accept-all"), () => this.#record(this.#sureOnes.map((each) => ({ ...each, accepted: true }))));
+    onPress(this.part(".accept-all"), () => this.#acceptSureOnes());
     onPress(this.part(".download-list"), () => this.#downloadList());
     onPress(this.part(".take"), () => this.open(fillText()));
     addEventListener("scrollend", () => this.panel.offsetParent && this.#colours.checked && this.refresh());
@@ -70,7 +70,9 @@ export class ProofreadTab extends Workbench {
   get caveat() {
     if (this.#unread) return "The model has not read all of the text yet.";
     const open = this.left.filter((change) => !change.isDoubt).length;
-    return open ? `${counted(open, "suggestion")} would be left out, as you have not accepted ${open === 1 ? "it" : "them"}.` : "";
+    return open
+      ? `${counted(open, "suggestion")} would be left out, as you have not accepted ${open === 1 ? "it" : "them"}.`
+      : "";
   }
 
   get progress() {
@@ -136,7 +138,8 @@ export class ProofreadTab extends Workbench {
     );
     this.#wordAt = new Array(this.marked.text.length);
     for (const part of parts) {
-      for (const word of placed(answers.get(part.text)?.words ?? [], part)) this.#wordAt.fill(word, word.start, word.end);
+      for (const word of placed(answers.get(part.text)?.words ?? [], part))
+        this.#wordAt.fill(word, word.start, word.end);
     }
   }
 
@@ -155,7 +158,8 @@ export class ProofreadTab extends Workbench {
   spotPiece(change) {
     const was = this.marked.slice(change).replace(/\r\n?/g, "\n");
     const { now, accepted, isDoubt } = change;
-    if (accepted) return { kind: "change accepted", runs: ["", now], label: `${now || "nothing"}: accepted for ${was}` };
+    if (accepted)
+      return { kind: "change accepted", runs: ["", now], label: `${now || "nothing"}: accepted for ${was}` };
     if (accepted === false) return { kind: "change rejected", text: was, label: `${was}: kept` };
     const word = this.#worstIn(change);
     const surprise = word && surpriseOf(word);
@@ -190,22 +194,25 @@ export class ProofreadTab extends Workbench {
   /** Decides about the change whose card is open, and goes on to the next if this one was waiting for that. */
   #decide(accepted, now = this.current.now) {
     const change = this.current;
-    const wasLeft = this.isLeft(change);
-    const isSame = now === undefined || now === this.marked.slice(change);
     const probability = change.alternatives.find((each) => each.text === now)?.probability ?? null;
-    if (!isSame) this.#record([{ ...change, now, probability, accepted }]);
-    else if (change.now !== undefined) this.#record([{ ...change, accepted: false }]);
-    if (!wasLeft) return this.closeCard();
-    this.goTo(change.start);
-    this.next();
+    const changesNothing = now === undefined || now === this.marked.slice(change);
+    const decided = changesNothing ? { ...change, accepted: false } : { ...change, now, probability, accepted };
+    const marked = decided.now === undefined ? null : this.#withDecisions([decided]);
+    const next = this.isLeft(change) && this.nextAmong(this.left.filter((each) => each !== change));
+    if (next) this.goTo(next.start, marked);
+    else this.closeCard(marked);
   }
 
-  #record(changes) {
+  #acceptSureOnes() {
+    this.change(this.#withDecisions(this.#sureOnes.map((change) => ({ ...change, accepted: true }))));
+  }
+
+  #withDecisions(changes) {
     const { text, marks, file } = this.marked;
     const fields = ["start", "end", "now", "probability", "alternatives", "accepted"];
     const added = changes.map((change) => Object.fromEntries(fields.map((name) => [name, change[name]])));
     const others = marks.filter((mark) => !added.some((change) => overlap(change, mark)));
-    this.change(new MarkedText(text, [...others, ...added].sort(byStart), file));
+    return new MarkedText(text, [...others, ...added].sort(byStart), file);
   }
 
   #downloadList() {
@@ -214,6 +221,10 @@ export class ProofreadTab extends Workbench {
     download(nameFrom(file, "changes", ".csv"), changeList(text, changes));
     if (!file || file.checksum === checksumOf(text)) return;
     const saveEdited = () => download(nameFrom(file, "edited"), text);
-    this.notice.show("The list fits the text as you have edited it, and not the file.", "Download that text", saveEdited);
+    this.notice.show(
+      "The list fits the text as you have edited it, and not the file.",
+      "Download that text",
+      saveEdited,
+    );
   }
 }

@@ -36,7 +36,9 @@ export class Prose {
       this.#heldBack = pieces;
       return;
     }
-    const keys = pieces.map((each) => [each.kind, each.text, each.runs, each.struck, each.label, each.title].join("\0"));
+    const keys = pieces.map((each) =>
+      [each.kind, each.text, each.runs, each.struck, each.label, each.title].join("\0"),
+    );
     const { head, tail } = sharedEnds(this.#keys, keys);
     const old = this.#nodes.slice(head, this.#nodes.length - tail);
     const isAligned = keys.length === this.#keys.length;

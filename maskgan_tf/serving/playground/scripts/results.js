@@ -29,7 +29,10 @@ export class ResultsTab {
       event.preventDefault();
       this.send();
     });
-    form.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.send());
+    form.addEventListener(
+      "keydown",
+      (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.send(),
+    );
     onPress(this.part(".copy"), () => copyWith(this.part(".copy"), this.#allTexts()));
     onPress(this.part(".download"), () => download(fileName, `${this.#allTexts()}\n`));
     this.#showTexts();
@@ -110,7 +113,8 @@ export class ResultsTab {
     const { texts, name, fingerprint, label } = this.results ?? {};
     let sentence = "";
     if (texts?.length && fingerprint !== this.model.fingerprint) {
-      sentence = `These are old: they come from ${name === this.model.name ? "an earlier" : "the"} model ${quoted(name)}.`;
+      const which = name === this.model.name ? "an earlier" : "the";
+      sentence = `These are old: they come from ${which} model ${quoted(name)}.`;
     } else if (texts?.length && label !== this.label) {
       sentence = `These are old: they were made ${label ? `for the label ${quoted(label)}` : "with no label"}.`;
     }

@@ -136,30 +136,36 @@ export class Workbench {
     if (this.#place && !isShort(this.marked.text)) this.prose.nodeAt(this.#place)?.scrollIntoView({ block: "center" });
   }
 
-  /** Opens the card of the spot at a place in the text. */
-  goTo(place) {
+  /** Opens the card of the spot at a place in the text. With `marked`, that is a change to make first. */
+  goTo(place, marked = null) {
     this.#hasCard = true;
     this.#hasVisited = true;
     this.#isEditing = false;
     this.#setPlace(place);
-    this.refresh();
+    if (marked) this.change(marked);
+    else this.refresh();
     this.#reveal();
     this.#focus();
   }
 
-  /** Goes to the next spot that is left, or with a `step` of -1 to the one before. After the last comes the first. */
+  /** Goes to the next spot that is left, or with a `step` of -1 to the one before. */
   next(step = 1) {
-    const left = step > 0 ? this.left : this.left.reverse();
-    const from = (this.current ?? this.prose.current)?.start ?? 0;
-    const leastAway = this.current && this.#hasVisited ? 1 : 0;
-    const spot = left.find((each) => step * (each.start - from) >= leastAway) ?? left[0];
+    const spot = this.nextAmong(step > 0 ? this.left : this.left.reverse(), step);
     if (spot) this.goTo(spot.start);
-    else this.closeCard();
   }
 
-  closeCard() {
+  /** The first of these spots after the current place, in the direction of `step`. After the last comes the first. */
+  nextAmong(spots, step = 1) {
+    const from = (this.current ?? this.prose.current)?.start ?? 0;
+    const leastAway = this.current && this.#hasVisited ? 1 : 0;
+    return spots.find((each) => step * (each.start - from) >= leastAway) ?? spots[0];
+  }
+
+  /** With `marked`, that is a change to make too. */
+  closeCard(marked = null) {
     this.#hasCard = false;
-    this.refresh();
+    if (marked) this.change(marked);
+    else this.refresh();
     this.#focus();
   }
 
