@@ -5,7 +5,7 @@ import re
 
 from fastapi import APIRouter, Response
 
-from maskgan_tf.inference.options import Correcting, Decoding, Sampling
+from maskgan_tf.inference.options import Correcting, Decoding, Sampling, Writing
 from maskgan_tf.inference.results import Result
 from maskgan_tf.serving import schema
 from maskgan_tf.serving.schema import reply
@@ -32,10 +32,11 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
     @router.post("/v1/sample", response_model=schema.SampleReply)
     async def sample(request: schema.SampleRequest) -> Response:
-        """Writes new texts, from a prompt or from nothing."""
-        options = request.given(Sampling)
-        call = functools.partial(infiller.sample, request.count, request.length, request.prompt, **options)
-        return reply({"texts": await service.batcher.call(call), **await service.notices(**options)})
+        """Writes new texts, from a prompt or from nothing. Where there are fewer, a notice says why."""
+        options = request.given(Writing)
+        call = functools.partial(infiller.sample_result, request.count, request.length, request.prompt, **options)
+        samples = await service.batcher.call(call)
+        return reply({"texts": samples.texts} | ({"notices": samples.notices} if samples.notices else {}))
 
     @router.post("/v1/augment", response_model=schema.AugmentReply)
     async def augment(request: schema.AugmentRequest) -> Response:

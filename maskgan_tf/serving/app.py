@@ -13,7 +13,6 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from maskgan_tf.errors import UserError, WorkLimitError
-from maskgan_tf.inference.options import Decoding
 from maskgan_tf.serving import api, hugging_face, schema, tensorflow_serving
 from maskgan_tf.serving.guards import Guards
 from maskgan_tf.serving.schema import RefusalError, reply
@@ -31,7 +30,8 @@ _FAILURES = {
     503: "The queue is full.",
 }
 # Messages are written for the command line, where an option has dashes.
-_OPTION_AS_FLAG = re.compile(rf"--({'|'.join(Decoding.__dataclass_fields__)})\b")
+_OPTIONS = [*schema.FillRequest.model_fields, *schema.SampleRequest.model_fields]
+_OPTION_AS_FLAG = re.compile(rf"--({'|'.join(_OPTIONS)})\b")
 
 
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:

@@ -45,6 +45,8 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
         reads_ahead=not model.causal_only,
         has_discriminator=model.has_discriminator,
         can_correct=infiller.tokenizer.unit == "words",
+        writes_sentences=infiller.writes_sentences,
+        temperature=infiller.temperature,
         labels=infiller.labels,
         data=_as_dict(model.card.get("data")),
         quality=quality,
@@ -75,7 +77,7 @@ def _example(infiller: "Infiller", seed: int) -> str:
     draws = _EXAMPLE_DRAWS_IF_PRETRAINED if is_pretrained else _EXAMPLE_DRAWS
     length = min(infiller.length, _EXAMPLE_CHARACTERS if infiller.tokenizer.unit == "other" else _EXAMPLE_WORDS)
     with infiller.work_limit(sys.maxsize):  # The work is the server's own, and not a client's.
-        texts = infiller.sample(draws, length, temperature=_EXAMPLE_TEMPERATURE, seed=seed)
+        texts = infiller.sample_result(draws, length, temperature=_EXAMPLE_TEMPERATURE, seed=seed).texts
     sentences = [sentence.strip() for text in texts for sentence in _SENTENCE.findall(text)[:1]]
     return min(sentences, key=lambda sentence: abs(len(sentence) - _EXAMPLE_CHARACTERS), default="")
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from starlette.responses import Response
 
 from maskgan_tf import settings
-from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Correcting, Decoding, Sampling
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_SAMPLE_LENGTH, Correcting, Decoding, Sampling, Writing
 from maskgan_tf.inference.results import Correction, Fill, Word
 from maskgan_tf.serving.settings import MAX_TEXTS
 
@@ -74,10 +74,12 @@ def _request_with(group: type[settings.Settings]) -> type[RequestBody]:
 if TYPE_CHECKING:
     _DecodingOptions = RequestBody
     _SamplingOptions = RequestBody
+    _WritingOptions = RequestBody
     _CorrectingOptions = RequestBody
 else:
     _DecodingOptions = _request_with(Decoding)
     _SamplingOptions = _request_with(Sampling)
+    _WritingOptions = _request_with(Writing)
     _CorrectingOptions = _request_with(Correcting)
 
 
@@ -96,7 +98,7 @@ class ScoreRequest(RequestBody):
     blank: Name | None = Field(None, description="A marker to use in place of the usual ones.")
 
 
-class SampleRequest(_SamplingOptions):
+class SampleRequest(_WritingOptions):
     count: int = Field(1, ge=0, le=MAX_TEXTS, description="How many texts to write.")
     length: Annotated[int, Field(ge=1, le=MAX_SAMPLE_LENGTH)] | None = Field(
         None, description="The most tokens to add (auto: the model's window)."
@@ -149,6 +151,8 @@ class ModelCard(BaseModel):
     reads_ahead: bool = Field(description="Whether it reads the text after a blank.")
     has_discriminator: bool
     can_correct: bool = Field(description="Whether `/v1/correct` works with it.")
+    writes_sentences: bool = Field(description="Whether it can fill `<m:sentence>`.")
+    temperature: float = Field(description="The one at which it writes, unless a request gives another.")
     labels: list[str]
     data: dict[str, Any] = Field(description="The kind and size of the training text, as far as they are known.")
     quality: dict[str, Any] = Field(description="Figures from held-out text, if the model has been measured.")

@@ -48,8 +48,8 @@ def test_the_other_routes_are_the_infillers(post, infiller, url):
     text = "The plot was dull."
     scored = post("/v1/score", {"text": TEXT, "fills": ["plot", ["good"]]})["fills"]
     assert scored == rounded([fill.to_json() for fill in infiller.score(TEXT, ["plot", "good"])])
-    written = post("/v1/sample", {"count": 3, "prompt": "The plot", "seed": 1})["texts"]
-    assert written == infiller.sample(3, prompt="The plot", seed=1)
+    written = post("/v1/sample", {"count": 3, "prompt": "The plot", "min_length": 4, "seed": 1})["texts"]
+    assert written == infiller.sample(3, prompt="The plot", min_length=4, seed=1)
     (varied,) = post("/v1/augment", {"texts": [text], "variants": 2, "seed": 1, "keep": ["plot", "("]})["results"]
     assert [varied["variants"]] == infiller.augment([text], 2, seed=1, keep="plot")
     (surprise,) = post("/v1/surprise", {"texts": [text]})["results"]

@@ -465,11 +465,37 @@ def test_writing_and_text_that_looks_like_markup(page, proxy):
     assert not re.search("bad|plot", " ".join(written.all_inner_texts()))
     assert downloaded(page, "Download")[1].decode().splitlines() == written.all_inner_texts()
     assert page.locator("img").count() == 0
+    assert "temperature" not in proxy.log[-1][1]
+
+    page.fill("#prompt", "The")
+    page.get_by_label("Words to include").fill("music")
+    page.press("#min-length", "End")
+    page.press("#temperature", "Home")
+    button(page, "Write").click()
+    expect(page.locator("#write .notice")).to_contain_text("“Fewest words” (50) is more than “Most words” (12).")
+    page.press("#min-length", "Home")
+    button(page, "Try again").click()
+    expect(written.first).not_to_contain_text(HOSTILE)
+    assert all("music" in text for text in written.all_inner_texts())
+    assert proxy.log[-1][1]["temperature"] == 0.1
 
     proxy.answer = lambda route, body: body and (200, {"texts": [body["prompt"]] * 5})
     button(page, "Write").click()
     expect(page.locator("#write .note")).to_contain_text("adds nothing")
     expect(written).to_have_count(0)
+
+
+def test_a_blank_for_a_sentence_is_offered_where_the_model_can_write_one(page, proxy, infiller):
+    put(page, "The plot was good. The music was great.")
+    press(page, "Home")
+    button(page, "Add a sentence").click()
+    text = "The plot was good. <m:sentence> The music was great."
+    expect(page.locator("#text")).to_have_value(text)
+    expect(page.locator("#result")).to_have_text(infiller.fill(text)[0].text)
+    changed_card(proxy, writes_sentences=False)
+    page.reload()
+    expect(page.locator("#fill .card .error")).to_contain_text("cannot write a sentence")
+    expect(button(page, "Add a sentence")).to_be_hidden()
 
 
 def test_a_phone_with_other_scripts(page):
@@ -498,7 +524,7 @@ def test_every_tab_is_accessible_and_the_card_says_where_the_model_is_from(page,
         page.click(f"#tab-{name}")
         expect(page.locator(f"#{name} [aria-busy=true]")).to_have_count(0)
         assert Axe().run(page).response["violations"] == []
-    for name in ("Temperature", "Most words", "Words to change", "At least this sure"):
+    for name in ("Temperature", "Fewest words", "Most words", "Words to change", "At least this sure"):
         expect(page.get_by_role("slider", name=name, include_hidden=True)).to_have_count(1)
     expect(page.locator("#about")).to_contain_text("started from the published model someone/published")
     expect(page.locator("#about")).to_contain_text(f"Reviews. {HOSTILE}")

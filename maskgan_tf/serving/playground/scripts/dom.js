@@ -44,9 +44,13 @@ export function onPress(button, action) {
 
 /** Keeps the slider's value in the `<output>` beside it. */
 export function showsValue(slider) {
-  const show = () => (slider.parentElement.querySelector("output").value = slider.value);
-  slider.addEventListener("input", show);
-  show();
+  slider.addEventListener("input", () => setSlider(slider, slider.value));
+  setSlider(slider, slider.value);
+}
+
+export function setSlider(slider, value) {
+  slider.value = value;
+  slider.parentElement.querySelector("output").value = value;
 }
 
 /** A sentence, with a button if something can be done about it. */

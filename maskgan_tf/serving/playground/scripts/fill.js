@@ -6,13 +6,14 @@ import { BlankCard, nothingFits } from "./blank_card.js";
 import { byId, counted, onPress, quoted, say } from "./dom.js";
 import { Draft, exampleOf } from "./draft.js";
 import { spliced } from "./marked_text.js";
-import { SENTENCE_BLANK, emptyRuns, problemOf, runsOf } from "./markers.js";
+import { SENTENCE_BLANK, emptyRuns, isSentence, problemOf, runsOf } from "./markers.js";
 import { partsOfBlanks } from "./parts.js";
 import { wholeWords } from "./words.js";
 import { Workbench } from "./workbench.js";
 
 const MOST_UNKNOWN_NAMED = 8;
 const TOO_LONG = "This blank is too much work for the server. Give it a shorter length, or a narrower range.";
+const NO_SENTENCE = "The model wrote no whole sentence that fits. Give the blank a length, or type your own.";
 
 export class FillTab extends Workbench {
   #fills = new Answers("v1/fill", this.distance, () => this.refresh());
@@ -101,7 +102,7 @@ export class FillTab extends Workbench {
     const best = result.fills?.[0];
     for (const blank of blanks) {
       const index = markers.indexOf(blank);
-      if (!best) this.#answerOf.set(blank, { problem: result.status === TOO_MUCH_WORK ? TOO_LONG : result.error });
+      if (!best) this.#answerOf.set(blank, { problem: problemIn(result, blank) });
       else if (best.unfilled?.includes(index)) this.#answerOf.set(blank, { problem: nothingFits(blank.source) });
       else this.#answerOf.set(blank, answerOf(blank, best.blanks[index], best.alternatives[index]));
     }
@@ -173,6 +174,11 @@ export class FillTab extends Workbench {
     const place = ends.find((end) => end + 1 >= cursor) ?? text.trimEnd().length;
     this.goTo(place, this.marked.replace({ start: place, end: place }, (place ? " " : "") + SENTENCE_BLANK));
   }
+}
+
+function problemIn({ error, status }, blank) {
+  if (status === TOO_MUCH_WORK) return TOO_LONG;
+  return isSentence(blank.source) && !status ? NO_SENTENCE : error;
 }
 
 function answerOf({ source }, fill, alternatives) {

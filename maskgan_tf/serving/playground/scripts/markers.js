@@ -81,7 +81,7 @@ export function markerHiding(text, { start, end }, unit) {
   return length === 1 && !beside.includes("_") ? WORD_BLANK : `<m:${length}>`;
 }
 
-export const isSentence = (source) => /^<m: *sentence *>$/i.test(source);
+export const isSentence = (source) => /^<m: ?sentence ?>$/i.test(source);
 
 /** What a blank asks for: a length from `fewest` to `most`, or one word with some `letters`, `starts` and `ends`. */
 export function shapeOf(source) {
