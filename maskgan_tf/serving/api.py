@@ -54,7 +54,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.post("/v1/correct", response_model=schema.CorrectReply)
     async def correct(request: schema.CorrectRequest) -> Response:
         """Mends the wrong words of each text. A change's `start` and `end` count code points in the `input`."""
-        options = request.given(Correcting) | {"keep": _pattern_of(request.keep)}
+        options = request.given(Correcting)
+        options["keep"] = _pattern_of(request.keep)
         corrections = await service.batcher.call(lambda: list(infiller.correct_many(request.texts, **options)))
         return reply({"results": [correction.to_json() for correction in corrections]})
 

@@ -86,7 +86,7 @@ def test_a_number_that_json_lacks_is_null():
         ({"texts": [TEXT], "num_fils": 2}, 422, "num_fils"),
         ({"texts": [TEXT], "num_fills": 0}, 422, "num_fills"),
         ({"texts": [TEXT], "label": "happy"}, 400, "It has: "),
-        ({"texts": [TEXT], "allow": ["zebra"]}, 400, "`allow`"),
+        ({"texts": [TEXT], "allow": ["plot"], "ban": ["plot"]}, 400, "`allow`"),
         ({"texts": [TEXT] * 1001}, 422, "1000"),
         ({"texts": ["<m:100> " * 100], "num_fills": 2000}, 413, "too much work"),
     ],

@@ -248,7 +248,7 @@ def test_shaping_a_blank(page):
     text = page.locator("#text")
     put(page, "The acting was ___.")
     page.click("#fill summary")
-    page.get_by_label("Fewest words").fill("3")
+    page.get_by_role("spinbutton", name="Fewest words").fill("3")
     page.locator("[name=most]").press("Control+a")
     page.keyboard.type("12")
     expect(text).to_have_value("The acting was <m:3-12>.")
