@@ -82,7 +82,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
 def encode_records(records: Iterable[Record], vocabulary: Vocabulary, name: str = "The data") -> Split:
     """All of the records as one split, for evaluation. `name` is their file's, for a refusal."""
     with tempfile.TemporaryFile() as provisional, tempfile.TemporaryFile() as final:
-        text = PretokenizedCorpus(pattern_of(vocabulary), provisional)
+        text = PretokenizedCorpus(pattern_of(vocabulary), provisional, vocabulary.tokenizer)
         if not len(text.read(records)):
             raise UserError(f"{name} holds no text to score.")
         split = text.encode(vocabulary, final)
@@ -117,7 +117,7 @@ class _Preparation:
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
-            self._write(PretokenizedCorpus(self._pattern, provisional), final, folder)
+            self._write(PretokenizedCorpus(self._pattern, provisional, self._tokenizer), final, folder)
 
     def _write(self, text: PretokenizedCorpus, ids_file: BinaryIO, folder: Path) -> None:
         rows, text_digest = self._read_source(text)

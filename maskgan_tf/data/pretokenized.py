@@ -18,7 +18,7 @@ from maskgan_tf.data.tables import Record
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import learning
 from maskgan_tf.text.strings import split_corpus
-from maskgan_tf.text.tokenizer import tokenizer_for
+from maskgan_tf.text.tokenizer import KINDS, tokenizer_for
 from maskgan_tf.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 _END = 0  # The provisional id that ends a record.
@@ -36,7 +36,7 @@ class PretokenizedCorpus:
         sample: texts from all through the sampled records, to learn spacing from.
     """
 
-    def __init__(self, pattern: str, file: BinaryIO) -> None:
+    def __init__(self, pattern: str, file: BinaryIO, tokenizer: str) -> None:
         self.sample: list[str] = []
         self._sample_stride = 1
         self._sampled_records = 0
@@ -48,11 +48,12 @@ class PretokenizedCorpus:
         self._record_lengths = array.array("q")
         self._record_labels = array.array("q")
         self._digest = hashlib.sha256()
+        self._line_break = "\n" if KINDS[tokenizer].keeps_lines else " "
 
     def read(self, records: Iterable[Record], sampled: bool = False) -> np.ndarray:
         """Adds the records that hold a token, and returns their row numbers."""
         first = len(self._record_lengths)
-        for chunk in _chunks(tqdm(records, "Reading", unit=" records", leave=False, disable=None)):
+        for chunk in _chunks(tqdm(records, "Reading", unit=" records", leave=False, disable=None), self._line_break):
             self._add(chunk)
             if sampled:
                 self._add_to_sample(chunk)
@@ -141,13 +142,13 @@ def id_type(vocabulary: Vocabulary) -> type:
     return np.uint16 if len(vocabulary) <= 1 << 16 else np.int32
 
 
-def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """The records that are not empty, each on one line and without the space around it."""
+def _chunks(records: Iterable[Record], line_break: str) -> Iterator[list[Record]]:
+    """The records that are not empty, with `line_break` between their lines and without the space around those."""
     chunk: list[Record] = []
     size = 0
     for record in records:
         lines = (line.strip() for line in _LINE_BREAK.split(record.text))
-        text = " ".join(filter(None, lines))
+        text = line_break.join(filter(None, lines))
         if text:
             chunk.append(Record(text, record.label))
             size += len(text)

@@ -96,6 +96,7 @@ def stored_quality(card: Mapping[str, Any]) -> Mapping[str, Any]:
 def accuracy(infiller: Infiller, guesses: Guesses) -> Quality:
     return {
         "unit": _unit(infiller),
+        "in_pieces": infiller.tokenizer.unit == "pieces",
         "hidden_words": len(guesses),
         "word_accuracy": guesses.accuracy(1),
         "word_accuracy_in_five": guesses.accuracy(GUESSES),

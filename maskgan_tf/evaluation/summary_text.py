@@ -12,7 +12,8 @@ NEXT_STEPS = {
     "add_text": "add more text of the same kind. The model has learnt what it can from this much.",
     "pretrained": (
         "start from a model that knows the language already, as this is little text to learn it from. "
-        "For English, train a new run with --pretrained=distilbert/distilbert-base-uncased."
+        "For English, train a new run with --pretrained=distilbert/distilbert-base-uncased, or with "
+        "--pretrained=distilbert/distilgpt2 if it is to write."
     ),
     "characters": (
         "try another tokenizer, as most words are unknown. Train a new run with --tokenizer=char for text "
@@ -55,7 +56,8 @@ def _accuracy(quality: Mapping[str, Any]) -> list[str]:
         f"({count:,} {unit}s of held-out text; give or take {max(100 * margin, 1):.0f} points)."
     ]
     if unknown := round(_share(quality, "unknown_share") or 0, 2):
-        sentences.append(f"{unknown:.0%} of those {unit}s are not in its vocabulary, and count as misses.")
+        are = "take several tokens" if quality.get("in_pieces") else "are not in its vocabulary"
+        sentences.append(f"{unknown:.0%} of those {unit}s {are}, and count as misses.")
     counted = _share(quality, "baseline_word_accuracy")
     counted_in_five = _share(quality, "baseline_word_accuracy_in_five")
     if count < FEWEST_WORDS_TO_COMPARE:

@@ -16,6 +16,7 @@ import tensorflow as tf
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.options import Decoding
 from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -121,13 +122,31 @@ def guess(
     guessed = np.zeros((0, GUESSES), int)
     for first in range(0, len(gaps), _GAPS_AT_ONCE):
         rows = slice(first, first + _GAPS_AT_ONCE)
-        log_probs = infiller.scorer.distributions(_clozes(gaps[rows], infiller.model))
+        clozes = _clozes(gaps[rows], infiller.model)
+        log_probs = infiller.scorer.distributions(clozes)
+        if infiller.generator.causal_only:
+            log_probs = _with_text_after(infiller, clozes, log_probs, allowed)
         guessed = np.concatenate([guessed, best_ids(log_probs, allowed)])
         if calibration:
             calibration.add(log_probs, true_ids[rows])
         if time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
             break
     return Guesses(answers[: len(guessed)], guessed)
+
+
+def _with_text_after(infiller: Infiller, clozes: Clozes, log_probs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """As in the search, the best words by the text before divide their probability by the score of the whole text."""
+    count = int(np.clip(allowed.sum(), 1, Decoding().beam_size))
+    best = tf.math.top_k(np.where(allowed, log_probs, -np.inf), count).indices.numpy()  # [N, count]
+    tried = Clozes(*(np.repeat(field, count, axis=0) for field in clozes))
+    tried.tokens[tried.is_hidden] = best.ravel()
+    scores = infiller.scorer.scores(tried, whole_text=True).reshape(best.shape)
+    total = np.logaddexp.reduce(np.take_along_axis(log_probs, best, axis=1), axis=1, keepdims=True)
+    ranked = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True) + total
+    # No word that the search would not have tried can outrank one that it would.
+    log_probs = np.where(allowed, np.minimum(log_probs, ranked.min(axis=1, keepdims=True) - 1e-3), log_probs)
+    np.put_along_axis(log_probs, best, ranked, axis=1)
+    return log_probs
 
 
 def _clozes(gaps: list[Gap], model: Model) -> Clozes:

@@ -6,7 +6,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.models.settings import FamilySettings, LstmSettings, MaskedLmSettings, OriginalSettings
+from maskgan_tf.models.settings import (
+    CausalLmSettings,
+    FamilySettings,
+    LstmSettings,
+    MaskedLmSettings,
+    OriginalSettings,
+)
 
 if TYPE_CHECKING:
     from maskgan_tf.models.family import Family
@@ -15,6 +21,7 @@ if TYPE_CHECKING:
 FAMILIES: dict[type[FamilySettings], str] = {
     LstmSettings: "maskgan_tf.models.lstm.family:LstmFamily",
     MaskedLmSettings: "maskgan_tf.models.masked_lm.family:MaskedLmFamily",
+    CausalLmSettings: "maskgan_tf.models.causal_lm.family:CausalLmFamily",
     OriginalSettings: "maskgan_tf.models.lstm.original:OriginalFamily",
 }
 

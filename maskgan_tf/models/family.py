@@ -165,6 +165,11 @@ class Family(Network):
         """Takes what it can from an earlier model. A `causal_only` one was trained with nothing given."""
         return WarmStart(self.load_matching(weights), [])
 
+    def copy_missing(self, weights: Weights, taken: list[str], source: keras.Layer, target: keras.Layer) -> list[str]:
+        """Gives the weights of `target` that were not `taken` the values of their twins in `source` that were."""
+        pairs = zip(self.names_of(source.weights), self.names_of(target.weights), strict=True)
+        return self.load_matching({new: weights[old] for old, new in pairs if old in taken and new not in taken})
+
     def arrays(self) -> dict[str, np.ndarray]:
         return layers.values_of(self.named_weights())
 

@@ -170,24 +170,35 @@ class Sizes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaskedLmSettings(FamilySettings):
+class PretrainedSettings(FamilySettings):
     """A model that starts from a pretrained one. The settings with no help are recorded, not chosen."""
 
     is_pretrained = True
 
     pretrained: str | None = setting(
         None,
-        "Start from this pretrained model, by its Hugging Face name or its folder, such as "
-        "distilbert/distilbert-base-uncased. Best for small corpora of ordinary language.",
+        "Start from this pretrained model, by its Hugging Face name or its folder: such as "
+        "distilbert/distilbert-base-uncased to fill blanks, or distilbert/distilgpt2 to write. Best for small corpora "
+        "of ordinary language.",
         shapes="generator",
     )
     trained_layers: int | None = setting(
         None,
-        f"How many of the pretrained model's top layers learn (auto: {TRAINED_LAYERS}).",
+        f"How many of the pretrained model's top layers learn (auto: {TRAINED_LAYERS}, or to suit one that writes).",
         low=1,
         high=64,
         shapes="generator",
     )
+    pretrained_revision: str | None = setting(None, "", shapes="generator")
+
+    def starts_from(self) -> str | None:
+        return self.pretrained and HUB_PREFIX + self.pretrained.removeprefix(HUB_PREFIX)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedLmSettings(PretrainedSettings):
+    """It starts from a model that fills masks, such as BERT."""
+
     neighbour_counts: int | None = setting(
         None,
         "Most counts of neighbouring words that a pretrained model keeps from the corpus; 0 for none (auto: all).",
@@ -195,17 +206,28 @@ class MaskedLmSettings(FamilySettings):
         high=MAX_NEIGHBOUR_COUNTS,
         shapes="generator",
     )
-    pretrained_revision: str | None = setting(None, "", shapes="generator")
     pretrained_sizes: str | None = setting(None, "", shapes="generator")
-
-    def starts_from(self) -> str | None:
-        return self.pretrained and HUB_PREFIX + self.pretrained.removeprefix(HUB_PREFIX)
 
     @property
     def sizes(self) -> Sizes:
-        if self.pretrained_sizes is None:
-            raise UserError("--trained_layers and --neighbour_counts are for a model named with --pretrained.")
-        try:
-            return Sizes(**json.loads(self.pretrained_sizes))
-        except (TypeError, ValueError):
-            raise UserError("The model's record of its sizes is damaged. Restore it from a copy.") from None
+        return _recorded_sizes(self.pretrained_sizes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalLmSettings(PretrainedSettings):
+    """It starts from a left-to-right model, such as GPT-2. That model's own settings select this family."""
+
+    causal_sizes: str | None = setting(None, "", shapes="generator")
+
+    @property
+    def sizes(self) -> Sizes:
+        return _recorded_sizes(self.causal_sizes)
+
+
+def _recorded_sizes(record: str | None) -> Sizes:
+    if record is None:
+        raise UserError("--trained_layers and --neighbour_counts are for a model named with --pretrained.")
+    try:
+        return Sizes(**json.loads(record))
+    except (TypeError, ValueError):
+        raise UserError("The model's record of its sizes is damaged. Restore it from a copy.") from None

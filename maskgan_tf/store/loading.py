@@ -37,12 +37,16 @@ def _from_run(run: Run, stage: str | None) -> Model:
 
 
 def _from_hub(name: str, stage: str | None) -> Model:
+    from maskgan_tf.models import hub
+    from maskgan_tf.models.causal_lm import checkpoints as causal_checkpoints
     from maskgan_tf.models.masked_lm import checkpoints
 
     if stage is not None:
         raise UserError(f"{name} is a published model, which has no stages. Leave out --stage.")
     source = name.removeprefix(HUB_PREFIX)
-    settings, vocabulary, weights = checkpoints.load(source)
+    repository = hub.Repository(source)
+    is_causal = str(repository.config().get("model_type")) in causal_checkpoints.DESIGNS
+    settings, vocabulary, weights = causal_checkpoints.load(repository) if is_causal else checkpoints.load(source)
     card = {} if Path(source).expanduser().exists() else {"pretrained": source}  # A hub's name, never a path.
     config = Config(model=settings).replace(sequence_length=checkpoints.WINDOW)
     return Model(name, config, vocabulary, weights, "pretrained", card=card)

@@ -10,6 +10,7 @@ import numpy as np
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import conventions, folding, pretrained
+from maskgan_tf.text.lookups import causal
 from maskgan_tf.text.tokenizer import KINDS, pattern_for, tokenizer_for
 from maskgan_tf.text.vocabulary import CONTINUATION, END, MIN_RECORDS_A_PHRASE, RESERVED, UNKNOWN, Vocabulary, is_phrase
 
@@ -79,6 +80,9 @@ def extended(
 
     The words that it has keep their ids. The other arguments are those of `learn_vocabulary`.
     """
+    if vocabulary.byte_pairs:  # Its pieces spell any word, with its spaces and capitals.
+        vocabulary = causal.with_line_breaks(vocabulary, written)
+        return dataclasses.replace(_with_tokens(vocabulary, vocabulary.tokens, labels), layout=layout, grows=False)
     written_words = _without_secrets(written, rare, vocabulary)
     listed = vocabulary.word_ids()
     new_words = [word for word in _by_frequency(_count_forms(written_words, vocabulary)) if word not in listed]

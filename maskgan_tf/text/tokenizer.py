@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import regexes
-from maskgan_tf.text.lookups import bert, roberta
+from maskgan_tf.text.lookups import bert, causal, roberta
 from maskgan_tf.text.lookups.wordpiece import WordPieces
 from maskgan_tf.text.lookups.words import Lookup, WholeWords
 from maskgan_tf.text.spelling import ELIDED, ENDING, Speller, TokenContext
@@ -40,6 +40,7 @@ class Kind:
         lookup: what turns the pattern's matches into ids.
         unit: whether a token is a word or a mark, a piece of one, or something else, such as a letter or an atom.
         lowercase: whether case is folded, unless the user says.
+        keeps_lines: whether a line break inside a record is a token, and not a space.
         spaced: whether a space stands between all tokens or between none; None to learn that from the corpus.
         leading_space: whether a match includes the white space before the word.
     """
@@ -48,6 +49,7 @@ class Kind:
     lookup: type[Lookup] = WholeWords
     unit: Unit
     lowercase: bool = False
+    keeps_lines: bool = False
     spaced: bool | None = None
     leading_space: bool = False
 
@@ -63,6 +65,14 @@ TOKENIZERS = {
 # With those that come with a pretrained model.
 KINDS = TOKENIZERS | {
     "bert": Kind(pattern=bert.PATTERN, lookup=bert.BertLookup, unit="words"),
+    causal.KIND: Kind(
+        pattern=causal.PATTERN,
+        lookup=causal.PieceLookup,
+        unit="pieces",
+        spaced=True,
+        leading_space=True,
+        keeps_lines=True,
+    ),
     "roberta": Kind(pattern=roberta.PATTERN, lookup=roberta.RobertaLookup, unit="words", leading_space=True),
 }
 
@@ -102,6 +112,7 @@ class Tokenizer(tf.Module):
         self._leading_space = kind.leading_space
         self._lookup = kind.lookup(vocabulary)
         self._speller = Speller(vocabulary, learns_spacing=kind.spaced is None)
+        self._piece_speller = causal.PieceSpeller(vocabulary) if vocabulary.byte_pairs else None
 
         self.tokens = tf.constant(vocabulary.tokens)
         is_fill = np.ones(len(vocabulary), bool)
@@ -178,10 +189,14 @@ class Tokenizer(tf.Module):
 
     def spaces(self, ids: tf.Tensor, context: TokenContext) -> tf.Tensor:
         """bool [N]: whether a space goes before each of ids [N]."""
+        if self._piece_speller is not None:
+            return self._piece_speller.spaces(ids, context)
         return self._speller.spaces(context, tf.gather(self.continues, ids))
 
     def words(self, ids: tf.Tensor, tokens: tf.Tensor, context: TokenContext, spaces: tf.Tensor) -> tf.Tensor:
         """string [N]: the `tokens` of ids [N] with their capitals, given the `spaces` before them."""
+        if self._piece_speller is not None:
+            return self._piece_speller.words(ids, context)
         continues = tf.gather(self.continues, ids) if self.unit == "pieces" else None
         return self._speller.words(tokens, context, spaces, continues)
 

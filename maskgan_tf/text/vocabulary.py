@@ -95,7 +95,8 @@ class Vocabulary:
         capitalises: whether sentences open with a capital.
         capitals: exceptions to where they do, by context.
 
-        published: a pretrained model's tokenizer.
+        published: a pretrained model's tokenizer, through whose pieces whole words are read.
+        byte_pairs: in its place, a tokenizer whose pieces are the tokens themselves.
         grows: the words of the corpus are still to be added, with `learning.extended`.
         phrases_counted: every token that `is_phrase` is known to be in `MIN_RECORDS_A_PHRASE` records. Earlier versions
             did not count them.
@@ -124,6 +125,7 @@ class Vocabulary:
     capitals: dict[str, bool] = field(default_factory=dict)
 
     published: Published | None = None
+    byte_pairs: Published | None = None
     grows: bool = False
     phrases_counted: bool = False
 
@@ -147,6 +149,8 @@ class Vocabulary:
     @property
     def output_size(self) -> int:
         """The number of tokens that a generator can write. They have the lowest ids."""
+        if self.byte_pairs:
+            return len(self.byte_pairs.pieces)
         return len(self.published.word_pieces) if self.published else len(self)
 
     @property
@@ -174,7 +178,7 @@ class Vocabulary:
 
     def known_without_corpus(self) -> np.ndarray:
         """bool [V]: the words that a model knows however rare they are in its corpus."""
-        known = np.zeros(len(self), bool)
+        known = np.full(len(self), self.byte_pairs is not None)
         if self.published:
             known[: self.output_size] = [len(pieces) == 1 for pieces in self.published.word_pieces]
         return known
@@ -239,15 +243,17 @@ class Vocabulary:
 
     def to_json(self) -> str:
         fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
-        return json.dumps(fields, ensure_ascii=False, indent=None if self.published else 0, default=vars)
+        indent = None if self.published or self.byte_pairs else 0
+        return json.dumps(fields, ensure_ascii=False, indent=indent, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Vocabulary":
         fields = json.loads(text)
         if "pattern" not in fields:
             fields = _from_first_release(fields)
-        if fields.get("published"):
-            fields["published"] = Published(**fields["published"])
+        for name in ("published", "byte_pairs"):
+            if fields.get(name):
+                fields[name] = Published(**fields[name])
         return cls(**fields)
 
 

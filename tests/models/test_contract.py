@@ -34,6 +34,14 @@ FAMILIES = {
         "trained_layers": 1,
         "neighbour_counts": 900,
     },
+    "gpt2": {
+        "causal_sizes": Sizes(2, 8, 2, 12, 40, 6, 1e-5, norm_first=True, activation="gelu_tanh").to_json(),
+        "trained_layers": 1,
+    },
+    "llama": {
+        "causal_sizes": Sizes(2, 8, 4, 12, 40, 6, 1e-5, "rms", True, False, "silu", True, 2, 100.0).to_json(),
+        "trained_layers": 1,
+    },
     "tiny": {"tiny_width": 8},
 }
 
@@ -83,8 +91,17 @@ def test_a_hidden_token_changes_nothing(family):
 
 
 def test_the_text_after_a_blank_counts(family):
-    first, second = (family(batch_of([[0, 2, 3, word, 2]], [[1, 0, 0, 0]])) for word in (4, 5))
-    assert not np.allclose(first, second)
+    generator = family.generator
+
+    def preference(word):
+        """A generator that reads from left to right alone prefers a fill by the score of the whole text."""
+        batch = batch_of([[0, 2, 3, word, 2]], [[1, 0, 0, 0]])
+        if not generator.causal_only:
+            return family(batch)
+        fills = tf.constant([[[fill, 3, word, 2] for fill in range(1, 6)]])
+        return tf.nn.log_softmax(generator.text_score(batch, fills, batch.given | batch.missing))
+
+    assert not np.allclose(preference(4), preference(5), atol=1e-4)
 
 
 def test_a_hidden_ending_does_not_betray_its_length(family):
@@ -184,7 +201,7 @@ def test_a_plain_language_model_ignores_the_text_after_a_blank(name):
     np.testing.assert_array_equal(*(helpers.log_probs(generator, batch) for batch in batches))
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("paper", "original")])
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("paper", "original", "llama")])
 def test_the_export_equals_python(name, tmp_path, cli):
     run = helpers.random_run(tmp_path / "run", build(name)[0].vocabulary, **FAMILIES[name])
     texts = ["a <m> b <m:2>", "<m:1-2> c", "no blank"]

@@ -52,9 +52,9 @@ def run(flags: Flags) -> None:
     infiller = Infiller(model, flags["guidance"], FEW_CALLS)
     draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Writing))
     if not sample_filter:
-        _print(draws, flags["json"])
+        _print(draws, flags["json"], model)
         return
-    _print(sample_filter.select(draws, count), flags["json"])
+    _print(sample_filter.select(draws, count), flags["json"], model)
     if sample_filter.kept < count:
         raise UserError(
             f"{sample_filter.report()} That is the limit, and fewer than --count={count}. Raise --max_draws, "
@@ -73,9 +73,12 @@ def _sample_filter(flags: Flags, model: Model) -> filtering.SampleFilter | None:
     return filtering.SampleFilter(model.vocabulary.lowercase, flags["unique"], excluded, keep_if)
 
 
-def _print(texts: Iterable[str], as_json: bool) -> None:
+def _print(texts: Iterable[str], as_json: bool, model: Model) -> None:
     for text in texts:
         if as_json:
             console.print_json({"text": text})
+        elif "\n" in text and model.vocabulary.layout == "records":  # An empty line shows where it ends.
+            for line in [*text.split("\n"), ""]:
+                console.print_text(line)
         else:
             console.print_text(" ".join(filter(None, text.split("\n"))))

@@ -31,7 +31,8 @@ def read(file: TableFile) -> Contents:
         warnings += _markup_warnings(filled)
     numbered = enumerate(itertools.chain(head, lines), 1)
     if file.layout == "paragraphs":
-        return Contents(_paragraphs(file.name, numbered), "text", warnings=tuple(warnings))
+        line_break = " " if looks_wrapped(head) else "\n"  # Those of verse mean something.
+        return Contents(_paragraphs(file.name, numbered, line_break), "text", warnings=tuple(warnings))
     if file.layout is None and looks_wrapped(head):
         warnings.append(
             "this looks like prose wrapped at a fixed width, and each line is being read as a record. "
@@ -59,13 +60,13 @@ def looks_wrapped(lines: list[str]) -> bool:
     )
 
 
-def _paragraphs(name: str, numbered: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+def _paragraphs(name: str, numbered: Iterable[tuple[int, str]], line_break: str) -> Iterator[Entry]:
     for is_filled, group in itertools.groupby(numbered, key=lambda pair: bool(pair[1].strip())):
         if is_filled:
             first, text = next(group)
             text = text.strip()
             for _, line in group:
-                text += " " + line.strip()
+                text += line_break + line.strip()
                 if len(text) > MAX_RECORD_CHARS:
                     raise UserError(
                         f"{name}, line {first}: a paragraph is longer than the limit of {MAX_RECORD_CHARS:,} "

@@ -25,7 +25,7 @@ from maskgan_tf.models.positions import Positions
 _FILLS = [None, None, None]
 
 
-class Draft(NamedTuple):
+class Continuation(NamedTuple):
     """`prompt + added` is the text."""
 
     prompt: str
@@ -89,7 +89,7 @@ class Drafter:
         least: Sequence[int],
         each: int = 1,
         one_sentence: bool = False,
-    ) -> list[Draft]:
+    ) -> list[Continuation]:
         """`each` draft of every prompt, of at most its `lengths` tokens. No record ends before its `least` tokens."""
         count = len(prompts)
         sampling = source.sampling
@@ -104,7 +104,7 @@ class Drafter:
                 raise refusal(prompt, to_text(problem))
             for text, has_ended in zip(map(to_text, texts), have_ended, strict=True):
                 shown = prompt.lstrip("\n")[: len(text)]  # A text has no line break at either end.
-                drafts.append(Draft(text[: len(shown)], text[len(shown) :], bool(has_ended)))
+                drafts.append(Continuation(text[: len(shown)], text[len(shown) :], bool(has_ended)))
         return drafts
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:

@@ -16,7 +16,7 @@ import numpy as np
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.tensors import to_text
 from maskgan_tf.inference.writing import prose
-from maskgan_tf.inference.writing.drafts import Draft, Drafter, DrawSource
+from maskgan_tf.inference.writing.drafts import Continuation, Drafter, DrawSource
 
 FEWEST_DRAFTS = 24
 
@@ -74,7 +74,7 @@ def _capitalised(word: str) -> str:
     return word[0].upper() + word[1:] if word.islower() else word
 
 
-def _cuts(drafter: Drafter, drafts: Sequence[Draft]) -> list[dict[int, int]]:
+def _cuts(drafter: Drafter, drafts: Sequence[Continuation]) -> list[dict[int, int]]:
     """Where each draft's `added` can be cut between words: after so many tokens, at so many characters."""
     vocabulary = drafter.graph.vocabulary
     found = []

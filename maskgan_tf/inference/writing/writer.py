@@ -11,7 +11,7 @@ from maskgan_tf.inference.filling.runner import SearchRunner, seed_of
 from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Writing
 from maskgan_tf.inference.writing import including, prose
-from maskgan_tf.inference.writing.drafts import Draft, Drafter, DrawSource
+from maskgan_tf.inference.writing.drafts import Continuation, Drafter, DrawSource
 
 BETTER_WRITER = "distilbert/distilgpt2"
 MASKED_MODEL_ADVICE = (
@@ -123,7 +123,7 @@ class Writer:
         if kept < count:
             notify(_shortfall(kept, count, dropped))
 
-    def _drafts(self, source: DrawSource, prompt: str, count: int, length: int, options: Writing) -> list[Draft]:
+    def _drafts(self, source: DrawSource, prompt: str, count: int, length: int, options: Writing) -> list[Continuation]:
         # In a stream the end marker is a line break, which ends no text.
         least = max(options.min_length, options.temperature is None) if self._vocabulary.layout == "records" else 0
         if not options.include:
@@ -136,9 +136,9 @@ class Writer:
             source, [each.text for each in openings], lengths, [least - each.tokens for each in openings]
         )
         start = len(prompt.lstrip("\n"))
-        return [Draft(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in drafts]
+        return [Continuation(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in drafts]
 
-    def _finished(self, draft: Draft) -> str:
+    def _finished(self, draft: Continuation) -> str:
         """What the draft adds, up to the end of its record, or else of its last sentence or line."""
         vocabulary = self._vocabulary
         if draft.has_ended:
@@ -148,7 +148,7 @@ class Writer:
         last_line_end = max(draft.added.rfind("\n"), 0) if vocabulary.layout == "stream" else 0
         return draft.added[: prose.last_sentence_end(draft.added) or last_line_end]
 
-    def _objection(self, draft: Draft, added: str, tokens: int, options: Writing) -> str | None:
+    def _objection(self, draft: Continuation, added: str, tokens: int, options: Writing) -> str | None:
         """Why the draft will not do, if it is cut down to `added`, which has so many `tokens`."""
         text = draft.prompt + added
         has_words = self._drafter.graph.tokenizer.unit != "other"

@@ -1,0 +1,124 @@
+"""The parts of `writing.py` that need torch and transformers. It reads one job as JSON, and prints its result."""
+
+import json
+import math
+import random
+import sys
+import time
+
+import torch
+import transformers
+
+BATCH = 24
+PEAK_RATE = 2e-4
+
+
+def load(name: str) -> tuple:
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    return model, transformers.AutoTokenizer.from_pretrained(name)
+
+
+def row_losses(model: torch.nn.Module, rows: list[list[int]], starts: list[int] | None = None) -> torch.Tensor:
+    """[rows]: the loss in nats of each row's tokens from its `starts` on; by default of all but the first."""
+    ids = torch.zeros(len(rows), max(map(len, rows)), dtype=torch.long)
+    counts = torch.zeros_like(ids, dtype=torch.bool)
+    for number, (row, start) in enumerate(zip(rows, starts or [1] * len(rows), strict=True)):
+        ids[number, : len(row)] = torch.tensor(row)
+        counts[number, start : len(row)] = True
+    logits = model.lm_head(model.base_model(ids[:, :-1]).last_hidden_state[counts[:, 1:]])
+    losses = torch.nn.functional.cross_entropy(logits, ids[counts], reduction="none")
+    return torch.zeros(len(rows)).index_add(0, counts.nonzero()[:, 0], losses)
+
+
+@torch.inference_mode()
+def bits_of(model: torch.nn.Module, rows: list[list[int]], starts: list[int] | None = None) -> list[float]:
+    found = [0.0] * len(rows)
+    order = sorted(range(len(rows)), key=lambda number: len(rows[number]))
+    for first in range(0, len(rows), 16):
+        part = order[first : first + 16]
+        losses = row_losses(model, [rows[each] for each in part], starts and [starts[each] for each in part])
+        for number, loss in zip(part, losses.tolist(), strict=True):
+            found[number] = loss / math.log(2)
+    return found
+
+
+def judge(name: str, pairs: list[list[str]]) -> list[float]:
+    """The bits of the second text of each pair, after the first."""
+    model, tokenizer = load(name)
+    starts = [len(tokenizer.encode(before)) for before, _ in pairs]
+    return bits_of(model, [tokenizer.encode(before) + tokenizer.encode(text) for before, text in pairs], starts)
+
+
+@torch.inference_mode()
+def reference(name: str, texts: list[str]) -> list[dict]:
+    """Each text's ids after the end marker, and the log-probabilities of all tokens at its end."""
+    model, tokenizer = load(name)
+    rows = [tokenizer.encode("<|endoftext|>" + text) for text in texts]
+    return [{"ids": row[1:], "last": model(torch.tensor([row])).logits[0, -1].log_softmax(0).tolist()} for row in rows]
+
+
+def fine_tuned(name: str, lines: list[str], seconds: float, example: object) -> tuple:
+    """All weights, with AdamW, for so many CPU seconds. `example` makes a line's ids and their first counted place."""
+    model, tokenizer = load(name)
+    optimizer = torch.optim.AdamW(model.train().parameters(), weight_decay=0.01, fused=True)
+    began = time.process_time()
+    steps = 0
+    while (progress := (time.process_time() - began) / seconds) < 1:
+        optimizer.param_groups[0]["lr"] = PEAK_RATE * min(0.02 + progress / 0.06, 1 - progress)
+        pool = sorted((example(tokenizer, line) for line in random.sample(lines, 4 * BATCH)), key=lambda x: len(x[0]))
+        rows, starts = map(list, zip(*pool[BATCH * random.randrange(4) :][:BATCH], strict=True))
+        (row_losses(model, rows, starts).sum() / (sum(map(len, rows)) - sum(starts))).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        steps += 1
+    return model.eval(), tokenizer, steps
+
+
+def whole_line(tokenizer: object, line: str) -> tuple[list[int], int]:
+    return [tokenizer.eos_token_id, *tokenizer.encode(line)[:62], tokenizer.eos_token_id], 1
+
+
+def peer(name: str, train: list[str], test: list[str], seconds: float, count: int) -> dict:
+    """The usual fine-tuning, and samples from `generate` at temperature 0.8."""
+    model, tokenizer, steps = fine_tuned(name, train, seconds, whole_line)
+    end = tokenizer.eos_token_id
+    began = time.process_time()
+    texts = []
+    for _ in range(count // 50):
+        options = {"do_sample": True, "temperature": 0.8, "top_k": 0, "max_new_tokens": 40, "pad_token_id": end}
+        drawn = model.generate(torch.full([50, 1], end), attention_mask=torch.ones(50, 1), **options)
+        texts += [" ".join(text.split()) for text in tokenizer.batch_decode(drawn, skip_special_tokens=True)]
+    sampling_seconds = time.process_time() - began
+    bits = sum(bits_of(model, [whole_line(tokenizer, line)[0] for line in test]))
+    return {"steps": steps, "held_out_bits": bits, "sampling_seconds": sampling_seconds, "texts": texts}
+
+
+def masked_text_first(name: str, train: list[str], cases: list[list[str]], seconds: float) -> list[str]:
+    """The other way to fill (Donahue et al., 2020): read the masked text, and then write what its blanks hide.
+
+    Returns the likeliest word for each case, which is the text before a blank and the text after it.
+    """
+
+    def example(tokenizer: object, line: str) -> tuple[list[int], int]:
+        words = line.split()
+        hidden = sorted(random.sample(range(len(words)), max(round(0.15 * len(words)), 1)))
+        masked = tokenizer.encode("".join(" _" if at in hidden else f" {word}" for at, word in enumerate(words)) + " =")
+        return masked + tokenizer.encode("".join(f" {words[at]} |" for at in hidden)), len(masked)
+
+    model, tokenizer, _ = fine_tuned(name, train, seconds, example)
+    guesses = []
+    with torch.inference_mode():
+        for before, after in cases:
+            logits = model(torch.tensor([tokenizer.encode(f" {before}_{after} =")]), logits_to_keep=1).logits[0, -1]
+            words = (tokenizer.decode(token).strip() for token in logits.topk(20).indices)
+            guesses.append(next((word for word in words if word.isalpha()), ""))
+    return guesses
+
+
+if __name__ == "__main__":
+    random.seed(0)
+    torch.manual_seed(0)
+    job, *arguments = json.load(sys.stdin)
+    jobs = {each.__name__: each for each in (judge, reference, peer, masked_text_first)}
+    print(json.dumps(jobs[job](*arguments)))
