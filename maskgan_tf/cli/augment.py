@@ -25,7 +25,9 @@ def write_variants(infiller: "Infiller", table: Table, flags: Flags, options: di
     while rows := list(itertools.islice(table.rows, _ROWS_AT_ONCE)):
         texts = [row.text for row in rows]
         labels = [row.label if row.text.strip() else None for row in rows]
-        drawn = infiller.augment(texts, count, flags["refill"], keep=flags["keep"], labels=labels, **options)
+        drawn = infiller.augment(
+            texts, count, flags["refill"], keep=flags["keep"], labels=labels, new_rows=flags["new_rows"], **options
+        )
         for row, variants in zip(rows, drawn, strict=True):
             if row.text.strip():
                 made.append(len(variants))

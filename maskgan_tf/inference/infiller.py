@@ -13,6 +13,7 @@ import numpy as np
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
+from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.calibration import Calibration
 from maskgan_tf.inference.correction.corrector import Corrector, Examples
 from maskgan_tf.inference.filling.batches import BatchFiller
@@ -224,7 +225,7 @@ class Infiller:
 
     @functools.cached_property
     def _augmenter(self) -> Augmenter:
-        return Augmenter(self.scorer)
+        return Augmenter(self._drafter, RowWriter(self._writer, self._drafter) if self.writes_sentences else None)
 
     @functools.cached_property
     def _discriminator(self) -> Callable[[Clozes], np.ndarray]:

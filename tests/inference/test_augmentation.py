@@ -54,28 +54,27 @@ def place(start, end, candidates, **fields):
     return Place(start, end, 0, candidates=candidates, fits=np.zeros(size), likeness=np.zeros(size), **fields)
 
 
-def drawn(text, places, count=50, share=1.0, name_words=None, **options):
-    proposal = Proposal(text, places, name_words or {}, can_insert=True)
-    return set(drawing.variants(proposal, count, share, Sampling(**options), np.random.default_rng(0)))
+def drawn(text, places, count=50, share=1.0, **options):
+    return set(drawing.variants(Proposal(text, places), count, share, Sampling(**options), np.random.default_rng(0)))
 
 
-def test_a_word_is_replaced_unless_it_may_carry_the_label():
-    assert drawn("My card", [place(0, 2, ["our"])]) == {"Our card"}
-    assert drawn("My card", [place(0, 2, ["our"], own_fit=-20)]) == {"My our card"}
-    assert drawn("My card", [place(3, 7, ["ticket"], in_name=True)]) == {"My card ticket"}
+def test_a_word_is_replaced_and_nothing_is_added_or_doubled():
+    assert drawn("My card", [place(0, 2, ["our"], own_fit=-20)]) == {"Our card"}
+    assert drawn("a b", [place(0, 1, ["card"]), place(2, 3, ["cards"])]) == {"card b", "a cards"}
+    assert drawn("我的卡", [place(2, 3, ["钱"], in_name=True)]) == {"我的钱"}
+
+
+def test_words_that_carry_the_label_and_neighbours_change_last():
+    places = [place(0, 1, ["x"]), place(2, 3, ["y"], in_name=True), place(4, 5, ["z"], own_fit=-20)]
+    assert drawn("a b c", places, count=1, share=0.3) == {"x b c"}
+    places[2].own_fit = 0
+    assert drawn("a b c", places, count=1, share=0.6) == {"x b z"}
 
 
 def test_the_share_and_top_k_hold_and_variants_run_out():
     places = [place(0, 1, ["x", "y"]), place(2, 3, ["z"])]
     assert drawn("a b", places, share=0.5) == {"x b", "y b", "a z"}
     assert drawn("a b", places, top_k=1) == {"x z"}
-
-
-def test_a_word_of_the_classs_name_goes_where_it_fits_best():
-    places = [place(0, 2, ["our"]), place(3, 7, []), place(8, 12, [])]
-    for each, fit in zip(places, (0, -1, -5), strict=True):
-        each.name_fits = np.array([fit])
-    assert drawn("My card came", places, name_words={7: "new"}) == {"Our card came", "Our new card came"}
 
 
 @pytest.fixture(scope="module")
@@ -85,15 +84,13 @@ def unlabelled(tmp_path_factory):
     return Infiller.load(helpers.random_run(tmp_path_factory.mktemp("run") / "run", vocabulary).path)
 
 
-def test_candidates_are_other_words_and_only_a_name_that_describes_the_text_is_used(unlabelled):
+def test_candidates_are_other_words_and_the_words_of_a_name_are_marked(unlabelled):
     proposer = Proposer(
         unlabelled.scorer, Lexicon(unlabelled.tokenizer, unlabelled.generator), Sampling(ban=("Lost",)), None
     )
-    described, bare = proposer.propose(["happy card", "spam"], ["CardFee_not_lost", "spam"])
-    assert set(described.places[0].candidates) == {"card", "fee", "spam"}
-    assert list(described.name_words.values()) == ["fee"]
+    (described,) = proposer.propose(["happy card"], ["CardFee_not_lost"])
+    assert set(described.places[0].candidates) == {"fee", "spam"}
     assert described.places[1].in_name
-    assert not bare.name_words
 
 
 @given(st.lists(st.sampled_from(["card", "Fee", "é", "😀", "\udcff", " ", " ", ".", "\n", "not", "7", "___", "{a}"])))
@@ -108,7 +105,7 @@ def test_everything_but_words_comes_back_as_it_was(unlabelled, parts):
 def test_variants_follow_the_label_and_the_seed_and_not_the_other_rows(infiller):
     text = "The plot was good."
     (alone,) = infiller.augment([text], 6, label="pos", seed=1, keep="The plot was")
-    assert alone[0] in ("The plot was great.", "The plot was good great.")
+    assert alone[0] == "The plot was great."
     texts = ["The music was very bad and the ending was dull.", "", text]
     together = infiller.augment(texts, 6, labels=["neg", None, "POS"], seed=1, keep="The plot was")
     assert together[1:] == [[], alone]

@@ -51,6 +51,8 @@ def define(flags: Flags) -> None:
         "augment", int, None, "Write N variants of each record, with its other columns.", low=1, high=MAX_VARIANTS
     )
     flags.add("refill", float, CHANGED_SHARE, "Share of the words that a variant changes.", low=0.001, high=1)
+    about = "Share of the variants that are wholly new texts of the record's class, from a model that writes."
+    flags.add("new_rows", float, 0.0, about, low=0, high=1)
     flags.add("keep", str, None, "A regular expression for what --augment must leave as it is.")
     flags.add("label_field", str, None, "The column with each record's class, for --augment.")
     flags.common(

@@ -1,5 +1,6 @@
 """`Augmenter`: from texts to their variants."""
 
+import math
 import re
 import zlib
 from collections.abc import Iterable, Sequence
@@ -7,21 +8,28 @@ from typing import Any
 
 import numpy as np
 
+from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import drawing, proposals, protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
+from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.filling.runner import seed_of
 from maskgan_tf.inference.options import MAX_VARIANTS, Sampling
-from maskgan_tf.inference.scoring.scorer import Scorer
+from maskgan_tf.inference.writing.drafts import Drafter
+from maskgan_tf.inference.writing.writer import BETTER_WRITER
 
 _TEXTS_AT_ONCE = 256
+_DRAFTS_A_VARIANT = 3
 
 
 class Augmenter:
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
-        self._lexicon = Lexicon(scorer.tokenizer, scorer.reader.generator)
+    def __init__(self, drafter: Drafter, row_writer: RowWriter | None) -> None:
+        """A model that cannot write has no `row_writer`."""
+        self._drafter = drafter
+        self._scorer = drafter.scorer
+        self._row_writer = row_writer
+        self._lexicon = Lexicon(self._scorer.tokenizer, self._scorer.reader.generator)
 
     def __call__(
         self,
@@ -30,20 +38,25 @@ class Augmenter:
         share: float,
         keep: str | re.Pattern[str] | None = None,
         labels: Sequence[str | None] | None = None,
+        new_rows: float = 0.0,
         **options: Any,
     ) -> list[list[str]]:
         """For each text, up to `variants` that differ from it and from each other.
 
         Args:
-            share: of a text's words, how many a variant changes or adds to; at least one.
+            share: of a text's words, how many a variant changes; at least one.
             keep: a regular expression. What it matches stays as it is.
             labels: each text's class, in place of one `label` for all. The model need not know them.
+            new_rows: the share of each text's variants that are wholly new texts of its class, which the model must
+                know. Where too few are found, ordinary variants make up the number.
             options: the fields of `Sampling`.
         """
         if isinstance(texts, str) or isinstance(labels, str):
             raise TypeError('augment takes a list of texts, and of labels. For one text, write augment(["the text"]).')
         if not (1 <= variants <= MAX_VARIANTS and 0 < share <= 1):
             raise UserError(f"--augment must be from 1 to {MAX_VARIANTS:,}, and --refill above 0 and at most 1.")
+        if not 0 <= new_rows <= 1:
+            raise UserError("--new_rows is a share, from 0 to 1.")
         sampling = Sampling(**options)
         self._scorer.tokenizer.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
         texts = list(texts)
@@ -56,11 +69,55 @@ class Augmenter:
         proposer = proposals.Proposer(self._scorer, self._lexicon, sampling, protection.compiled(keep))
         seed = seed_of(sampling)
 
-        results = []
-        for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            rows = slice(first, first + _TEXTS_AT_ONCE)
-            for proposal in proposer.propose(texts[rows], classes[rows]):
+        results = self._new_rows(texts, classes, math.ceil(new_rows * variants), sampling, seed)
+        lacking = [row for row, its in enumerate(results) if len(its) < variants]
+        for first in range(0, len(lacking), _TEXTS_AT_ONCE):
+            rows = lacking[first : first + _TEXTS_AT_ONCE]
+            found = proposer.propose([texts[row] for row in rows], [classes[row] for row in rows])
+            for row, proposal in zip(rows, found, strict=True):
                 # Seeded by its text, so that a row's variants do not depend on the other rows.
                 rng = np.random.default_rng([seed, zlib.crc32(proposal.text.encode("utf-8", "replace"))])
-                results.append(drawing.variants(proposal, variants, share, sampling, rng))
+                count = variants - len(results[row])
+                if self._drafter.graph.generator.causal_only:  # Its candidates have not seen the words after them.
+                    drafts = drawing.variants(proposal, _DRAFTS_A_VARIANT * count, share, sampling, rng)
+                    results[row] += self._likeliest(drafts, proposer.label_id(classes[row]), count)
+                else:
+                    results[row] += drawing.variants(proposal, count, share, sampling, rng)
         return results
+
+    def _new_rows(
+        self, texts: list[str], classes: list[str | None], each: int, sampling: Sampling, seed: int
+    ) -> list[list[str]]:
+        """Up to `each` new text for every row that has a text."""
+        results: list[list[str]] = [[] for _ in texts]
+        if not each:
+            return results
+        known = self._scorer.tokenizer.vocabulary.labels
+        if self._row_writer is None or not known:
+            raise UserError(
+                "--new_rows needs a model that writes by class. Train one with --label_field and "
+                f"--pretrained={BETTER_WRITER}."
+            )
+        by_class: dict[str, list[int]] = {}
+        for row, label in enumerate(classes):
+            if texts[row].strip():
+                name = as_known(label, known)
+                if name is None or name not in known:
+                    raise UserError(f"--new_rows needs a class that the model knows, and {texts[row][:40]!r} has none.")
+                by_class.setdefault(name, []).append(row)
+        for name, rows in by_class.items():
+            written = self._row_writer(name, each * len(rows), [texts[row] for row in rows], sampling, seed)
+            for number, row in enumerate(rows):
+                results[row] = written[number :: len(rows)]
+        return results
+
+    def _likeliest(self, texts: list[str], label: int, count: int) -> list[str]:
+        """The `count` texts whose tokens are likeliest, as far as the model's window goes."""
+        if len(texts) <= count:
+            return texts
+        readable = [text.encode("utf-8", "replace").decode() for text in texts]
+        rows = [ids[: self._drafter.graph.window] for ids in self._drafter.ids(readable)]
+        work.charge(sum(map(len, rows)) * (work.GUESS + 1), f"weigh {work.counted(len(texts), 'variant')}")
+        tables = self._drafter.log_probs([[]] * len(rows), [[row] for row in rows], [label] * len(rows))
+        order = np.argsort([-table[:, 0].sum() for (table,) in tables], kind="stable")
+        return [texts[index] for index in order[:count]]

@@ -1,19 +1,18 @@
 """From a text's proposal to its variants. NumPy only.
 
-A drawn word replaces the old one, unless that may carry the label: then it is added after it.
-Try other constants on the tuning rows of `benchmarks/augmentation.py`.
+Each candidate was weighed with its neighbours as they stand, so two words side by side change only if they must. A word
+that may carry the label changes last. Try other constants on the tuning rows of `benchmarks/augmentation.py`.
 """
 
 import numpy as np
 
+from maskgan_tf.inference.augmentation.lexicon import is_same_word
 from maskgan_tf.inference.augmentation.proposals import LIKENESS_WEIGHT, Place, Proposal
 from maskgan_tf.inference.options import Sampling
 
-_SPREAD = 2.0  # Divides the candidates' scores, so that the variants of a text differ more.
-_CLOSENESS_WEIGHT = 5.0  # How much a word is preferred for having close candidates.
 _SURPRISING = -4.0  # As a log-probability. The context does not imply such a word, so it says something of its own.
-_NAME_RATE = 0.6  # The chance that a variant gains each lacking word of its class's name.
-_TRIES = 5  # For each variant that is asked for.
+_LABEL_PENALTY = 4.0  # In the same unit, for changing a word that may carry the label.
+_TRIES = 10  # For each variant that is asked for.
 
 
 def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, rng: np.random.Generator) -> list[str]:
@@ -22,27 +21,54 @@ def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, r
     if not places:
         return []
     chances = [_chances(place, sampling) for place in places]
-    closeness = np.array([its @ place.likeness for place, its in zip(places, chances, strict=True)])
+    ease = np.array([_ease(place) for place in places])
     edits = max(round(share * len(places)), 1)
     found: dict[str, None] = {}
-    for _ in range(_TRIES * (count + 1)):
-        written = {}
-        # The highest of these sums are a sample without replacement (the Gumbel trick).
-        for index in np.argsort(_CLOSENESS_WEIGHT * closeness + rng.gumbel(size=len(places)))[-edits:]:
-            written[places[index].start] = _edited(proposal, places[index], _pick(chances[index], rng))
-        found[_spliced(proposal, written, _name_words(proposal, written, rng))] = None
+    tries = _TRIES * (count + 1)
+    for attempt in range(tries):
+        boldness = 1 + 2 * attempt / tries  # A short text soon runs out of its likeliest variants.
+        # In this order the places are a sample without replacement (the Gumbel trick).
+        order = np.argsort(-(ease / boldness + rng.gumbel(size=len(places)))).tolist()
+        written: dict[int, str] = {}  # By the index of the place.
+        for index in _apart(order, places, proposal.text):
+            word = _cased(proposal, places[index], _pick(chances[index] ** (1 / boldness), rng))
+            if not any(is_same_word(word, written[other]) for other in (index - 1, index + 1) if other in written):
+                written[index] = word
+            if len(written) == edits:
+                break
+        found[_spliced(proposal, {places[index].start: word for index, word in written.items()})] = None
         if len(found) == count:
             break
     return list(found)
 
 
+def _scores(place: Place) -> np.ndarray:
+    return (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float)
+
+
+def _ease(place: Place) -> float:
+    """How well the word can be replaced, on the scale of a log-probability."""
+    may_carry_label = place.in_name or place.own_fit < _SURPRISING
+    return float(np.logaddexp.reduce(_scores(place))) - _LABEL_PENALTY * may_carry_label
+
+
 def _chances(place: Place, sampling: Sampling) -> np.ndarray:
     """[K]: of drawing each candidate."""
-    scores = (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float) / (_SPREAD * (sampling.temperature or 1))
+    scores = _scores(place) / (sampling.temperature or 1)
     chances = np.exp(scores - scores.max())
     chances[sampling.top_k or len(chances) :] = 0
     chances[np.cumsum(chances) - chances >= sampling.top_p * chances.sum()] = 0
     return chances / chances.sum()
+
+
+def _apart(order: list[int], places: list[Place], text: str) -> list[int]:
+    """The order of the places, with those that touch an earlier one moved to the end."""
+    first: dict[int, None] = {}
+    for index in order:
+        pairs = [sorted([index, other]) for other in (index - 1, index + 1) if other in first]
+        if all(text[places[left].end : places[right].start].strip() for left, right in pairs):
+            first[index] = None
+    return [*first, *(index for index in order if index not in first)]
 
 
 def _pick(chances: np.ndarray, rng: np.random.Generator) -> int:
@@ -50,37 +76,19 @@ def _pick(chances: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.searchsorted(totals, rng.random() * totals[-1], "right"))
 
 
-def _edited(proposal: Proposal, place: Place, candidate: int) -> str:
-    """What stands in the place once the candidate is put in."""
-    old = proposal.text[place.start : place.end]
+def _cased(proposal: Proposal, place: Place, candidate: int) -> str:
+    """The candidate, with the capitals of the word that it replaces."""
     new = place.candidates[candidate]
     if proposal.text.isupper():
-        new = new.upper()
-    may_carry_label = place.in_name if proposal.has_name else place.own_fit < _SURPRISING
-    if proposal.can_insert and may_carry_label:
-        return f"{old} {new}"
-    return new[0].upper() + new[1:] if old[0].isupper() else new
+        return new.upper()
+    return new[0].upper() + new[1:] if proposal.text[place.start].isupper() else new
 
 
-def _name_words(proposal: Proposal, written: dict[int, str], rng: np.random.Generator) -> dict[int, str]:
-    """Words of the class's name, each by the start of the place where it fits best."""
-    places = [place for place in proposal.places if proposal.text[place.start].islower()]
-    places = [place for place in places if proposal.text[place.start - 1 : place.start] == " "]
-    used = " ".join(written.values()).casefold().split()
-    added = {}
-    for index, word in enumerate(proposal.name_words.values()):
-        if places and word.casefold() not in used and rng.random() < _NAME_RATE:
-            fits = [place.name_fits[index] for place in places]
-            added[places.pop(int(np.argmax(fits))).start] = word + " "
-    return added
-
-
-def _spliced(proposal: Proposal, written: dict[int, str], added: dict[int, str]) -> str:
+def _spliced(proposal: Proposal, written: dict[int, str]) -> str:
     text = proposal.text
     pieces = []
     done = 0
     for place in proposal.places:
-        old = text[place.start : place.end]
-        pieces += [text[done : place.start], added.get(place.start, ""), written.get(place.start, old)]
+        pieces += [text[done : place.start], written.get(place.start, text[place.start : place.end])]
         done = place.end
     return "".join(pieces) + text[done:]

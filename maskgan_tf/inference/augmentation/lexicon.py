@@ -14,6 +14,7 @@ from maskgan_tf.text.tokenizer import Tokenizer
 _COMMON_WORDS = 3_000
 _WIDTH_A_DIRECTION = 64
 _MOST_DIRECTIONS = 3
+_SHORTEST_STEM = 3
 _OPPOSITE_PREFIXES = ("un", "in", "im", "ir", "il", "dis", "non", "de", "anti")
 _INNER_APOSTROPHE = re.compile(r"(?<=.)['’](?=.)")
 
@@ -22,6 +23,12 @@ def is_plain_word(token: str) -> bool:
     """Letters and their accents, and at most an apostrophe between them."""
     letters = _INNER_APOSTROPHE.sub("", token)
     return letters.isalpha() or (letters[:1].isalpha() and all(unicodedata.category(c)[0] in "LM" for c in letters))
+
+
+def is_same_word(one: str, other: str) -> bool:
+    """Or a form of it, such as its plural."""
+    short, long = sorted([one.casefold(), other.casefold()], key=len)
+    return short == long or (len(short) >= _SHORTEST_STEM and long.startswith(short))
 
 
 class Lexicon:
@@ -68,18 +75,25 @@ class Lexicon:
         return self._vectors[ids] @ self._vectors[others].T
 
     def _meanings(self, vectors: np.ndarray) -> np.ndarray:
-        """Unit vectors without the directions that common words share, which tell frequency and not meaning."""
+        """Unit vectors without the directions that common words share, which tell frequency and not meaning.
+
+        The table is large, so it is changed in place.
+        """
         lengths = np.array([len(spelling) for spelling in self.spellings])
         common = np.flatnonzero(self._is_word & (lengths > 1))[:_COMMON_WORDS]  # Ids run from common to rare.
         if not len(common):
             common = np.arange(len(vectors))
         frequencies = 1 / (np.arange(len(common), dtype=np.float32) + 10)  # Zipf's law.
-        vectors = _unit(vectors - vectors[self._is_word | ~self._is_word.any()].mean(axis=0))
+        vectors -= vectors.mean(axis=0, where=(self._is_word | ~self._is_word.any())[:, None])
+        _make_unit(vectors)
         vectors -= np.average(vectors[common], axis=0, weights=frequencies)
         _, directions = np.linalg.eigh((vectors[common].T * frequencies) @ vectors[common])
         shared = directions[:, ::-1][:, : min(vectors.shape[1] // _WIDTH_A_DIRECTION, _MOST_DIRECTIONS)]
-        return _unit(vectors - vectors @ shared @ shared.T) * self._is_word[:, None]
+        vectors -= vectors @ shared @ shared.T
+        _make_unit(vectors)
+        vectors[~self._is_word] = 0
+        return vectors
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+def _make_unit(vectors: np.ndarray) -> None:
+    vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-9)[:, None]

@@ -17,19 +17,20 @@ import tensorflow as tf
 
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.inference.augmentation import protection
-from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word
+from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word, is_same_word
 from maskgan_tf.inference.options import Sampling
 from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
+from maskgan_tf.inference.writing import prose
 
-LIKENESS_WEIGHT = 25.0  # Against the log-probability in context.
+LIKENESS_WEIGHT = 12.0  # Against the log-probability in context.
 
 _READINGS = 4
 _CANDIDATES = 40
+_NEAR = 40  # In characters, how far to look for the words beside a place.
 _WORDS_A_PART = 200
 _LOGITS_A_BATCH = 1 << 22
 _RELATED = 0.4  # The likeness from which a word of a text and one of its class's name are about the same thing.
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
 _NAME_WORD = re.compile(r"[^\W\d_][^\W\dA-Z_]+|[A-Z]+(?![a-z])")  # Of card_arrival, CardArrival or ATM fee.
 
 
@@ -41,7 +42,6 @@ class Place:
         start, end: in characters.
         own_fit: the log-probability of the word itself in its place.
         fits, likeness: [K], each candidate's log-probability there, and its likeness to the word.
-        name_fits: the log-probability there of each of the proposal's `name_words`.
         in_name: the name of the text's class has this word, or one like it.
     """
 
@@ -53,27 +53,14 @@ class Place:
     candidates: list[str] = field(default_factory=list)
     fits: np.ndarray = field(default_factory=lambda: np.zeros(0))
     likeness: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    name_fits: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass
 class Proposal:
-    """All that `drawing` needs to know of one text.
-
-    Attributes:
-        name_words: those of its class's name that it lacks, by id, if that name describes it.
-        can_insert: its script puts spaces between words.
-    """
+    """All that `drawing` needs to know of one text."""
 
     text: str
     places: list[Place]
-    name_words: dict[int, str]
-    can_insert: bool
-
-    @property
-    def has_name(self) -> bool:
-        """Whether its class has a name that describes it."""
-        return bool(self.name_words) or any(place.in_name for place in self.places)
 
 
 class _SourceWord(NamedTuple):
@@ -105,15 +92,15 @@ class Proposer:
         readings: list[_MaskedText] = []
         for text, label, words in zip(texts, labels, self._words(texts), strict=True):
             places = [word.place for word in words if word.place]
-            can_insert = self._is_prose and self._vocabulary.spaced and not _UNSPACED.search(text)
-            proposal = Proposal(text, places, self._name_words(label, words) if can_insert else {}, can_insert)
+            self._mark_name_words(label, places)
+            proposal = Proposal(text, places)
             proposals.append(proposal)
-            readings += self._readings(words, self._label_id(label), proposal)
+            readings += self._readings(words, self.label_id(label), proposal)
         for batch in self._batches(readings):
             self._read(batch)
         return proposals
 
-    def _label_id(self, label: str | None) -> int:
+    def label_id(self, label: str | None) -> int:
         """A class that the model lacks counts as none."""
         return self._vocabulary.labels.get(as_known(label, self._vocabulary.labels) or "", self._vocabulary.end)
 
@@ -141,24 +128,16 @@ class Proposer:
                     word.place.token = self._vocabulary.unknown  # Its first piece says little of its meaning.
             yield words
 
-    def _name_words(self, label: str | None, words: list[_SourceWord]) -> dict[int, str]:
-        """Marks the words that the class's name has too, and returns the rest of the name.
-
-        A name of one word, such as `spam`, or one that shares nothing with the text would only give the class away.
-        """
+    def _mark_name_words(self, label: str | None, places: list[Place]) -> None:
+        """Marks the words that the class's name has too, or nearly."""
         known = (self._lexicon.ids_of(word) for word in _NAME_WORD.findall(label or ""))
-        name = np.array([ids[0] for ids in known if ids], int)
-        if len(name) < 2 or not words:
-            return {}
-        present = np.array([word.ids[0] for word in words])
+        name = np.array([index for ids in known for index in ids], int)
+        if not len(name) or not places:
+            return
+        present = np.array([place.token for place in places])
         is_related = (self._lexicon.likeness(present, name) >= _RELATED) | (present[:, None] == name)
-        for word, in_name in zip(words, is_related.any(axis=1), strict=True):
-            if word.place:
-                word.place.in_name = bool(in_name)
-        if not is_related.any():
-            return {}
-        lacking = name[self._allowed[name] & ~np.isin(name, present)]
-        return {index: self._lexicon.spellings[index] for index in lacking.tolist()}
+        for place, in_name in zip(places, is_related.any(axis=1), strict=True):
+            place.in_name = bool(in_name)
 
     def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_MaskedText]:
         """A long text is read in parts, so that the distributions of one reading fit in memory."""
@@ -198,11 +177,14 @@ class Proposer:
         scores = np.where(self._allowed, fits + LIKENESS_WEIGHT * likeness, -np.inf)
         for row, (place, proposal) in enumerate(hidden):
             scores[row, self._lexicon.itself_and_opposites(proposal.text[place.start : place.end])] = -np.inf
+        spellings = self._lexicon.spellings
         best = tf.math.top_k(scores, min(_CANDIDATES, scores.shape[1])).indices.numpy()
         for row, (place, proposal) in enumerate(hidden):
             ids = best[row, np.isfinite(scores[row, best[row]])]
-            place.candidates = [self._lexicon.spellings[index] for index in ids]
+            before = prose.words(proposal.text[max(place.start - _NEAR, 0) : place.start])[-1:]
+            neighbours = before + prose.words(proposal.text[place.end : place.end + _NEAR])[:1]
+            ids = ids[[not any(is_same_word(spellings[index], each) for each in neighbours) for index in ids]]
+            place.candidates = [spellings[index] for index in ids]
             place.fits = fits[row, ids]
             place.likeness = likeness[row, ids]
             place.own_fit = float(fits[row, place.token])
-            place.name_fits = fits[row, list(proposal.name_words)]
