@@ -6,7 +6,7 @@
 Each TABLE has the columns `wrong` and `right`. Errors are the edit distance between lists of words, in lower case and
 without marks. --clean corrects the right side. --counts is the control in which the counts of a table's words take the
 place of the model. --fit prints the weights for `features.py`, fitted with and without examples, on wrong and on clean
-text and on single lines; its TABLE must be one that the models were not trained on.
+text and on single lines, scanned and mistyped; its TABLE must be one that the models were not trained on.
 """
 
 import argparse
@@ -14,7 +14,9 @@ import collections
 import csv
 import json
 import math
+import random
 import re
+import string
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,6 +87,19 @@ def calibration(pairs: Pairs, corrections: list) -> dict[str, list[float]]:
     return {f"from {band / 5}": [len(found), *np.mean(found, axis=0).round(2)] for band, found in sorted(bands.items())}
 
 
+def mistyped(pair: tuple[str, str]) -> tuple[str, str]:
+    """The right text, with two letters of one word swapped, or one of them dropped, doubled or replaced."""
+    right = pair[1]
+    rng = random.Random(right)
+    if not (places := [match.start() for match in re.finditer(r"(?<=[a-z])(?=[a-z]{2})", right)]):
+        return pair
+    at = rng.choice(places)
+    a, b = right[at : at + 2]
+    return right[:at] + rng.choice([b + a, b, a + a + b, rng.choice(string.ascii_lowercase) + b]) + right[
+        at + 2 :
+    ], right
+
+
 def use_counts(infiller: Infiller, pairs: Pairs) -> None:
     """Makes the scorer answer from the counts of single words."""
     size = infiller.generator.vocab_size
@@ -104,13 +119,16 @@ def use_counts(infiller: Infiller, pairs: Pairs) -> None:
 
 
 class Line(NamedTuple):
-    """The edges of one line, and the sum of the evidence on the path that its transcription takes."""
+    """The edges of one line, and those of the path that its transcription takes."""
 
     size: int
     firsts: list[int]
     stops: list[int]
     evidence: np.ndarray
-    true_evidence: np.ndarray
+    true_path: list[int]
+
+    def shares(self, weights: np.ndarray) -> np.ndarray:
+        return np.array(lattice.marginals(self.size, self.firsts, self.stops, (self.evidence @ weights).tolist()))
 
 
 def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line]:
@@ -125,7 +143,7 @@ def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line
             size += len(passage.tokens)
         rows = np.concatenate([features.features(*found) for found in its_passages])
         path = true_path(size, edges, passages.words_of(pairs[source][1]))
-        yield Line(size, [edge[0] for edge in edges], [edge[1] for edge in edges], rows, rows[path].sum(axis=0))
+        yield Line(size, [edge[0] for edge in edges], [edge[1] for edge in edges], rows, path)
 
 
 def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
@@ -147,20 +165,32 @@ def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
     return best[size][-1][1]
 
 
-def fit(lines: list[Line], steps: int = 40) -> features.Features:
+def fit(lines: list[Line], steps: int = 40) -> features.ReadingFeatures:
     """A conditional random field, fitted by the method of Berndt, Hall, Hall and Hausman (1974)."""
-    start = np.array(features.Features(context=0.7, frequency=0.3, slips=1), float)
+    start = np.array(features.ReadingFeatures(context=0.7, frequency=0.3, slips=1), float)
     weights = start.copy()
     for _ in range(steps):
-        gradients = []
-        for line in lines:
-            scores = (line.evidence @ weights).tolist()
-            expected = lattice.marginals(line.size, line.firsts, line.stops, scores) @ line.evidence
-            gradients.append(line.true_evidence - expected)
-        by_line = np.array(gradients)
+        by_line = np.array(
+            [line.evidence[line.true_path].sum(0) - line.shares(weights) @ line.evidence for line in lines]
+        )
         information = by_line.T @ by_line + np.eye(len(weights))
         weights += 0.7 * np.linalg.solve(information, by_line.sum(axis=0) - (weights - start))
-    return features.Features(*weights.round(2).tolist())
+    return features.ReadingFeatures(*weights.round(2).tolist())
+
+
+def fit_confidence(lines: list[Line], weights: features.ReadingFeatures, steps: int = 30) -> features.Confidence:
+    """A logistic regression on the changes that have a share above 0.1, fitted by Newton's method."""
+    evidence = np.concatenate([line.evidence for line in lines])
+    shares = np.concatenate([line.shares(np.array(weights)) for line in lines])
+    is_right = np.concatenate([np.isin(range(len(line.firsts)), line.true_path) for line in lines])
+    counted = (evidence[:, features.ReadingFeatures._fields.index("change")] == 1) & (shares > 0.1)
+    inputs = features.Confidence.inputs(evidence[counted], shares[counted])
+    fitted = np.zeros(inputs.shape[1])
+    for _ in range(steps):
+        expected = 1 / (1 + np.exp(-inputs @ fitted))
+        information = (inputs.T * expected * (1 - expected)) @ inputs + np.eye(len(fitted))
+        fitted += np.linalg.solve(information, inputs.T @ (is_right[counted] - expected) - fitted)
+    return features.Confidence(*fitted.round(2).tolist())
 
 
 def main() -> None:
@@ -180,11 +210,12 @@ def main() -> None:
     if options.fit:
         lines = []
         for infiller in map(Infiller.load, options.model.split(",")):
-            for some, taught in ((pairs, []), (pairs, examples), (clean[: len(clean) // 2], [])):
+            for some, taught in ((pairs, []), (pairs, examples), (clean, [])):
                 lines += lines_of(infiller, some, taught)
-            for pair in pairs[::4]:  # A line on its own teaches next to nothing.
+            for pair in [*pairs[::4], *map(mistyped, clean[1::4])]:  # A line on its own teaches next to nothing.
                 lines += lines_of(infiller, [pair], [])
-        print(fit(lines))
+        weights = fit(lines)
+        print(weights, fit_confidence(lines, weights), sep="\n")
         return
 
     infiller = Infiller.load(options.model)

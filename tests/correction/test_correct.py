@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.inference.correction import corrector
+from maskgan_tf.inference.correction import corrector, passages
 from maskgan_tf.store.loading import open_model
 from tests import helpers, tiny_bert
 
@@ -42,7 +42,23 @@ def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_sho
     examples = [("the bad was l good", "the and was good"), ("and was good", "and was good")] * 200
     texts = ["The plot was good bad the music was great.", "The plot was l good."]
     want = ["The plot was good and the music was great.", "The plot was good."]
-    assert [each.text for each in infiller.correct_many(texts, examples, threshold=0.3)] == want
+    assert [each.text for each in infiller.correct_many(texts, examples, threshold=0.05)] == want
+    assert infiller.correct(texts[0], threshold=0.05).text == texts[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("at 2 High-street", True),
+        ("constable 332 E", True),
+        ("said J Smith", True),
+        ("he 1 said", False),
+        ("to y Mr", False),
+    ],
+)
+def test_a_number_or_a_capital_beside_a_name_or_a_number_is_no_speck(text, want):
+    (passage,) = passages.cut(text, 0, [], 40)
+    assert any(passage.is_part_of_name(at) for at, token in enumerate(passage.tokens) if len(token.text) == 1) == want
 
 
 def test_keep_and_threshold_leave_words_alone(infiller):
@@ -52,13 +68,13 @@ def test_keep_and_threshold_leave_words_alone(infiller):
 
 
 def test_a_document_teaches_its_slips_and_its_own_words(infiller):
-    scanned = [text.replace("m", "rn") for text in helpers.reviews(150)]
+    scanned = [text.replace("d", "cl") for text in helpers.reviews(150)]
 
     def probability(text, others):
         (*_, last) = infiller.correct_many([*others, text], threshold=0.01)
         return sum(change.probability for change in last.changes)
 
-    assert probability("The rnusic was good.", scanned) > probability("The rnusic was good.", helpers.reviews(150))
+    assert probability("The plot was clull.", scanned) > probability("The plot was clull.", helpers.reviews(150))
     named = ["The Plover was good.", "The plot was Plover."] * 10
     assert probability("The Plover was bad.", named) <= probability("The Plover was bad.", [])
     assert probability("The Plover was bad.", named) < 0.5

@@ -176,6 +176,8 @@ class ContextScorer:
 
         def edge(*words: str) -> Edge:
             reading = Reading.of(stretch.spelling, *words)
+            if words and words[0].isdecimal() and lexicon.listed.numbers.size:  # Any number fits where another does.
+                return self._edge(stretch, reading, float(np.logaddexp.reduce(distribution[lexicon.listed.numbers])))
             if words and lexicon.is_listed(words[0]):
                 return self._edge(
                     stretch, reading, float(lexicon.listed.log_probs(distribution, lexicon.index[words[0]]))
@@ -190,7 +192,8 @@ class ContextScorer:
             yield as_it_stands
         if draft.passage.tokens[stretch.first].is_kept or len(stretch.spelling) > LONGEST_SPELLING:
             return
-        if any(not reading.words for reading in self._document.readings[stretch.spelling]):
+        is_short = any(not reading.words for reading in self._document.readings[stretch.spelling])
+        if is_short and not draft.passage.is_part_of_name(stretch.first):
             yield edge()
 
         words, distances = lexicon.neighbours(stretch.letters)

@@ -15,7 +15,7 @@ from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.correction import passages
 from maskgan_tf.inference.correction.context import ContextScorer, Edge
-from maskgan_tf.inference.correction.features import WEIGHTS, features
+from maskgan_tf.inference.correction.features import CONFIDENCE, WEIGHTS, features
 from maskgan_tf.inference.correction.lattice import Document, marginals
 from maskgan_tf.inference.correction.lexicon import ListedWords, WordList
 from maskgan_tf.inference.correction.passages import Passage, folded
@@ -31,7 +31,7 @@ Examples = str | Path | Iterable[tuple[str, str]]
 _CHARACTERS_A_DOCUMENT = 200_000  # Slips and recurring words are learnt from so much text at a time.
 _PASSAGES_AT_ONCE = 64
 _MOST_WORDS_A_PASSAGE = 40
-_DOUBTFUL = 0.2  # A word that is left is reported if it is at least this likely to be wrong.
+_DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
 _WORK_A_WORD = 20
 # No context can tell that a number or an address is wrong.
 _ALWAYS_KEPT = regex.compile(r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*")
@@ -156,9 +156,10 @@ def _own_words(some: Sequence[Passage], learnt: Learnt) -> dict[str, str]:
 
 def _proposed_changes(text: str, document: Document, passage: Passage, edges: list[Edge]) -> list[Change]:
     """The likeliest change of each stretch, in order. Of two that overlap, only the likelier is kept."""
-    scores = features(document, passage, edges) @ np.array(WEIGHTS)
+    evidence = features(document, passage, edges)
     firsts, stops, _, _ = zip(*(edge.stretch for edge in edges), strict=True)
-    probabilities = marginals(len(passage.tokens), firsts, stops, scores.tolist())
+    shares = np.array(marginals(len(passage.tokens), firsts, stops, (evidence @ np.array(WEIGHTS)).tolist()))
+    probabilities = np.where(shares >= 0.01, CONFIDENCE.probabilities(evidence, shares), 0).tolist()
     by_stretch = collections.defaultdict(list)
     for edge, probability in zip(edges, probabilities, strict=True):
         if edge.reading.slips and probability >= 0.01:
@@ -186,11 +187,12 @@ def _change(text: str, document: Document, passage: Passage, options: list[tuple
     if not options[0][1].reading.words and text[start - 1 : start] in " \n" and text[end : end + 1] == " ":
         space = " "
     written = []
+    total = max(sum(probability for probability, _ in options), 1)
     for probability, edge in options:
         forms = edge.reading.words
         words = [lexicon.spellings[lexicon.index[form]] if form in lexicon.index else form for form in forms]
         now = passages.in_form_of(was, words, stretch.first == 0) + space if words else ""
-        written.append((now, probability))
+        written.append((now, probability / total))
     if written[0][0] == was + space:
         return None
     alternatives = ranked_alternatives(option for option in written if option[0] != was + space)

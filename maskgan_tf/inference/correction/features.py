@@ -1,8 +1,11 @@
 """What counts for and against a reading, and by how much.
 
-A reading's score is the sum of its `Features` times the `WEIGHTS`. With weights of 1 on `context` and `slips` alone,
-that is the plain noisy channel. The rest makes the probabilities true: it protects names and numbers, and allows for
-slips that come in bursts. `benchmarks/correction.py --fit` finds the weights, by maximum likelihood.
+A reading's score is the sum of its `ReadingFeatures` times the `WEIGHTS`. With weights of 1 on `context` and
+`slips` alone, that is the plain noisy channel. The rest protects names and numbers, and allows for slips that come in
+bursts.
+
+The scores rank readings well, but they assume that the true reading is among them, which in a badly damaged passage it
+often is not. `CONFIDENCE` allows for that. `benchmarks/correction.py --fit` finds both, by maximum likelihood.
 """
 
 import math
@@ -18,7 +21,7 @@ from maskgan_tf.inference.correction.passages import Passage, folded
 _USUAL_SHARE_UNLISTED = 0.1
 
 
-class Features(NamedTuple):
+class ReadingFeatures(NamedTuple):
     context: float = 0  # the log-probability of the words in their place
     frequency: float = 0  # their log-frequency
     words: float = 0
@@ -27,6 +30,7 @@ class Features(NamedTuple):
     unlisted: float = 0
     unlisted_letters: float = 0
     unlisted_frequency: float = 0
+    has_relative: float = 0  # it is unlisted, and differs from a listed word by a usual ending
     odd_shape: float = 0  # digits among letters, or a capital after a small letter
     lone_letter: float = 0
 
@@ -40,6 +44,9 @@ class Features(NamedTuple):
     of_name: float = 0  # it changes a letter of a token with a capital
     of_digit: float = 0
     of_ending: float = 0  # it changes only the last letters, as between two forms of one word
+    of_listed_ending: float = 0
+    of_accent: float = 0  # it changes an accented letter, or a word that ends in an apostrophe and a letter
+    of_unlisted_name: float = 0
     speck: float = 0
     speck_letters: float = 0
     only_spaces: float = 0  # it changes no letter
@@ -49,36 +56,63 @@ class Features(NamedTuple):
     brings_unlisted: float = 0
 
 
-WEIGHTS = Features(
+WEIGHTS = ReadingFeatures(
     context=0.69,
-    frequency=0.13,
-    words=-1.22,
-    unlisted=-3.11,
+    frequency=0.14,
+    words=-1.25,
+    unlisted=-4.14,
     unlisted_letters=0.24,
-    unlisted_frequency=-0.12,
-    odd_shape=2.27,
-    lone_letter=0.55,
-    change=-3.32,
-    slips=0.58,
-    edits=-0.69,
-    edits_a_letter=1.76,
-    noise=2.55,
-    of_listed=1.55,
-    of_name=-1.16,
-    of_digit=-0.61,
-    of_ending=-0.61,
-    speck=-0.14,
-    speck_letters=-2.01,
-    only_spaces=1.63,
-    joins=1.35,
-    joins_listed=-1.19,
-    splits=-0.01,
-    brings_unlisted=-0.8,
+    unlisted_frequency=-0.14,
+    has_relative=3.22,
+    odd_shape=2.04,
+    lone_letter=0.29,
+    change=-3.66,
+    slips=0.56,
+    edits=-0.59,
+    edits_a_letter=0.95,
+    noise=2.34,
+    of_listed=2.18,
+    of_name=-0.8,
+    of_digit=1.11,
+    of_ending=0.71,
+    of_listed_ending=-1.56,
+    of_accent=-0.66,
+    of_unlisted_name=-0.76,
+    speck=0.83,
+    speck_letters=-2.93,
+    only_spaces=0.82,
+    joins=0.5,
+    joins_listed=-0.64,
+    splits=0.08,
+    brings_unlisted=-0.35,
 )
 
 
+class Confidence(NamedTuple):
+    """A logistic regression from some of a change's `ReadingFeatures` to the probability that it is right."""
+
+    change: float
+    edits: float
+    noise: float
+    slips: float
+    context: float
+    log_odds: float  # of the change, among the readings that were weighed
+
+    @classmethod
+    def inputs(cls, evidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """[edges, its fields], from the edges' features and their probabilities among the readings."""
+        columns = [ReadingFeatures._fields.index(name) for name in cls._fields[:-1]]
+        return np.column_stack([evidence[:, columns], np.log((shares + 1e-30) / (1.001 - shares))])
+
+    def probabilities(self, evidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -self.inputs(evidence, shares) @ np.array(self)))
+
+
+CONFIDENCE = Confidence(change=0.46, edits=0.37, noise=-0.54, slips=0.1, context=0.12, log_odds=0.67)
+
+
 def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.ndarray:
-    """[edges, fields of `Features`]."""
+    """[edges, fields of `ReadingFeatures`]."""
     is_listed = [document.lexicon.is_listed(folded(token.text)) for token in passage.tokens]
     looks_wrong = [
         not listed and token.text[0].islower() for listed, token in zip(is_listed, passage.tokens, strict=True)
@@ -91,19 +125,27 @@ def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.
             others_wrong = sum(looks_wrong) - sum(looks_wrong[first:stop])
             share = (others_wrong + 5 * _USUAL_SHARE_UNLISTED) / (len(is_listed) + 5)
             fields = _of_change(document, passage, edge, all(is_listed[first:stop]))
-            rows.append(Features(**common, **fields, noise=math.log(share / _USUAL_SHARE_UNLISTED)))
+            rows.append(ReadingFeatures(**common, **fields, noise=math.log(share / _USUAL_SHARE_UNLISTED)))
         else:
-            rows.append(Features(**common, **_of_token(passage.tokens[first].text, is_listed[first], edge)))
+            rows.append(
+                ReadingFeatures(**common, **_of_token(document, passage.tokens[first].text, is_listed[first], edge))
+            )
     return np.array(rows, np.float64)
 
 
-def _of_token(text: str, is_listed: bool, edge: Edge) -> dict[str, float]:
+def _of_token(document: Document, text: str, is_listed: bool, edge: Edge) -> dict[str, float]:
     has_inner_capital = text[1:] != text[1:].lower() and not text.isupper()
     has_inner_digit = text[0].isalpha() and any(map(str.isdigit, text))
     fields = {"odd_shape": has_inner_capital or has_inner_digit, "lone_letter": len(text) == 1 and text.isalpha()}
     if is_listed:
         return dict(fields)
-    return fields | {"unlisted": 1, "unlisted_letters": len(text), "unlisted_frequency": edge.log_frequency}
+    has_relative = document.lexicon.listed.has_relative(edge.stretch.spelling)
+    return fields | {
+        "has_relative": has_relative,
+        "unlisted": 1,
+        "unlisted_letters": len(text),
+        "unlisted_frequency": edge.log_frequency,
+    }
 
 
 def _of_change(document: Document, passage: Passage, edge: Edge, all_listed: bool) -> dict[str, float]:
@@ -111,17 +153,22 @@ def _of_change(document: Document, passage: Passage, edge: Edge, all_listed: boo
     words, slips = edge.reading
     text = passage.tokens[first].text
     only_spaces = "".join(words) == letters
-    edits = sum(max(map(len, slip)) for slip in slips)
+    edits = sum(1 if right == wrong[::-1] else max(len(right), len(wrong)) for right, wrong in slips)
     shared = min(len(letters), len(words[0])) - 1 if len(words) == 1 else 0
+    is_ending = shared >= 4 and not only_spaces and letters[:shared] == words[0][:shared]
+    is_name = text[0].isupper() and first > 0 and len(text) > 3 and not only_spaces
     return {
         "change": 1,
         "slips": document.slips.log_prob(slips),
         "edits": edits,
         "edits_a_letter": edits / len(spelling),
         "of_listed": all_listed,
-        "of_name": text[0].isupper() and first > 0 and len(text) > 3 and not only_spaces,
+        "of_name": is_name,
+        "of_unlisted_name": is_name and not all_listed and text.istitle() and stop == first + 1,
         "of_digit": text[0].isdigit() and len(letters) <= 3,
-        "of_ending": shared >= 4 and not only_spaces and letters[:shared] == words[0][:shared],
+        "of_ending": is_ending,
+        "of_listed_ending": is_ending and all_listed,
+        "of_accent": any(not wrong.isascii() and wrong.isalpha() for _, wrong in slips) or letters[-2:-1] == "'",
         "speck": not words,
         "speck_letters": 0 if words else len(letters),
         "only_spaces": only_spaces,

@@ -195,7 +195,9 @@ class Document:
         self._counts = collections.defaultdict(float)
         self._own_counts = collections.defaultdict(float)
         for spelling, reading, weight in self._expected_readings(weights.items()):
-            self.slips.count(reading.slips, weight if learns_words else min(weight, 1))
+            # One spelling cannot prove a slip of several edits, or a name that recurs would come to be read as a word.
+            is_one_edit = sum(max(map(len, slip)) for slip in reading.slips) == 1
+            self.slips.count(reading.slips, weight if learns_words and is_one_edit else min(weight, 1))
             for word in reading.words:
                 self._counts[word] += weight
                 self._own_counts[spelling, word] += weight

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 from rapidfuzz import process
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import OSA
 
 from maskgan_tf.inference.correction.passages import folded, words_of
 from maskgan_tf.text.letter_model import LetterModel
@@ -21,6 +21,8 @@ LONGEST_SPELLING = 40
 _ZIPF_OFFSET = 3
 _MOST_NEIGHBOURS = 200
 _LONGEST_WORD = 20
+_SHORTEST_STEM = 5
+_ENDINGS = 6
 _DISTANCES_AT_ONCE = 1 << 24
 
 
@@ -29,6 +31,7 @@ class ListedWords:
 
     Attributes:
         forms, spellings: each word as it is compared, and as it is usually written.
+        numbers: the ids of the tokens that are numbers.
         log_frequencies: [W], estimated from the order of the tokens by Zipf's law.
     """
 
@@ -45,14 +48,33 @@ class ListedWords:
         self.spellings = [spellings[tokens[0]] for tokens in ids.values()]
         self.log_frequencies = np.log([frequencies[tokens].sum() for tokens in ids.values()])
         self.letters = LetterModel(self.forms)
+        self.numbers = np.array([tokens[0] for form, tokens in ids.items() if form.isdecimal()], int)
+        self._endings = _usual_endings(self.forms)
+        self._known = set(self.forms)
+        self._stems = {form.removesuffix(each) for form in self.forms for each in self._endings if form.endswith(each)}
         self._first_ids = np.array([tokens[0] for tokens in ids.values()], int)
         self._last_ids = np.array([tokens[-1] for tokens in ids.values()], int)
         self._second_ids = np.array([tokens[min(len(tokens), 2) - 1] for tokens in ids.values()], int)
+
+    def has_relative(self, form: str) -> bool:
+        """Whether a usual ending turns it into a listed word, or a listed word into it."""
+        stems = [form.removesuffix(ending) for ending in self._endings if form.endswith(ending)]
+        return any(len(stem) >= _SHORTEST_STEM and stem in self._known for stem in stems) or (
+            len(form) >= _SHORTEST_STEM and form in self._stems
+        )
 
     def log_probs(self, distribution: np.ndarray, words: np.ndarray | int) -> np.ndarray:
         """From the log-probabilities of the tokens, to those of some words, each in its likeliest case."""
         cases = (self._first_ids, self._second_ids, self._last_ids)
         return np.maximum.reduce([distribution[ids[words]] for ids in cases])
+
+
+def _usual_endings(forms: list[str]) -> list[str]:
+    """The endings that most often turn one listed word into another, such as English `s` and `ing`."""
+    known = set(forms)
+    stems = ((form[:-size], form[-size:]) for form in forms for size in (1, 2, 3))
+    counts = collections.Counter(ending for stem, ending in stems if len(stem) >= _SHORTEST_STEM and stem in known)
+    return [ending for ending, _ in counts.most_common(_ENDINGS)]
 
 
 class NearWords(NamedTuple):
@@ -107,7 +129,7 @@ class WordList:
             step = max(_DISTANCES_AT_ONCE // max(len(words), 1), 1)
             for first in range(0, len(queries), step):
                 some = queries[first : first + step]
-                table = process.cdist(some, choices, scorer=Levenshtein.distance, dtype=np.uint8)
+                table = process.cdist(some, choices, scorer=OSA.distance, dtype=np.uint8)
                 for spelling, distances in zip(some, table, strict=True):
                     near = np.flatnonzero(distances <= most_edits)
                     self._neighbours[spelling] = self._best(words[near], distances[near].astype(np.float32))

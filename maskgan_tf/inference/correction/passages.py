@@ -37,6 +37,14 @@ class Passage(NamedTuple):
         """The tokens from `first` to before `stop`, with what stands between them."""
         return "".join(self.gaps[at] * (at > first) + self.tokens[at].text for at in range(first, stop))
 
+    def is_part_of_name(self, at: int) -> bool:
+        """Whether a token is a number or a capital beside a number or a name, as in `2 High-street` and `No. 332 E`."""
+        before, token, after = (
+            self.tokens[each].text if 0 <= each < len(self.tokens) else "" for each in (at - 1, at, at + 1)
+        )
+        has_company = after.istitle() or after.isdigit() or before.isdigit() or (before.istitle() and at > 1)
+        return (token.isdigit() or token.isupper()) and has_company
+
 
 def folded(spelling: str) -> str:
     """The form in which spellings are compared."""

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import OSA, Hamming, Levenshtein, Prefix
 
 Slip = tuple[str, str]  # The true characters, and what stands in their place.
 
@@ -26,6 +26,9 @@ _EXAMPLES_WEIGHT = 3_000
 @functools.lru_cache(1 << 17)
 def slips_between(right: str, wrong: str) -> tuple[Slip, ...]:
     """Each run of differences in the shortest alignment of the two."""
+    if len(right) == len(wrong) and OSA.distance(right, wrong, score_cutoff=1) == 1 < Hamming.distance(right, wrong):
+        at = Prefix.similarity(right, wrong)
+        return ((right[at : at + 2], wrong[at : at + 2]),)  # Two letters have changed places.
     found = []
     for is_equal, run in itertools.groupby(Levenshtein.opcodes(right, wrong), lambda block: block.tag == "equal"):
         if not is_equal:
