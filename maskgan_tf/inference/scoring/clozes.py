@@ -69,7 +69,7 @@ def hide(ids: tf.Tensor, spans: Spans, window: int) -> Clozes:
     return Clozes(tokens, (at >= spans.starts[:, None]) & (at < spans.stops[:, None]), spans.labels)
 
 
-class _Fills(NamedTuple):
+class _Completions(NamedTuple):
     """Some distinct fills, laid out so that those of one window share one encoding of it."""
 
     batch: Batch  # M windows
@@ -81,7 +81,7 @@ class _Fills(NamedTuple):
 class _Chunk(NamedTuple):
     """The n clozes that are scored in one pass."""
 
-    fills: _Fills
+    fills: _Completions
     members: tf.Tensor  # int32 [n], their numbers
     places: tf.Tensor  # int32 [n, 2], each one's window, and its fill among those of that window
     targets: tf.Tensor  # int32 [n, T], each one's own tokens
@@ -90,10 +90,14 @@ class _Chunk(NamedTuple):
 class ClozeReader:
     """Reads clozes with a generator, in windows of `window` tokens. All of this is graph code."""
 
-    def __init__(self, generator: Generator, vocabulary: Vocabulary, window: int) -> None:
+    def __init__(
+        self, generator: Generator, vocabulary: Vocabulary, window: int, window_if_longer: int | None = None
+    ) -> None:
+        """A text that does not fit in one window is read in windows of `window_if_longer`, if that is given."""
         self.generator = generator
         self.vocabulary = vocabulary
         self.window = window
+        self._window_if_longer = min(window_if_longer or window, window)
 
     def next_windows(self, clozes: Clozes, done: tf.Tensor) -> tuple[Batch, tf.Tensor, tf.Tensor]:
         """Each cloze's window around the next hidden tokens after the slots that are `done` [R].
@@ -106,7 +110,9 @@ class ClozeReader:
         vanishes = clozes.is_hidden & self.vocabulary.is_spelling(clozes.tokens)
         slots = Slots.of_tokens(tf.where(vanishes, EMPTY, clozes.tokens), clozes.is_hidden & ~vanishes)
         texts = windows.frame(self.vocabulary, slots, clozes.labels)
-        plan = windows.plan_round(texts.slots, done, self.window, with_ranges=False)
+        lengths = tf.math.count_nonzero(texts.slots.tokens != EMPTY, axis=1, keepdims=True, dtype=tf.int32)
+        window = tf.where(lengths > self.window, self._window_if_longer, self.window)  # [R, 1]
+        plan = windows.plan_round(texts.slots, done, window, with_ranges=False)
         cut, _ = windows.cut(texts, plan, tf.range(tf.size(done)), texts.slots.tokens)
         return cut.batch, cut.counted, plan.stop
 
@@ -220,7 +226,7 @@ def _number_distinct(rows: tf.Tensor) -> tf.Tensor:
 
 def _share_windows(
     batch: Batch, counted: tf.Tensor, tokens: tf.Tensor, window: tf.Tensor, clozes: tf.Tensor
-) -> tuple[_Fills, tf.Tensor]:
+) -> tuple[_Completions, tf.Tensor]:
     """The fills of these `clozes`, which are in the order of their `window` [R]; and each one's place in them."""
     shared = tf.unique(tf.gather(window, clozes)).idx
     index = tf.range(tf.size(clozes))
@@ -234,4 +240,4 @@ def _share_windows(
     batch_of_windows, counted = tf.nest.map_structure(
         lambda x: tf.gather(x, tf.gather(clozes, first)), (batch, counted)
     )
-    return _Fills(batch_of_windows, counted, spread(tokens), spread(batch.missing) > 0), places
+    return _Completions(batch_of_windows, counted, spread(tokens), spread(batch.missing) > 0), places
