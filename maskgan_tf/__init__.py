@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
+from maskgan_tf.progress import import_tensorflow
 
 if TYPE_CHECKING:
-    from maskgan_tf.inference.infiller import Fill, Infiller
-    from maskgan_tf.training.pipeline import train
+    from maskgan_tf.inference.results import Fill
+    from maskgan_tf.library import Infiller, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Config", "Fill", "Infiller", "UserError", "evaluate", "train"]
 
-_LAZY = {"Fill": "inference.infiller", "Infiller": "inference.infiller", "train": "training.pipeline"}
+_LAZY = {"Fill": "inference.results", "Infiller": "library", "train": "library"}
 
 
 def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0, **options: Any) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0,
         stage, guidance: as for `Infiller.load`.
         options: the other flags of `bin/evaluate`, by name.
     """
+    import_tensorflow()
     from maskgan_tf.evaluation.evaluation import Evaluation
     from maskgan_tf.evaluation.options import Options
     from maskgan_tf.training.reverse_lm import reverse_perplexity
@@ -48,4 +50,5 @@ def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0,
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_tensorflow()
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

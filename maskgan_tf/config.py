@@ -4,14 +4,13 @@ A default of None means "auto": the value is chosen once the corpus is known.
 """
 
 import dataclasses
-import difflib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.errors import UserError
+from maskgan_tf.errors import UserError, nearest
 from maskgan_tf.models import families
 from maskgan_tf.models.families import FamilySettings
 from maskgan_tf.settings import Settings, setting
@@ -27,6 +26,7 @@ class TrainingConfig(Settings):
     """What to train, for how long, and on what hardware."""
 
     base_directory: str | None = setting(None, "The folder for the model and its logs (auto: runs/NAME_OF_THE_DATA).")
+    description: str | None = setting(None, "A sentence for the model's card, on what it was trained on and for.")
     stages: tuple[str, ...] = setting(
         STAGES,
         "What to train: lm, to continue text; mle, to fill blanks; dis, a discriminator that tells fills from real "
@@ -203,6 +203,16 @@ class Config:
     gan: GanConfig = GanConfig()
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
+    def __new__(cls, *sections: Any, **values: Any) -> "Config":
+        misplaced = [name for name, value in values.items() if name != "given" and not isinstance(value, Settings)]
+        misplaced += values.keys() - {each.name for each in dataclasses.fields(cls)}
+        if sections or misplaced:
+            name = next((name for name in misplaced if name in cls.fields()), "data_path")
+            raise UserError(
+                f"Config takes whole sections by name. To give a setting, write Config().replace({name}=...)."
+            )
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         if self.gan.baseline_method == "leave_one_out" and self.gan.num_rollouts < 2:
             raise UserError("--baseline_method=leave_one_out needs --num_rollouts=2 or more.")
@@ -254,8 +264,7 @@ class Config:
         """A copy with the named settings changed, whichever section they are in."""
         known = self.fields()
         for name in values.keys() - known.keys():
-            near = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
-            raise UserError(f"There is no setting called {name}.{near}")
+            raise UserError(f"There is no setting called {name}.{nearest(name, known)}")
         given = self.given | values.keys()
         sections: dict[str, Any] = self.sections() | {"model": families.switched(self.model, given)}
         for title, section in sections.items():

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from maskgan_tf.errors import UserError
+from maskgan_tf.errors import UserError, nearest
 
 # An item of a list and its separator. A comma that stands where an item should is one: "a,,,b" has three.
 _ITEM = re.compile(r"\s*(,|[^,]+)(?:,|$)")
@@ -51,6 +51,12 @@ def value_type(field: dataclasses.Field) -> type:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """A frozen group of settings that refuses impossible values."""
+
+    def __new__(cls, **values: Any) -> typing.Self:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in values.keys() - known:
+            raise UserError(f"There is no option called {name} here.{nearest(name, known)}")
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

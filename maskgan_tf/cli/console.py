@@ -9,8 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tqdm import tqdm
-
+from maskgan_tf import progress
 from maskgan_tf.data import strict_json
 
 # What a terminal would obey: control codes but the tab and the line feed, and the overrides of writing direction.
@@ -27,10 +26,9 @@ def print_text(text: str) -> None:
     print(safe(text) if sys.stdout.isatty() else text)
 
 
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + safe(record.getMessage()), sys.stderr)
+class _SafeHandler(progress.LineHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(record.getMessage())
 
 
 def set_up() -> None:
@@ -38,7 +36,7 @@ def set_up() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=errors)
     logger = logging.getLogger("maskgan_tf")
-    logger.handlers, logger.propagate = [_Handler()], False
+    logger.handlers, logger.propagate = [_SafeHandler()], False
     logger.setLevel(logging.INFO)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or the first process takes all of a GPU's memory.
@@ -50,24 +48,18 @@ def be_verbose() -> None:
 
 
 def load_tensorflow() -> None:
-    """Imports TensorFlow. Some of its notices ignore every setting, so the descriptor is closed to them."""
+    """Imports TensorFlow quietly, and as quickly as a program that owns its process can."""
     if "tensorflow" in sys.modules:
         return
-    saved = os.dup(2)
     gc.disable()  # Its millions of objects all stay alive, and collecting among them is slow.
-    # Keras imports matplotlib whenever it can, which takes a second that only a report needs.
-    hidden = sys.modules.setdefault("matplotlib", None) is None  # type: ignore[arg-type]
+    # Keras imports matplotlib and pandas whenever it can, which takes a second that a command seldom needs.
+    hidden = [name for name in ("matplotlib", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            import tensorflow as tf
-
-            tf.config.list_physical_devices()
+        progress.import_tensorflow()
     finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        if hidden:
-            del sys.modules["matplotlib"]
+        for name in hidden:
+            del sys.modules[name]
         gc.freeze()
         gc.enable()
     for name in ("tensorflow", "absl"):

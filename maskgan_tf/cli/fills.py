@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 
 from maskgan_tf.cli import console
+from maskgan_tf.inference.display import percentage
 from maskgan_tf.inference.results import Fill, Result
 
 log = logging.getLogger(__name__)
@@ -31,14 +32,17 @@ class Printer:
         self._unknown: set[str] = set()
         self._notices: Counter[str] = Counter()
 
-    def print(self, result: Result, place: str = "") -> None:
-        """`place` says where the text came from, if it is one of several."""
+    def report(self, result: Result, place: str = "") -> None:
+        """Logs a result's problem and notices. `place` says where the text came from, if it is one of several."""
         if result.error:
             self.failures += 1
             log.error("%s%s", place and f"{place}: ", result.error)
         for notice in result.notices:
             self._notice(notice, place)
         self._notice_unknown(result)
+
+    def print(self, result: Result, place: str = "") -> None:
+        self.report(result, place)
         if self._as_json:
             console.print_json(result.to_json())
         elif result.error and place:
@@ -71,15 +75,6 @@ class Printer:
         if new and len(self._unknown) < _MOST_UNKNOWN_WORDS:
             log.warning("the model does not know: %s", ", ".join(new[:_MOST_UNKNOWN_WORDS]))
             self._unknown.update(new)
-
-
-def percentage(probability: float) -> str:
-    """Never 0% or 100%, as neither is ever certain."""
-    if probability < 0.001:
-        return "<0.1%"
-    if probability > 0.99:
-        return ">99%"
-    return f"{probability:.1%}" if probability < 0.0995 else f"{probability:.0%}"
 
 
 def _one_line(text: str) -> str:

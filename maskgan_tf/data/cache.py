@@ -1,13 +1,14 @@
 """The cache: a folder for each entry, readable by its owner alone, and bounded in size."""
 
 import contextlib
+import contextvars
 import hashlib
 import os
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,8 @@ _ENTRY_NAME = re.compile(r"([a-z]+-)?[0-9a-f]{32}")
 _MARKER = ".maskgan"
 _SCRATCH_NAME = re.compile(r"\.partial-\w{8}")
 _ABANDONED_SECONDS = 24 * 3600
+
+_IS_BYPASSED = contextvars.ContextVar("is_bypassed", default=False)
 
 Value = TypeVar("Value")
 
@@ -33,6 +36,16 @@ def cache_directory() -> Path:
     return folder
 
 
+@contextlib.contextmanager
+def bypassed() -> Iterator[None]:
+    """In this block no entry is read or kept. Each is made in a temporary folder, which is deleted once it is open."""
+    token = _IS_BYPASSED.set(True)
+    try:
+        yield
+    finally:
+        _IS_BYPASSED.reset(token)
+
+
 def cached(kind: str, key: str, write: Callable[[Path], None], read: Callable[[Path], Value]) -> Value:
     """Reads an entry's folder, which `write` first fills if it is absent or damaged.
 
@@ -40,6 +53,10 @@ def cached(kind: str, key: str, write: Callable[[Path], None], read: Callable[[P
         kind: a word in lower case that starts the folder's name.
         key: everything that the content depends on.
     """
+    if _IS_BYPASSED.get():
+        with tempfile.TemporaryDirectory(prefix="maskgan-") as scratch:
+            write(Path(scratch))
+            return read(Path(scratch))
     own_key = f"{os.getuid()} {key}"  # Users who share the folder cannot read each other's entries.
     entry = cache_directory() / f"{kind}-{hashlib.sha256(own_key.encode()).hexdigest()[:32]}"
     if entry.exists():

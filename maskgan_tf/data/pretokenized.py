@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
+from maskgan_tf import progress
 from maskgan_tf.data import labels
 from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.tables import Record
@@ -53,7 +53,7 @@ class PretokenizedCorpus:
     def read(self, records: Iterable[Record], sampled: bool = False) -> np.ndarray:
         """Adds the records that hold a token, and returns their row numbers."""
         first = len(self._record_lengths)
-        for chunk in _chunks(tqdm(records, "Reading", unit=" records", leave=False, disable=None), self._line_break):
+        for chunk in _chunks(progress.bar(records, desc="Reading", unit=" records"), self._line_break):
             self._add(chunk)
             if sampled:
                 self._add_to_sample(chunk)

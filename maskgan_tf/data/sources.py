@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from maskgan_tf.data import tables
+from maskgan_tf.data import memory, tables
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.tables import Record, Records
 from maskgan_tf.data.text_files import inner_suffix, read_lines
@@ -28,8 +28,8 @@ _ABOUT_THE_DATA = re.compile(
     r"(?i:(read_?me|licen[cs]e|copying)([._-].*)?|dataset[_-](infos?|dict|metadata)\.json)"
     r"|(CHANGELOG|CITATION|NOTICE|AUTHORS)(\..*)?"
 )
-_DEMO_PACKAGES = ("asyncio", "collections", "email", "http", "importlib", "json", "logging", "unittest", "urllib")
-_DEMO_SENTENCE = re.compile(r"[A-Z][a-z]*(?:,? [A-Za-z][a-z'-]*){3,30}\.")
+_NOT_IN_DEMO = ("test", "tests", "site-packages", "dist-packages", "idlelib", "lib2to3")
+_DEMO_SENTENCE = re.compile(r"[A-Z][a-z]*(?:[,;]? [A-Za-z][A-Za-z'-]*){3,30}\.")
 
 
 @dataclass
@@ -179,17 +179,32 @@ def _records(files: Sequence[Path], config: DataConfig, tally: Tally) -> Iterato
         table = tables.open_table(
             file, config.encoding, *fields, format=config.format, layout=config.layout, sheet=sheet
         )
-        if table.text_column and table.text_column not in tally.columns:
-            tally.columns.append(table.text_column)
-        tally.warnings += [warning for warning in table.warnings if warning not in tally.warnings]
-        for row in table.rows:
-            if row.skipped:
-                tally.skipped += 1
-            elif not row.text.strip():
-                tally.empty += 1
-            else:
-                tally.unlabelled += bool(config.label_field and row.label is None)
-                yield Record(row.text, row.label)
+        yield from _counted(table, config, tally)
+
+
+def _counted(table: tables.Table, config: DataConfig, tally: Tally) -> Iterator[Record]:
+    if table.text_column and table.text_column not in tally.columns:
+        tally.columns.append(table.text_column)
+    tally.warnings += [warning for warning in table.warnings if warning not in tally.warnings]
+    for row in table.rows:
+        if row.skipped:
+            tally.skipped += 1
+        elif not row.text.strip():
+            tally.empty += 1
+        else:
+            tally.unlabelled += bool(config.label_field and row.label is None)
+            yield Record(row.text, row.label)
+
+
+def _in_memory(config: DataConfig) -> Source:
+    records = memory.records()
+    tally = Tally()
+
+    def read() -> Iterator[Record]:
+        return _counted(tables.table_in_memory(records, config.text_field, config.label_field), config, tally)
+
+    # Whoever provides such data bypasses the cache, so it needs no identity.
+    return Source(name="the data", kind="memory", splits={"train": read}, identity="", tally=tally)
 
 
 def _format_of(file: Path, config: DataConfig) -> str:
@@ -197,7 +212,7 @@ def _format_of(file: Path, config: DataConfig) -> str:
 
 
 def _demo(config: DataConfig) -> Source:
-    """English that every Python has: the language reference and the standard library's docstrings."""
+    """English that every Python has: the language reference, and the standard library's docstrings and comments."""
     if config.data_path:
         return _own_files(config)  # The demo's recipe on the user's file.
     texts = _demo_sentences()
@@ -208,20 +223,25 @@ def _demo(config: DataConfig) -> Source:
 def _demo_sentences() -> list[str]:
     """The distinct sentences of plain prose, which leaves out code samples and tables."""
     found: dict[str, None] = {}
-    for text in (*topics.values(), *_docstrings()):
+    for text in (*topics.values(), *_docstrings_and_comments()):
         for paragraph in re.split(r"\n\s*\n", re.sub(r'["*`]|\(\)', "", text).replace("’", "'")):
             prose = re.sub(r" \([^()]*\)", "", " ".join(paragraph.split()))
             found.update(dict.fromkeys(filter(_DEMO_SENTENCE.fullmatch, re.split(r"(?<=\.) ", prose))))
     return list(found)
 
 
-def _docstrings() -> Iterator[str]:
+def _docstrings_and_comments() -> Iterator[str]:
     """Reads the files, since importing a module can have side effects."""
     library = Path(sysconfig.get_path("stdlib"))
-    for pattern in ("*.py", *(f"{package}/*.py" for package in _DEMO_PACKAGES)):
-        for file in sorted(library.glob(pattern)):
-            for match in re.finditer(rb'(?s)""".*?"""', file.read_bytes()):
-                yield match[0][3:-3].decode("utf-8", "ignore")
+    packages = [folder for folder in sorted(library.iterdir()) if folder.is_dir() and folder.name not in _NOT_IN_DEMO]
+    for file in [
+        *sorted(library.glob("*.py")),
+        *(file for folder in packages for file in sorted(folder.rglob("*.py"))),
+    ]:
+        if not set(file.relative_to(library).parts) & set(_NOT_IN_DEMO):
+            source = file.read_bytes().decode("utf-8", "ignore")
+            yield from re.findall(r'(?s)"""(.*?)"""', source)
+            yield from (re.sub(r"(?m)^ *#+", "", lines) for lines in re.findall(r"(?m)(?:^ *#.*\n)+", source))
 
 
 def _ptb(config: DataConfig) -> Source:
@@ -326,6 +346,7 @@ def _matching_files(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str,
 
 DATASETS: dict[str, Callable[[DataConfig], Source]] = {
     "text": _own_files,
+    "memory": _in_memory,
     "demo": _demo,
     "ptb": _ptb,
     "imdb": _imdb,

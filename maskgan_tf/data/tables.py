@@ -136,7 +136,17 @@ def open_table(
     file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet)
     if sheet is not None and kind != "xlsx":
         raise UserError(f"--sheet picks a sheet of an Excel workbook, and {file.name} is not one.")
-    contents = READERS[kind](file)
+    return _with_columns(file, READERS[kind](file), known_labels)
+
+
+def table_in_memory(records: Iterable[str | Cells], text_field: str | None, label_field: str | None) -> Table:
+    """Texts, or rows of cells, as if they were the lines of a JSON Lines file."""
+    file = TableFile(Path("The data"), "jsonl", text_field=text_field, label_field=label_field)
+    entries = (Entry(number, record) for number, record in enumerate(records, 1))
+    return _with_columns(file, Contents(entries, "objects", "record"), None)
+
+
+def _with_columns(file: TableFile, contents: Contents, known_labels: KnownLabels | None) -> Table:
     try:
         head = head_of(contents.entries, _HEAD_ENTRIES, lambda entry: len(str(entry.value)))
         text_column, label_column = _find_columns(file, contents, head, known_labels)

@@ -1,27 +1,30 @@
 """`Infiller`: a trained model, ready to fill, score and sample. It is a front for the other modules of this folder."""
 
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from maskgan_tf.data import memory
+from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.calibration import Calibration
 from maskgan_tf.inference.correction.corrector import Corrector, Examples
-from maskgan_tf.inference.filling.batches import BatchFiller
+from maskgan_tf.inference.filling.batches import BatchFiller, column_results
 from maskgan_tf.inference.filling.candidates import CandidateScorer
 from maskgan_tf.inference.filling.graph import FillGraph
 from maskgan_tf.inference.filling.runner import SearchRunner, refusal
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
-from maskgan_tf.inference.results import Correction, Fill, Result, Word
+from maskgan_tf.inference.results import Correction, Fill, Fills, Result, Results, Word
 from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.scoring.words import WordScores
@@ -77,22 +80,13 @@ class Infiller:
         self._unsaid_advice = self._advice
 
     @classmethod
-    def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> "Infiller":
+    def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> Self:
         """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`."""
         return cls(open_model(path, stage), guidance)
 
     @property
     def labels(self) -> list[str]:
         return list(self.model.vocabulary.labels)
-
-    def warm_up(self) -> None:
-        """Traces the graphs for filling, sampling and scoring now, so that no later call waits for that."""
-        for decode in ("beam", "sample"):
-            self.results(["<m:1-2> <w:*>"], decode=decode)
-        self.score("<m:1-2>", ["a"])
-        self.score("<m>", ["a"])
-        self.looks_real("a")
-        self.sample_result(1, 1, temperature=1.0)
 
     def work_limit(self, units: int) -> AbstractContextManager[work.WorkMeter]:
         """In this `with` block, a call that would read more than so many tokens raises `WorkLimitError` instead."""
@@ -104,21 +98,47 @@ class Infiller:
 
     def fill(self, text: str, num_fills: int = 1, **options: Any) -> list[Fill]:
         """The best fills of one text, best first."""
+        if not isinstance(text, str):
+            raise UserError("fill takes one text. For a list or a column of texts, use results or fill_many.")
         return next(self.fill_many([text], num_fills, **options))
 
-    def fill_many(self, texts: Iterable[str], num_fills: int = 1, **options: Any) -> Iterator[list[Fill]]:
+    def fill_many(
+        self, texts: Iterable[str], num_fills: int = 1, labels: Iterable | None = None, **options: Any
+    ) -> Iterator[list[Fill]]:
         """The fills of each text in turn. Texts are read and filled in batches, as they are needed."""
         logged: set[str] = set()
-        for result in self.filler(num_fills, **options)(_several(texts, "fill_many")):
+        for result in self._results(texts, labels, "fill_many", num_fills=num_fills, **options):
             if result.error:
                 raise refusal(result.input, result.error)
             _log(notice for notice in result.notices if notice not in logged)
             logged.update(result.notices)
-            yield result.fills
+            yield Fills(result.fills)
 
-    def results(self, texts: Sequence[str], num_fills: int = 1, **options: Any) -> list[Result]:
-        """An answer for each text, as if it were alone. A bad text gets an `error`; only bad options raise."""
-        return list(self.filler(num_fills, repeats_draws=True, **options)(_several(texts, "results")))
+    def results(
+        self, texts: Iterable[str], num_fills: int = 1, labels: Iterable | None = None, **options: Any
+    ) -> list[Result]:
+        """An answer for each text, as if it were alone. A bad or missing text gets an `error`; only bad options raise.
+
+        `labels` has each text's class, in place of one `label` for all.
+        """
+        return Results(self._results(texts, labels, "results", num_fills=num_fills, repeats_draws=True, **options))
+
+    def _results(self, texts: Iterable, labels: Iterable | None, method: str, **options: Any) -> Iterator[Result]:
+        cells = memory.column(texts, method)
+        for_all = self.filler(**options)
+        if labels is None:
+            return column_results(zip(cells, itertools.repeat(None)), lambda _: for_all)
+
+        @functools.cache
+        def filler_for(label: object) -> Filler:
+            if label in (None, ""):
+                return for_all
+            labelled: dict[str, Any] = options | {"label": as_known(str(label), self.labels)}
+            return self.filler(**labelled)
+
+        if not self.labels:
+            raise UserError("This model has no labels. Train with label_field to use them.")
+        return column_results(_paired(cells, memory.column(labels, "labels")), filler_for)
 
     def filler(self, num_fills: int = 1, repeats_draws: bool = False, **options: Any) -> Filler:
         """A function from texts to their `Result`s, for many calls with the same options."""
@@ -131,7 +151,8 @@ class Infiller:
     ) -> list[Fill]:
         """Scores your own fills, best first. Each has a string for every marker, or is one string."""
         fills = [fills] if isinstance(fills, str) else fills
-        return self._candidates(text, [[fill] if isinstance(fill, str) else list(fill) for fill in fills], label, blank)
+        strings = [[fill] if isinstance(fill, str) else list(fill) for fill in fills]
+        return Fills(self._candidates(text, strings, label, blank))
 
     def word_probabilities(self, text: str, label: str | None = None) -> list[Word]:
         """Each word and mark, with the generator's probability of it when it alone is hidden."""
@@ -208,7 +229,8 @@ class Infiller:
             progress: is called with the number of words that have just been done.
             options: `threshold`, `keep` and `label`.
         """
-        return self.corrector(_several(texts, "correct_many"), Correcting(**options), examples, progress)
+        cells = ("" if cell is None else str(cell) for cell in memory.column(texts, "correct_many"))
+        return self.corrector(cells, Correcting(**options), examples, progress)
 
     @functools.cached_property
     def corrector(self) -> Corrector:
@@ -232,10 +254,12 @@ class Infiller:
         return self.scorer.discriminator_scorer(self.model.load_family(with_discriminator=True).discriminator)
 
 
-def _several(texts: Iterable[str], method: str) -> Iterable[str]:
-    if isinstance(texts, str):
-        raise TypeError(f"{method} takes several texts. Put one text in a list, or use fill.")
-    return texts
+def _paired(texts: Iterator, labels: Iterator) -> Iterator[tuple]:
+    absent = object()
+    for text, label in itertools.zip_longest(texts, labels, fillvalue=absent):
+        if text is absent or label is absent:
+            raise UserError("The texts and the labels differ in number. Give one label for each text.")
+        yield text, label
 
 
 def _log(notices: Iterable[str]) -> None:

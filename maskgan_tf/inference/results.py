@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from maskgan_tf.inference import display
+
 MOST_ALTERNATIVES = 8
 
 
@@ -55,6 +57,25 @@ class Fill:
         }
         return fields | {"unfilled": list(self.unfilled)} if self.unfilled else fields
 
+    def __repr__(self) -> str:
+        probability = None if self.probability is None else float(f"{self.probability:.3g}")
+        return f"Fill({display.shortened(self.text)}, blanks={self.blanks[:8]}, probability={probability})"
+
+    def _repr_html_(self) -> str:
+        return Fills([self])._repr_html_()
+
+    def cells(self) -> list[str]:
+        """The text with its fills marked, and the probability, as HTML."""
+        marks = [(start, end, f"<mark>{display.text(self.text[start:end])}</mark>") for start, end in self.spans]
+        return [display.marked(self.text, marks), display.text(display.percentage(self.probability))]
+
+
+class Fills(list[Fill]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        return display.table(["Text", "Probability"], [fill.cells() for fill in self[: display.MOST_ROWS]], len(self))
+
 
 @dataclass(frozen=True)
 class Result:
@@ -75,6 +96,28 @@ class Result:
         if self.notices:
             line["notices"] = list(self.notices)
         return line if self.error is None else line | {"error": self.error}
+
+    def __repr__(self) -> str:
+        if self.error:
+            return f"Result({display.shortened(self.input)}, error={self.error!r})"
+        more = f", and {len(self.fills) - 1} more" if len(self.fills) > 1 else ""
+        return f"Result({', '.join(map(repr, self.fills[:1]))}{more})"
+
+    def _repr_html_(self) -> str:
+        return Results([self])._repr_html_()
+
+
+class Results(list[Result]):
+    """A list that a notebook shows as a table, with a row for each fill."""
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for number, result in enumerate(self[: display.MOST_ROWS]):
+            notes = display.text(" ".join(filter(None, [result.error, *result.notices])))
+            fills = [fill.cells() for fill in result.fills] or [[display.text(result.input), ""]]
+            rows += [[str(number), *cells, notes] for cells in fills[: display.MOST_ROWS]]
+        total = sum(max(len(result.fills), 1) for result in self)
+        return display.table(["", "Text", "Probability", "Notes"], rows, total)
 
 
 @dataclass(frozen=True)
@@ -109,6 +152,9 @@ class Change:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def __repr__(self) -> str:
+        return f"Change({self.was!r} -> {self.now!r}, start={self.start}, probability={self.probability:.2f})"
+
 
 @dataclass(frozen=True)
 class Correction:
@@ -137,6 +183,17 @@ class Correction:
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
+
+    def __repr__(self) -> str:
+        return f"Correction({display.shortened(self.text)}, {len(self.changes)} changes, {len(self.doubts)} doubts)"
+
+    def _repr_html_(self) -> str:
+        marks = [
+            (each.start, each.end, f"<del>{display.text(each.was)}</del><mark>{display.text(each.now)}</mark>")
+            for each in self.changes
+        ]
+        marks += [(each.start, each.end, f"<u>{display.text(each.was)}</u>") for each in self.doubts]
+        return display.marked(self.input, sorted(marks))
 
 
 class ScoredBlanks(NamedTuple):

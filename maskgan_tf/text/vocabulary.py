@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from maskgan_tf.errors import UserError
+from maskgan_tf.errors import UserError, nearest
 
 UNKNOWN = "<unk>"
 END = "<eos>"
@@ -218,7 +218,8 @@ class Vocabulary:
         for name, index in self.labels.items():
             if name.casefold() == label.casefold():
                 return index
-        raise UserError(f"This model has no label {label!r}. It has: {', '.join(self.labels)}.")
+        suggestion = nearest(label, self.labels)
+        raise UserError(f"This model has no label {label!r}.{suggestion} It has: {', '.join(self.labels)}.")
 
     def without_rare_phrases(self) -> "Vocabulary":
         """Itself, or a copy in which the phrases that may be rare are blank. Every other token keeps its id."""

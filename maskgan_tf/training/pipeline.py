@@ -103,6 +103,8 @@ class _Pipeline:
         if context.cluster.is_chief and self._run.lost_frozen_weights():
             self._restore_frozen_weights()
         self._carry_on_clock()
+        if self._run.has_trained():
+            self._record_description()
         for stage in context.budget.stages:
             context.cluster.wait()
             status = read_status(self._run, stage)
@@ -241,8 +243,13 @@ class _Pipeline:
             self._run.update(config=self._config.values())
             if is_new:
                 self._run.update(start=resolver.start_name(self._config))
+            self._record_description()
             hardware.report(self._config, cluster.strategy.num_replicas_in_sync)
         self._has_recorded = True
+
+    def _record_description(self) -> None:
+        if self._config.training.description and self._context.cluster.is_chief:
+            self._run.update_card(description=self._config.training.description)
 
     def _set_aside(self, stage: Stage, status: StageStatus, action: Action) -> None:
         """Clears away what the stage cannot use. No model is deleted, not even a damaged one."""

@@ -22,7 +22,7 @@ def test_files_stream_through_line_for_line(trained, tmp_path, cli):
     assert printed.out.split("\n")[:3] == ["The plot was good.", "", "  Zorblax stays "]
     assert printed.out.count("\n") == 203
     assert printed.err.splitlines() == [
-        f"warning: {tmp_path}/a.txt, line 3 has no blank, so it stays as it is. Write ___ for one.",
+        f"warning: {tmp_path}/a.txt, line 3: The text has no blank, so it stays as it is. Write ___ for one.",
         "warning: the model does not know: Zorblax, stays",
     ]
 

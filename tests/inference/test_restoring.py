@@ -45,7 +45,7 @@ def blanks_of(infiller, text, count=50, **options):
         ("the th___t the", {"a", "ough", "ef"}),
         ("😀 the <w:TH????T>.", {"THOUGHT"}),
         ("the <w:Tho?g*> the", {"Thought"}),
-        ("the <w:that|Am*r|zz> the", {"that", "Amour", "zz"}),
+        ("the <w:that|Am*r|zz*> the", {"that", "Amour"}),
         ("the 19___.", {"45", "th"}),
         ("the <w:194?>.", {"1945"}),
         ("the ca___ the", {"n't", "fé"}),

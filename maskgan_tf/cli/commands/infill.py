@@ -3,7 +3,7 @@
   ___          one word          th___t        letters inside a word
   <m>          any one token     <w:th????t>   a word that matches: ? is one letter, * any run
   <m:3>        three tokens      <w:bad|had>   one of these words or patterns
-  <m:1-4>      one to four tokens
+  <m:1-4>      one to four tokens    <m:sentence>  one whole sentence
 
   maskgan infill --model=runs/imdb "The acting was ___ and the plot <m:1-3>."
   maskgan infill --model=runs/imdb --input=lines.txt --num_fills=5 --json
@@ -20,6 +20,8 @@ from typing import TYPE_CHECKING
 from maskgan_tf.cli import augment, console, inputs
 from maskgan_tf.cli.fills import Printer
 from maskgan_tf.cli.flags import Flags
+from maskgan_tf.cli.rewriting import Rewrite
+from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import BATCH_TEXTS, CHANGED_SHARE, MAX_VARIANTS, Decoding, Sampling
@@ -39,6 +41,7 @@ def define(flags: Flags) -> None:
     flags.add_model()
     flags.add_guidance()
     flags.add("input", str, None, "A file of texts: one a line, or a table such as CSV or JSON Lines.")
+    flags.add("output", str, None, "Write the input to this file with its texts filled, and all else as it was.")
     flags.add_settings(DataConfig, ["text_field", "format", "encoding", "sheet"])
     flags.add_settings(Decoding)
     flags.add_json()
@@ -56,7 +59,19 @@ def define(flags: Flags) -> None:
     flags.add("keep", str, None, "A regular expression for what --augment must leave as it is.")
     flags.add("label_field", str, None, "The column with each record's class, for --augment.")
     flags.common(
-        *("model", "input", "text_field", "num_fills", "decode", "temperature", "seed", "label", "allow", "ban"),
+        *(
+            "model",
+            "input",
+            "output",
+            "text_field",
+            "num_fills",
+            "decode",
+            "temperature",
+            "seed",
+            "label",
+            "allow",
+            "ban",
+        ),
         *("blank", "candidates", "augment", "keep", "label_field", "json"),
     )
 
@@ -65,6 +80,8 @@ def run(flags: Flags) -> None:
     inputs.check(flags)
     if len(tasks := [f"--{name}" for name in ("candidates", "looks_real", "augment") if flags[name]]) > 1:
         raise UserError(f"Choose one of {' and '.join(tasks)}.")
+    if flags["output"] and (others := [*tasks, *(f"--{name}" for name in flags.given(["json", "num_fills"]))]):
+        raise UserError(f"--output writes the best fill of each text in its place. Leave out {others[0]}.")
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
     from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
@@ -74,6 +91,8 @@ def run(flags: Flags) -> None:
         augment.write_variants(infiller, augment.open_input(infiller, flags), flags, flags.given_settings(Sampling))
     elif flags["looks_real"]:
         _print_looks(infiller, flags)
+    elif flags["output"]:
+        _write_filled(infiller.filler(**flags.given_settings(Decoding)), flags)
     elif flags["candidates"]:
         _answer(_scoring(infiller, flags), flags)
     else:
@@ -93,6 +112,28 @@ def _answer(answer: Answer, flags: Flags) -> None:
             printer.print(result, given.place)
         sys.stdout.flush()
         total += len(batch)
+    _check_failures(printer, total)
+
+
+def _write_filled(answer: Answer, flags: Flags) -> None:
+    """A text that cannot be filled stays as it is."""
+    printer = Printer(as_json=False)
+    total = 0
+    with Rewrite.of(flags, also_read=[flags["model"]], by_line=True) as rewrite:
+        results = answer(placed.text for _, placed in rewrite.texts())
+
+        def filled(name: str, placed: PlacedText) -> str:
+            nonlocal total
+            total += 1
+            result = next(results)
+            printer.report(result, f"{name or flags['input'] or 'The input'}, line {placed.line}")
+            return result.fills[0].text if result.fills else placed.text
+
+        rewrite.write(filled)
+    _check_failures(printer, total)
+
+
+def _check_failures(printer: Printer, total: int) -> None:
     if printer.failures and total > 1:
         raise UserError(f"{printer.failures:,} of {total:,} texts could not be filled. The others were.")
     if printer.failures:

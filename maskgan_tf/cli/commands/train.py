@@ -29,6 +29,7 @@ _COMMON = (
     "pretrained",
     "init_from",
     "max_minutes",
+    "description",
     "text_field",
     "label_field",
     "layout",

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -156,6 +157,28 @@ class BatchFiller:
             if len(fills) == self._decoding.num_fills:
                 break
         return fills
+
+
+def column_results(cells: Iterator[tuple[object, Any]], filler_for: Callable[[Any], Callable]) -> Iterator[Result]:
+    """The result of each pair of a cell and its label, in order. Cells of one label are filled together."""
+    while some := list(itertools.islice(cells, BATCH_TEXTS)):
+        found: dict[int, Result] = {}
+        by_label: dict[object, dict[int, str]] = {}
+        for row, (cell, label) in enumerate(some):
+            if isinstance(cell, str):
+                by_label.setdefault(label, {})[row] = cell
+            else:
+                found[row] = Result(
+                    "", [], error="The text is missing." if cell is None else f"{cell!r} is not a text."
+                )
+        for label, texts in by_label.items():
+            try:
+                filler = filler_for(label)
+            except UserError as error:
+                found |= {row: Result(text, [], error=str(error)) for row, text in texts.items()}
+            else:
+                found |= zip(texts, filler(texts.values()), strict=True)
+        yield from (found[row] for row in range(len(some)))
 
 
 def _no_blank_notice(text: str, marker: str | None) -> str:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.hparams import summary_v2 as hparams
-from tqdm import tqdm
 
 from maskgan_tf import files
 from maskgan_tf.config import Config
+from maskgan_tf.progress import bar
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
 from maskgan_tf.training.validation import Examples
@@ -59,10 +59,7 @@ class ProgressBar:
     def __init__(self, title: str, shown: bool) -> None:
         self._title = title
         self._shown = shown
-        disable = None if shown else True  # None: unless there is a terminal.
-        self._bar = tqdm(
-            desc=title, total=1.0, bar_format=_BAR_FORMAT, leave=False, dynamic_ncols=True, miniters=0, disable=disable
-        )
+        self._bar = bar(shown=shown, desc=title, total=1.0, bar_format=_BAR_FORMAT, dynamic_ncols=True, miniters=0)
         self._first: tuple[float, float] | None = None  # The time and the progress after the first step.
         self._next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
 
