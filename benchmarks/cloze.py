@@ -4,7 +4,8 @@
 
 FOLDER has train.txt, and one.jsonl and span.jsonl with a case a line: {"text": "How do I <m> it?", "answers": ["do"]}.
 Every other argument goes to `train`. With --model=NAME nothing is trained. Only words are hidden, so each <m> is
-filled as ___, with the default search. Letter case is ignored.
+filled as ___, with the default search. Letter case is ignored. With --cpu_clock, --max_minutes counts the CPU time of
+all threads, so that a busy machine does not shorten the training.
 """
 
 import argparse
@@ -18,14 +19,22 @@ from pathlib import Path
 
 from maskgan_tf.cli import console
 
+ON_CPU_CLOCK = (
+    "import queue, runpy, subprocess, time; time.monotonic = time.process_time; "  # The first imports keep their clock.
+    "runpy.run_module('maskgan_tf', run_name='__main__')"
+)
 
-def train(folder: Path, run: Path, flags: list[str]) -> dict[str, float]:
+
+def train(folder: Path, run: Path, flags: list[str], cpu_clock: bool) -> dict[str, float]:
     began = time.monotonic()
-    command = [sys.executable, "-m", "maskgan_tf", "train", f"--data_path={folder}/train.txt"]
+    program = ["-c", ON_CPU_CLOCK] if cpu_clock else ["-m", "maskgan_tf"]
+    command = [sys.executable, *program, "train", f"--data_path={folder}/train.txt"]
     subprocess.run([*command, f"--base_directory={run}", *flags], check=True, stdout=sys.stderr)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return {
         "minutes": (time.monotonic() - began) / 60,
-        "peak_gb": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_gb": usage.ru_maxrss * 1024 / 1e9,
         "folder_gb": sum(path.stat().st_size for path in run.rglob("*") if path.is_file()) / 1e9,
     }
 
@@ -42,11 +51,15 @@ def accuracies(folder: Path, model: str, marker: str) -> dict[str, float]:
         texts = [re.sub("_+", "_", case["text"]) for case in cases]  # A text's own underscores are no blank.
         results = infiller.results([text.replace("<m>", marker) for text in texts])
         hits = [
-            answer.lower() == blank.strip().lower()
+            [
+                answer.lower() == blank.strip().lower()
+                for answer, blank in zip(case["answers"], result.fills[0].blanks, strict=True)
+            ]
             for case, result in zip(cases, results, strict=True)
-            for answer, blank in zip(case["answers"], result.fills[0].blanks, strict=True)
         ]
-        shares[task] = sum(hits) / len(hits)
+        shares[task] = sum(map(sum, hits)) / sum(map(len, hits))
+        if task == "span":
+            shares["whole_span"] = sum(map(all, hits)) / len(hits)
     return shares
 
 
@@ -56,9 +69,10 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--run", type=Path, help="the run folder to write (default: FOLDER/run)")
     parser.add_argument("--marker", default="___")
+    parser.add_argument("--cpu_clock", action="store_true")
     options, flags = parser.parse_known_args()
     run = options.run or options.folder / "run"
-    costs = {} if options.model else train(options.folder, run, flags)
+    costs = {} if options.model else train(options.folder, run, flags, options.cpu_clock)
     figures = costs | accuracies(options.folder, options.model or str(run), options.marker)
     print(json.dumps({name: round(value, 4) for name, value in figures.items()}))
 

@@ -3,7 +3,8 @@
 .venv/bin/python benchmarks/pretrained_parity.py --torch_python=PYTHON_WITH_TRANSFORMERS [NAME_OR_FOLDER ...]
 
 Words are compared as text, so a mistake in our mapping from words to the published pieces shows. The peer scores a word
-by the one piece that its own tokenizer gives it. The exit status is 1 if any model differs.
+by the one piece that its own tokenizer gives it after a space. At the start of a text, the piece without that space
+counts too. The exit status is 1 if any model differs.
 """
 
 import argparse
@@ -19,18 +20,25 @@ console.set_up()
 console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
+from maskgan_tf.inference.scoring.clozes import Clozes  # noqa: E402
 
 MODELS = (
     "distilbert/distilbert-base-uncased",
     "google-bert/bert-base-cased",
     "google-bert/bert-base-multilingual-cased",
     "distilbert/distilroberta-base",
+    "answerdotai/ModernBERT-base",
+    "FacebookAI/xlm-roberta-base",
 )
+_GULLS = "and gulls followed it over the water, "  # Enough of these put words beyond local attention.
 GAPS = [
     ("The capital of France is ", "."),
     ("the patient has ", " history of diabetes."),
     ('"Unbefriended," she said, and ', " the café's door (twice)."),
     ("", " is the capital of unbefriended France."),
+    ("", " you for your help."),
+    ("Merci beaucoup pour votre ", ""),
+    ("The ferry left at dawn, " + _GULLS * 3 + "until it reached the ", ", " + _GULLS * 4 + "as ever."),
 ]
 BEST = 5
 TOLERANCE = 0.01
@@ -40,14 +48,32 @@ import json, sys, torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 name, gaps = json.load(sys.stdin)
 tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForMaskedLM.from_pretrained(name).eval()
-texts = [tokenizer.decode([piece]).strip() for piece in range(len(tokenizer))]
+pieces = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+texts = [text.strip() for text in tokenizer.batch_decode([[piece] for piece in range(len(pieces))])]
 encoded = tokenizer([" " + text for text in texts], add_special_tokens=False)["input_ids"]
 words = {text: piece for piece, text in enumerate(texts) if text.isalpha() and encoded[piece] == [piece]}
-rows = [tokenizer(before + tokenizer.mask_token + after, return_tensors="pt")["input_ids"] for before, after in gaps]
-with torch.inference_mode():
-    logits = [model(ids).logits[ids == tokenizer.mask_token_id][0].tolist() for ids in rows]
-print(json.dumps([{word: row[piece] for word, piece in words.items()} for row in logits]))
+ids_of = tokenizer.get_vocab()
+unspaced = {piece: ids_of.get(text[1:], -1) if text[0] in "Ġ▁" else -1 for piece, text in enumerate(pieces)}
+found = []
+for before, after in gaps:
+    read = tokenizer(before + "a" + after, return_tensors="pt")
+    at = read.char_to_token(len(before))
+    read["input_ids"][0, at] = tokenizer.mask_token_id
+    with torch.inference_mode():
+        logits = torch.cat([model(read["input_ids"]).logits[0, at, : len(pieces)], torch.tensor([-torch.inf])])
+    if not before:
+        logits = torch.logaddexp(logits[:-1], logits[list(unspaced.values())])
+    logits = logits.tolist()
+    found.append({word: logits[piece] for word, piece in words.items()})
+print(json.dumps(found))
 """
+
+
+def log_probs_in(infiller: Infiller, before: str, after: str) -> np.ndarray:
+    """[V], with a word between the two texts hidden."""
+    (encoded,) = infiller.scorer.encode([f"{before}a{after}"])
+    is_hidden = [start == len(before.encode()) for start in encoded.starts]
+    return infiller.scorer.distributions(Clozes.of([encoded.ids], [is_hidden], [infiller.tokenizer.end]))[0]
 
 
 def compare(name: str, torch_python: str) -> dict:
@@ -56,7 +82,8 @@ def compare(name: str, torch_python: str) -> dict:
     infiller = Infiller.load(f"hf://{name}")
     tokens = infiller.model.vocabulary.tokens
     gaps = []
-    for theirs, log_probs in zip(json.loads(peer.stdout), infiller.gap_log_probs(GAPS), strict=True):
+    for theirs, gap in zip(json.loads(peer.stdout), GAPS, strict=True):
+        log_probs = log_probs_in(infiller, *gap)
         ours = {word: float(value) for word, value in zip(tokens, log_probs, strict=False) if word in theirs}
         # Ours are normalised over words and not pieces, which shifts them all by a constant.
         differences = np.array([ours[word] - theirs[word] for word in ours])

@@ -41,6 +41,7 @@ class PretokenizedCorpus:
         self._sample_stride = 1
         self._sampled_records = 0
         self._pattern = pattern
+        self._opening = " " if KINDS[tokenizer].opening_space else ""
         self._file = file
         self._word_ids: dict[bytes, int] = {b"": _END}
         self._label_ids: dict[str | None, int] = {None: 0}
@@ -109,7 +110,7 @@ class PretokenizedCorpus:
             plain = unicodedata.normalize("NFC", " ".join(text.split()))
             self._digest.update(plain.encode("utf-8", "replace") + b"\n")
 
-        tokens = split_corpus(texts, self._pattern)
+        tokens = split_corpus([self._opening + text for text in texts], self._pattern)
         spellings, index = tf.unique(tokens.flat_values)
         ids = np.array([self._word_ids.setdefault(word, len(self._word_ids)) for word in spellings.numpy()], np.int32)
         lengths = tokens.row_lengths().numpy()

@@ -1,9 +1,13 @@
 """Writing a SavedModel in place of an earlier one, and of nothing else."""
 
+import contextlib
 import errno
+import fcntl
+import os
 import re
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,6 +21,7 @@ from maskgan_tf.inference.signatures import Signatures
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.markers import marker_pattern
 
+_SCRATCH_PREFIX = ".export-"
 _OUR_PATHS = re.compile(r"(saved_model|fingerprint)\.pb|assets|variables(/variables\.(index|data-\d+-of-\d+))?")
 # The parts of an export, by which it is told from someone else's SavedModel. The second set is the first release's.
 _OUR_PARTS = ({"weights", "tokenizer", "matcher", "signatures"}, {"weights", "codec", "signatures"})
@@ -52,7 +57,8 @@ def _save(module: tf.Module, signatures: dict, output: Path) -> None:
     """An earlier export stays until the new one is whole."""
     target = output.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as scratch:
+    _remove_abandoned_scratch(target.parent)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_SCRATCH_PREFIX) as scratch, _lock(Path(scratch)):
         fresh = Path(scratch, "fresh")
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:
@@ -64,6 +70,31 @@ def _save(module: tf.Module, signatures: dict, output: Path) -> None:
         if target.exists():
             target.rename(Path(scratch, "earlier"))
         fresh.rename(target)
+
+
+@contextlib.contextmanager
+def _lock(folder: Path) -> Iterator[bool]:
+    """Yields whether it got the lock. It does not if an export holds it, or on a network disk that has no locks."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        has_lock = False
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            has_lock = True
+        yield has_lock
+    finally:
+        os.close(descriptor)
+
+
+def _remove_abandoned_scratch(parent: Path) -> None:
+    """Removes what killed exports left. One that is alive locks its folder before it writes there."""
+    for folder in parent.glob(f"{_SCRATCH_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            names = {path.name for path in folder.iterdir()}
+            if names and names <= {"fresh", "earlier"}:
+                with _lock(folder) as has_lock:
+                    if has_lock:
+                        shutil.rmtree(folder)
 
 
 def _is_export(folder: Path) -> bool:

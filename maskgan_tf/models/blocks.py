@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute
-from maskgan_tf.models.layers import Layer
+from maskgan_tf.models.layers import Layer, normal
 from maskgan_tf.models.settings import Sizes
 
 ACTIVATIONS = {"gelu": tf.nn.gelu, "gelu_tanh": functools.partial(tf.nn.gelu, approximate=True), "silu": tf.nn.silu}
+_ADAPTER_RATE_FACTOR = 16
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:
@@ -32,6 +33,15 @@ def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> 
     return tf.custom_gradient(with_gradient)(x, kernel) if compute.trains else with_gradient(x, kernel)[0]
 
 
+def frozen_matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:
+    """`matmul` for a kernel that needs no gradient, which makes a smaller graph."""
+    kernel = compute.operand(kernel)
+    forward, backward = (compute.matmul_rows, compute.matmul) if by_rows else (compute.matmul, compute.matmul_rows)
+    if not compute.trains:
+        return forward(x, kernel)
+    return tf.custom_gradient(lambda x: (forward(x, kernel), lambda dy: backward(dy, kernel)))(x)
+
+
 def is_by_rows(inputs: int, outputs: int) -> bool:
     """A kernel's longer side comes first: results with rows of 3,072 floats collide in the cache, at half the speed."""
     return outputs > inputs
@@ -43,15 +53,43 @@ def stored_kernel(matrix: np.ndarray) -> np.ndarray:
     return matrix if is_by_rows(inputs, outputs) else matrix.T
 
 
+class Adapter(Layer):
+    """A low-rank update of a frozen kernel: LoRA (Hu et al., 2021). It starts as no change."""
+
+    def __init__(self, compute: Compute, inputs: int, outputs: int, rank: int) -> None:
+        super().__init__(compute)
+        self.down = self.weight((inputs, rank), normal(inputs**-0.5), _ADAPTER_RATE_FACTOR)
+        self.up = self.weight((rank, outputs), None, _ADAPTER_RATE_FACTOR)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(tf.matmul(x, self.down), self.up)
+
+
 class Dense(Layer):
-    def __init__(self, compute: Compute, inputs: int, outputs: int, has_bias: bool = True) -> None:
+    def __init__(
+        self, compute: Compute, inputs: int, outputs: int, has_bias: bool = True, adapter_rank: int = 0
+    ) -> None:
         super().__init__(compute)
         self.by_rows = is_by_rows(inputs, outputs)
         self.kernel = self.weight((outputs, inputs) if self.by_rows else (inputs, outputs))
         self.bias = self.weight((outputs,)) if has_bias else None
+        self.adapter = Adapter(compute, inputs, outputs, adapter_rank) if adapter_rank else None
+        self._is_merged = False
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return _with_bias(matmul(x, self.kernel, self.compute, self.by_rows), self.bias)
+        multiply = matmul if self.kernel.trainable else frozen_matmul
+        y = multiply(x, self.kernel, self.compute, self.by_rows)
+        if self.adapter is not None and not self._is_merged:
+            y += self.adapter(x)
+        return _with_bias(y, self.bias)
+
+    def merge_adapter(self) -> None:
+        """Moves the adapter's update into the kernel, where it costs nothing. It can then learn no more."""
+        if self.adapter is not None:
+            update = tf.matmul(self.adapter.down, self.adapter.up)
+            self.kernel.assign_add(tf.transpose(update) if self.by_rows else update)
+            self.adapter.up.assign(tf.zeros(self.adapter.up.shape))
+            self._is_merged = True
 
 
 class Norm(Layer):
@@ -105,19 +143,32 @@ class Block(Layer):
     x = block(x, attention(block.queries(source, rotation), keys, values))
     """
 
-    def __init__(self, compute: Compute, sizes: Sizes, has_attention_norm: bool = True) -> None:
+    def __init__(self, compute: Compute, sizes: Sizes, has_attention_norm: bool = True, adapter_rank: int = 0) -> None:
         """ModernBERT's first layer has no norm for attention, since its embedding ends in one."""
         super().__init__(compute)
         self.sizes = sizes
         dense = functools.partial(Dense, compute, has_bias=sizes.biases)
         self.query = dense(sizes.width, sizes.width)
-        self.key_value = dense(sizes.width, 2 * sizes.key_width)
+        self.key_value = dense(sizes.width, 2 * sizes.key_width, adapter_rank=adapter_rank)
         self.mix = dense(sizes.width, sizes.width)
         self.attention_norm = Norm(compute, sizes) if has_attention_norm else None
-        self.expand = dense(sizes.width, sizes.inner_width)  # It goes through the activation.
+        self.expand = dense(sizes.width, sizes.inner_width, adapter_rank=adapter_rank)  # Before the activation.
         self.multiplier = dense(sizes.width, sizes.inner_width) if sizes.gated else None
-        self.contract = dense(sizes.inner_width, sizes.width)
+        self.contract = dense(sizes.inner_width, sizes.width, adapter_rank=adapter_rank)
         self.output_norm = Norm(compute, sizes)  # That of the feed-forward layer.
+
+    def train_only_adapters(self) -> None:
+        adapters = [dense.adapter for dense in self._adaptable() if dense.adapter is not None]
+        kept = {id(weight) for adapter in adapters for weight in adapter.weights}
+        for weight in self.weights:
+            weight.trainable = id(weight) in kept
+
+    def merge_adapters(self) -> None:
+        for dense in self._adaptable():
+            dense.merge_adapter()
+
+    def _adaptable(self) -> tuple[Dense, ...]:
+        return self.key_value, self.expand, self.contract
 
     def attention_input(self, x: tf.Tensor) -> tf.Tensor:
         """[N, H]: what queries, keys and values are made from."""

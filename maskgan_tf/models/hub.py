@@ -95,7 +95,7 @@ class Repository:
             yield
         except UserError:
             raise
-        except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise UserError(f"The {file} of {self.name} is damaged or incomplete ({error}).") from None
 
     def _download_config(self, revision: str | None) -> Path:

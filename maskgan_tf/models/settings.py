@@ -12,6 +12,8 @@ from maskgan_tf.settings import Settings, setting
 HUB_PREFIX = "hf://"
 MAX_NEIGHBOUR_COUNTS = 1_000_000
 TRAINED_LAYERS = 4
+ADAPTER_RANK = 16
+MOST_LAYERS_WITHOUT_ADAPTERS = 12
 _MAX_PRETRAINED_LAYERS = 128
 _SHARING = ("shared", "separate")
 
@@ -199,6 +201,14 @@ class PretrainedSettings(FamilySettings):
 class MaskedLmSettings(PretrainedSettings):
     """It starts from a model that fills masks, such as BERT."""
 
+    adapter_rank: int | None = setting(
+        None,
+        f"The rank of the small updates (LoRA) by which the other layers learn; 0 for none (auto: {ADAPTER_RANK} in a "
+        f"model of over {MOST_LAYERS_WITHOUT_ADAPTERS} layers, unless --trained_layers is given).",
+        low=0,
+        high=256,
+        shapes="generator",
+    )
     neighbour_counts: int | None = setting(
         None,
         "Most counts of neighbouring words that a pretrained model keeps from the corpus; 0 for none (auto: all).",
@@ -226,7 +236,7 @@ class CausalLmSettings(PretrainedSettings):
 
 def _recorded_sizes(record: str | None) -> Sizes:
     if record is None:
-        raise UserError("--trained_layers and --neighbour_counts are for a model named with --pretrained.")
+        raise UserError("--trained_layers, --adapter_rank and --neighbour_counts are for a model named with --pretrained.")
     try:
         return Sizes(**json.loads(record))
     except (TypeError, ValueError):

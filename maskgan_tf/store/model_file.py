@@ -35,11 +35,12 @@ _READING_SETTINGS = ("sequence_length", "carry_state", "mask_strategy", "is_pres
 _UNNAMED_START = "stored"
 
 
-def write_model_file(model: Model, path: str | Path, with_discriminator: bool = True) -> Path:
+def write_model_file(model: Model, path: str | Path, with_discriminator: bool = True, half: bool = False) -> Path:
     """Writes the file, in place of an earlier model file if there is one, and returns its path.
 
     Args:
         with_discriminator: keep the discriminator, if the model has one. Guidance needs it; plain fills do not.
+        half: store the matrices as 16-bit numbers, which about halves the file.
     """
     path = Path(path).expanduser()
     if path.is_dir():
@@ -47,7 +48,7 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
     files.check_replaceable(path, _is_model_file, "--output")
     model = model.for_export()
     kept = model.weights if with_discriminator else model.generator_weights()
-    weights = {name: np.asarray(array, order="C") for name, array in kept.items()}
+    weights = {name: np.asarray(_halved(array) if half else array, order="C") for name, array in kept.items()}
     if sum(array.nbytes for array in weights.values()) > MAX_BYTES:
         raise UserError(f"{model.name} is larger than the {MAX_BYTES >> 30} GB that a model file can hold.")
     settings = _shared_settings(model, has_discriminator(weights))
@@ -63,6 +64,15 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
         archive.writestr(_member(_VOCABULARY), model.vocabulary.to_json(), zipfile.ZIP_DEFLATED)
         _write_weights(archive, weights, settings)
     return path
+
+
+def _halved(array: np.ndarray) -> np.ndarray:
+    """Vectors stay exact: they take little room, and some hold counts. So does a matrix that 16 bits cannot hold."""
+    if array.dtype != np.float32 or array.ndim < 2:
+        return array
+    with np.errstate(over="ignore"):
+        halved = array.astype(np.float16)
+    return halved if np.isfinite(halved).all() else array
 
 
 def _write_weights(archive: zipfile.ZipFile, weights: dict[str, np.ndarray], settings: dict[str, Any]) -> None:
@@ -107,7 +117,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         raise DamageError(f"{path} is damaged: its weights cannot be read. Get a new copy.") from None
     if json.loads(_metadata(tensors)["settings"]) != about["settings"]:
         raise DamageError(f"{path} is damaged: its settings are not those of its weights. Get a new copy.")
-    weights = {migrations.array_name(name, version): array for name, array in stored.items()}
+    weights = {
+        migrations.array_name(name, version): array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in stored.items()
+    }
     return Model(path.stem, config, vocabulary, weights, str(about["stage"]), bool(about["blind"]), dict(about["card"]))
 
 

@@ -146,7 +146,7 @@ def parse(tokenizer: Tokenizer, texts: tf.Tensor, marker: str | tf.Tensor, with_
         too_long |= total(tf.sign(blanks.pattern)) > MAX_PATTERNS
 
     # Count the slots of each segment.
-    encoded = tokenizer.encode(given)
+    encoded = tokenizer.encode(given, opens_text=column == 0)
     given_sizes = tf.math.unsorted_segment_sum(tf.ones_like(encoded.ids), encoded.row, tf.size(given))
     sizes = tf.where(is_marker, blanks.most, given_sizes)
     too_long |= total(sizes) > MAX_TEXT_TOKENS

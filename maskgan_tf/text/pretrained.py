@@ -5,7 +5,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -14,21 +14,21 @@ import tensorflow as tf
 
 from maskgan_tf.text import conventions, folding, tokenizer_files
 from maskgan_tf.text.lookups.byte_pairs import piece_bytes
-from maskgan_tf.text.lookups.words import PublishedLookup, follows_directly, published_of, word_pieces
+from maskgan_tf.text.lookups.sentencepiece import SPACE_SIGN
+from maskgan_tf.text.lookups.words import PublishedLookup, follows_directly, is_unspaced, published_of
 from maskgan_tf.text.spelling import UNSPACED_CJK
 from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import KINDS
 from maskgan_tf.text.vocabulary import CONTINUATION, END, MAX_WORD_PIECES, UNKNOWN, Vocabulary
 
-__all__ = ["PieceTexts", "piece_texts", "vocabulary_from", "with_words", "word_pieces"]
-
+_MAY_TOUCH_NEXT_WORD = tuple("\"'“‘’«‹„([{¿¡-–—/_*")
 _NOT_TEXT = re.compile(r"[\s\x00-\x1f\ufffd]|^\[unused\d+\]$")
 
 
 class PieceTexts(NamedTuple):
     """What each published piece writes, and where in a text it may stand."""
 
-    texts: list[str]  # without ## or a leading space; "" for a special token or a part of a character
+    texts: list[str]  # without ## or a leading space; "" for a space, a special token or a part of a character
     opens_word: np.ndarray  # bool [P], after a space
     opens_text: np.ndarray  # bool [P]
     continues_word: np.ndarray  # bool [P]. BERT cuts at an apostrophe, so an `opens_word` piece follows that.
@@ -69,24 +69,48 @@ def piece_texts(vocabulary: Vocabulary) -> PieceTexts | None:
     published = vocabulary.published
     if published is None:
         return None
-    has_byte_pieces = KINDS[vocabulary.tokenizer].leading_space
-    written = _from_bytes(published.pieces) if has_byte_pieces else published.pieces
-    texts = [text.removeprefix(" " if has_byte_pieces else CONTINUATION) for text in written]
+    kind = KINDS[vocabulary.tokenizer]
+    written = _written(vocabulary)
+    texts = [text.removeprefix(" " if kind.leading_space else CONTINUATION) for text in written]
     has_prefix = np.array([text != whole for text, whole in zip(texts, written, strict=True)])
-    special = published.special_ids()
-    texts = ["" if index in special or _NOT_TEXT.search(text) else text for index, text in enumerate(texts)]
+    texts = ["" if _NOT_TEXT.search(text) else text for text in texts]
     is_text = np.array([bool(text) for text in texts])
     plain = is_text & ~has_prefix
     prefixed = is_text & has_prefix
-    if has_byte_pieces:
+    if kind.opening_space:  # Many of its words start with the bare space.
+        prefixed |= np.array([text == " " for text in written])
+        return PieceTexts(texts, opens_word=prefixed, opens_text=prefixed, continues_word=plain)
+    if kind.leading_space:
         return PieceTexts(texts, opens_word=prefixed, opens_text=plain, continues_word=plain)
-    is_apostrophe = np.isin(texts, ["'", "’"])
+    is_apostrophe = np.array([text in ("'", "’") for text in texts])
     return PieceTexts(texts, opens_word=plain, opens_text=plain, continues_word=prefixed | is_apostrophe)
 
 
-def _from_bytes(pieces: Iterable[str]) -> list[str]:
-    """Byte-level pieces as text, with U+FFFD for a part of a character."""
-    return [written.decode("utf-8", "replace") for written in piece_bytes(pieces)]
+def unspaced_pieces(vocabulary: Vocabulary) -> np.ndarray:
+    """int32 [P]: for a piece that starts with a space, the one that has its text without the space; or else -1."""
+    written = _written(vocabulary)
+    ids = {f" {text}": index for index, text in enumerate(written) if text and "\ufffd" not in text}
+    return np.array([ids.get(text, -1) for text in written], np.int32)
+
+
+def may_be_followed_directly(vocabulary: Vocabulary) -> np.ndarray:
+    """bool [V]: the ids after which a word may stand with no space, such as a text's start, a quote or a hyphen."""
+    texts = [*vocabulary.tokens[: vocabulary.output_size], *_written(vocabulary), *vocabulary.labels]
+    flags = np.array([text.endswith(_MAY_TOUCH_NEXT_WORD) for text in texts])
+    flags[[vocabulary.end, *vocabulary.labels.values()]] = True
+    return flags
+
+
+def _written(vocabulary: Vocabulary) -> list[str]:
+    """Each piece as text: "" for a special token, and with U+FFFD for a part of a character."""
+    published = published_of(vocabulary)
+    if published.merges:
+        texts = [written.decode("utf-8", "replace") for written in piece_bytes(published.pieces)]
+    else:
+        texts = [piece.replace(SPACE_SIGN, " ") if published.scores else piece for piece in published.pieces]
+    for index in published.special_ids():
+        texts[index] = ""
+    return texts
 
 
 def _appended(vocabulary: Vocabulary, words: list[str], pieces: list[list[int]]) -> Vocabulary:
@@ -101,9 +125,7 @@ def _appended(vocabulary: Vocabulary, words: list[str], pieces: list[list[int]])
 
 def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
     """The published id of each piece that is a word or a mark by itself, in the published order."""
-    published = published_of(vocabulary)
-    special = published.special_ids()
-    ids = {piece: index for index, piece in enumerate(published.pieces) if index not in special}
+    ids = {text: index for index, text in enumerate(_written(vocabulary)) if text}
     if KINDS[vocabulary.tokenizer].leading_space:
         ids = _without_leading_space(ids)
     candidates = tf.constant(list(ids), tf.string)
@@ -120,13 +142,13 @@ def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
     return words
 
 
-def _without_leading_space(ids: Mapping[str, int]) -> dict[str, int]:
-    """Byte-level pieces as text. A piece of letters with no space before it continues a word, so it is left out."""
+def _without_leading_space(ids: dict[str, int]) -> dict[str, int]:
+    """A piece of letters with no space before it continues a word, so it is left out, if its script has spaces."""
     words: dict[str, int] = {}
-    for text, index in zip(_from_bytes(ids), ids.values(), strict=True):
+    for text, index in ids.items():
         word = text.removeprefix(" ")
         has_space = word != text
-        if word and (has_space or not word[0].isalnum()):
+        if word and (has_space or not word[0].isalnum() or is_unspaced(word)):
             is_usual = has_space != follows_directly(word)
             words[word] = index if is_usual else words.get(word, index)
     return words

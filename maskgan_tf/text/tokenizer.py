@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import regexes
-from maskgan_tf.text.lookups import bert, causal, roberta
+from maskgan_tf.text.lookups import bert, causal, roberta, sentencepiece
 from maskgan_tf.text.lookups.wordpiece import WordPieces
 from maskgan_tf.text.lookups.words import Lookup, WholeWords
 from maskgan_tf.text.spelling import ELIDED, ENDING, Speller, TokenContext
@@ -43,6 +43,7 @@ class Kind:
         keeps_lines: whether a line break inside a record is a token, and not a space.
         spaced: whether a space stands between all tokens or between none; None to learn that from the corpus.
         leading_space: whether a match includes the white space before the word.
+        opening_space: whether the first word of a text is read as if a space stood before it.
     """
 
     pattern: str
@@ -52,6 +53,7 @@ class Kind:
     keeps_lines: bool = False
     spaced: bool | None = None
     leading_space: bool = False
+    opening_space: bool = False
 
 
 # The choices of --tokenizer.
@@ -74,6 +76,13 @@ KINDS = TOKENIZERS | {
         keeps_lines=True,
     ),
     "roberta": Kind(pattern=roberta.PATTERN, lookup=roberta.RobertaLookup, unit="words", leading_space=True),
+    "sentencepiece": Kind(
+        pattern=sentencepiece.PATTERN,
+        lookup=sentencepiece.SentencePieceLookup,
+        unit="words",
+        leading_space=True,
+        opening_space=True,
+    ),
 }
 
 
@@ -110,6 +119,7 @@ class Tokenizer(tf.Module):
         self.unknown = vocabulary.unknown
         self.pattern = pattern_of(vocabulary)
         self._leading_space = kind.leading_space
+        self._opening_space = kind.opening_space
         self._lookup = kind.lookup(vocabulary)
         self._speller = Speller(vocabulary, learns_spacing=kind.spaced is None)
         self._piece_speller = causal.PieceSpeller(vocabulary) if vocabulary.byte_pairs else None
@@ -140,12 +150,16 @@ class Tokenizer(tf.Module):
         space, word = split_off_space(parts.values)
         return parts.with_values(tf.where(is_word, word, parts.values + tf.roll(tf.where(is_word, space, ""), -1, 0)))
 
-    def encode(self, texts: tf.Tensor) -> Encoded:
-        """The tokens of string [B]."""
+    def encode(self, texts: tf.Tensor, opens_text: tf.Tensor | None = None) -> Encoded:
+        """The tokens of string [B]. `opens_text` [B] is False for a string that goes on from earlier text."""
         parts = cut_around(texts, self.pattern)
         row, column = places_in_row(parts)
         word_parts = select(tf.range(tf.size(row)), column % 2 == 1)
-        found = self._lookup(tf.gather(parts.values, word_parts))
+        spellings = parts.values
+        if self._opening_space:
+            is_first = column == 1 if opens_text is None else (column == 1) & tf.gather(opens_text, row)
+            spellings = tf.where(is_first, " " + spellings, spellings)
+        found = self._lookup(tf.gather(spellings, word_parts))
         part = tf.gather(word_parts, found.word)  # [N], the index of each token's word among the parts
 
         words = tf.gather(parts.values, part)

@@ -6,11 +6,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import UserError
+from maskgan_tf.inference import export
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from tests import helpers, tiny_bert
@@ -154,3 +156,28 @@ def test_damage_is_refused_or_harmless(model, content, tmp_path_factory, where, 
         return
     helpers.assert_same_arrays(opened.weights, model.weights)
     assert opened.vocabulary == model.vocabulary
+
+
+def test_half_stores_matrices_in_16_bits_unless_they_would_overflow(model, content, tmp_path):
+    weights = {**model.weights, "huge": np.full((2, 2), 1e6, np.float32), "counts": np.full(2, 2049, np.float32)}
+    path = write_model_file(dataclasses.replace(model, weights=weights), tmp_path / "a.maskgan", half=True)
+    assert len(members(path.read_bytes())["weights.safetensors"]) < 0.9 * len(members(content)["weights.safetensors"])
+    for name, array in open_model(path).weights.items():
+        is_halved = array.ndim > 1 and name != "huge"
+        assert array.dtype == weights[name].dtype
+        np.testing.assert_array_equal(array, weights[name].astype(np.float16) if is_halved else weights[name])
+
+
+def test_export_says_what_half_changes_and_stores_a_description(cli, tmp_path):
+    flags = [f"--model={RELEASED / 'finished'}", "--half", "--description=For reviews."]
+    report = json.loads(cli("export", *flags, f"--output={tmp_path}/a.maskgan", "--json").out)
+    assert report["fills_changed"] < 0.1 * report["fills_compared"]
+    assert open_model(tmp_path / "a.maskgan").card["description"] == "For reviews."
+
+
+def test_only_the_scratch_folder_of_a_killed_export_is_removed(tmp_path):
+    for name in (".export-killed/fresh", ".export-alive/fresh", ".export-mine/notes"):
+        (tmp_path / name).mkdir(parents=True)
+    with export._lock(tmp_path / ".export-alive"):
+        export._remove_abandoned_scratch(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".export-alive", ".export-mine"]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from maskgan_tf import UserError
 from maskgan_tf.text import learning
 from maskgan_tf.text.lookups.byte_pairs import byte_characters
-from maskgan_tf.text.pretrained import piece_texts, vocabulary_from, word_pieces
+from maskgan_tf.text.lookups.words import word_pieces
+from maskgan_tf.text.pretrained import piece_texts, vocabulary_from
 from maskgan_tf.text.strings import split_corpus
 from maskgan_tf.text.tokenizer import tokenizer_for
 from maskgan_tf.text.vocabulary import Vocabulary

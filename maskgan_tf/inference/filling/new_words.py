@@ -25,6 +25,7 @@ from maskgan_tf.text import blanks, markers, splice, word_patterns
 from maskgan_tf.text.blanks import EMPTY
 
 _SURE = 0.9  # No pieces are tried for a pattern whose best listed word has this probability.
+_SURE_WITHOUT_PATTERN = 0.5
 _BLANKS_AT_ONCE = 64
 _WILDCARD = re.compile(rf"[?*{word_patterns.GAP}]")
 
@@ -69,7 +70,7 @@ class NewWords:
         """The texts that gain fills, by row. `allowed` and `banned` are the unlisted words of `decoding`."""
         places = self._places(arrays, decoding, allowed)
         for first in range(0, len(places), _BLANKS_AT_ONCE):
-            self._find_words(places[first : first + _BLANKS_AT_ONCE], arrays)
+            self._find_words(places[first : first + _BLANKS_AT_ONCE], arrays, decoding.num_fills)
         is_banned = {word.casefold() for word in banned}
         by_row: dict[int, list[_OpenSlot]] = {}
         for place in places:
@@ -102,8 +103,11 @@ class NewWords:
             segment = arrays.slot_segments[row, slot]
             pattern = to_text(arrays.patterns[segment])
             is_unfilled = bool(arrays.unfilled[segment])
-            is_open = arrays.is_word[row, slot] and (not pattern or bool(_WILDCARD.search(pattern)))
-            is_sure = bool(pattern) and not is_unfilled and arrays.alternative_probabilities[segment, 0] >= _SURE
+            # A model that has met a corpus lists the words that it would write with no letter to go on.
+            is_open = bool(_WILDCARD.search(pattern)) if pattern else not graph.vocabulary.is_final
+            is_open &= arrays.is_word[row, slot]
+            sure = _SURE if pattern else _SURE_WITHOUT_PATTERN
+            is_sure = not is_unfilled and arrays.alternative_probabilities[segment, 0] >= sure
             # Greedy decoding and sampling try pieces only if no listed word fits.
             searches_pieces = has_pieces and is_open and not is_sure and (is_unfilled or decoding.method == "beam")
             given_words = self._given_words(pattern, allowed, bool(decoding.allow))
@@ -120,7 +124,7 @@ class NewWords:
         folding = self._graph.matcher.folding if pattern else None
         return [word for word in allowed if folding is None or word_patterns.fits(word, pattern, folding)]
 
-    def _find_words(self, places: list[_OpenSlot], arrays: FillArrays) -> None:
+    def _find_words(self, places: list[_OpenSlot], arrays: FillArrays, num_fills: int) -> None:
         """Completes each place's `listed` and its blank's `words`."""
         vocabulary = self._graph.vocabulary
         clozes = Clozes.of(*zip(*(place.blank.cloze([], [vocabulary.unknown]) for place in places), strict=True))
@@ -128,9 +132,8 @@ class NewWords:
             if not place.is_unfilled:
                 place.listed = {token: float(log_probs[token]) for token in arrays.tokens[place.row, :, place.slot]}
                 place.blank.best = place.listed[arrays.tokens[place.row, 0, place.slot]]
-            # A model that has met a corpus lists that corpus's words, and knows when to expect another.
-            if place.blank.pattern == ANY_WORD and vocabulary.is_final:
-                place.searches_pieces &= bool(log_probs[vocabulary.unknown] > place.blank.best)
+                if place.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
+                    place.blank.least = min(sorted(place.listed.values())[-num_fills:])
         self._score_given_words(places)
         if open_blanks := [place.blank for place in places if place.searches_pieces]:
             self._piece_search = self._piece_search or PieceSearch(self._scorer, self._graph.matcher.folding)

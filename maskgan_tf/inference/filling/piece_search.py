@@ -22,10 +22,8 @@ from maskgan_tf.text.word_patterns import GAP
 ANY_WORD = "??*"
 
 _MOST_PIECES = 4
-_MOST_PIECES_WITHOUT_PATTERN = 3
 _BEAM = 4
 _MARGIN = 3.0  # A word is dropped once its log-probability is this far below the best one's.
-_LEAST_SCORE = -40.0
 _ROWS_AT_ONCE = 64
 _LETTER = r"[\pL\pM\pN']"
 
@@ -37,6 +35,7 @@ class OpenBlank:
     Attributes:
         pattern: what the word must match, as the user typed it.
         best: the log-probability of the best word so far, listed or not.
+        least: that of the least likely word that is wanted.
         words: the unlisted words that have been found, with their log-probabilities.
     """
 
@@ -45,6 +44,7 @@ class OpenBlank:
     label: int
     pattern: str
     best: float = -np.inf
+    least: float = -40.0
     words: dict[str, float] = field(default_factory=dict)
 
     def cloze(self, given: Sequence[int], hidden: Sequence[int]) -> tuple[list[int], list[bool], int]:
@@ -70,17 +70,19 @@ class PieceSearch:
         pieces = piece_texts(self._vocabulary)
         assert pieces
         self._pieces = pieces
+        self._most_without_pattern = 2 if "'t" in pieces.texts else 3  # Enough for a contraction.
         self._letters = folding.words(pieces.texts, expands=False)
         # One piece a line, so that one regex finds all that fit.
         lines = [letters if letters.isprintable() else "" for letters in self._letters]
         self._lines = "\n".join(lines)
         self._line_starts = np.cumsum([0, *(len(line) + 1 for line in lines)])
+        self._bare_space = np.flatnonzero(pieces.opens_word & [not text for text in pieces.texts])
         self._fitting = functools.lru_cache(256)(self._pieces_that_fit)
 
     def __call__(self, blanks: Sequence[OpenBlank]) -> None:
         """Adds to the `words` of each blank. All blanks go through each step together."""
         for count in range(2, _MOST_PIECES + 1):
-            tried = [each for each in blanks if each.pattern != ANY_WORD or count <= _MOST_PIECES_WITHOUT_PATTERN]
+            tried = [each for each in blanks if each.pattern != ANY_WORD or count <= self._most_without_pattern]
             beams = [[_Prefix(0.0, (), self._choices(blank.pattern))] for blank in tried]
             for pieces_left in range(count, 0, -1):
                 beams = self._extended(tried, beams, pieces_left)
@@ -103,7 +105,7 @@ class PieceSearch:
         for (number, prefix, ids), log_probs in zip(rows, distributions, strict=True):
             scores = prefix.score + log_probs[ids]
             best = np.argpartition(-scores, min(_BEAM, len(ids)) - 1)[:_BEAM]
-            for index in best[scores[best] > max(blanks[number].best - _MARGIN, _LEAST_SCORE)]:
+            for index in best[scores[best] > max(blanks[number].best - _MARGIN, blanks[number].least)]:
                 piece = int(ids[index])
                 rests = _after(prefix.rests, self._letters[piece])
                 longer[number].append(_Prefix(float(scores[index]), (*prefix.pieces, piece), rests))
@@ -118,7 +120,7 @@ class PieceSearch:
         else:
             may_stand = pieces.continues_word
         ids = self._fitting(prefix.rests, not prefix.pieces, is_last)
-        return ids[may_stand[ids]]
+        return ids[may_stand[ids]] if prefix.pieces else np.append(ids[may_stand[ids]], self._bare_space)
 
     def _pieces_that_fit(self, rests: frozenset[str], is_first: bool, is_last: bool) -> np.ndarray:
         """The pieces that complete one of the patterns if `is_last`, and otherwise those that begin one."""

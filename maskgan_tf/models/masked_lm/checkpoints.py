@@ -1,14 +1,17 @@
 """Reading a published masked language model: its sizes, its vocabulary, and its weights under our names."""
 
+import abc
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.models import hub
-from maskgan_tf.models.blocks import is_by_rows
+from maskgan_tf.models.blocks import stored_kernel
 from maskgan_tf.models.layers import Weights
 from maskgan_tf.models.masked_lm.networks import new_word_ids
 from maskgan_tf.models.settings import MaskedLmSettings, Sizes
@@ -18,60 +21,182 @@ from maskgan_tf.text.vocabulary import Vocabulary
 WINDOW = 96  # Tokens that an untrained model reads around a blank.
 
 Layers = dict[str, dict[str, np.ndarray]]  # Each layer's weights, by our names.
+Json = Mapping[str, Any]
+
+_SIZE_KEYS = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
+_BLOCK_PARTS = ("query", "key", "value", "mix", "attention_norm", "expand", "contract", "output_norm")
+_UNUSED = re.compile(r"pooler\..*|cls\.seq_relationship\..*|.*position_ids")  # Other tasks' heads, and counters.
 
 
-class Architecture(NamedTuple):
-    """What an architecture calls things."""
+class Architecture(abc.ABC):
+    """How one kind of published model describes itself, and what it calls its tensors."""
 
-    prefix: str
-    size_keys: tuple[str, str, str, str]  # of layers, width, heads and inner width, in config.json
-    activation_key: str
-    block: str
-    block_parts: tuple[str, ...]  # in the order of _BLOCK_PARTS
+    prefix: str  # of the keys below the head
+    table: str  # the embedding of pieces
     head_parts: tuple[str, str, str]  # dense layer, norm, bias
     decoder: str  # the output layer, which shares the embedding's matrix and the head's bias
-    has_segments: bool = True
-    positions_follow_padding: bool = False  # The first position is numbered one more than the padding token's id.
+    usual: Json  # settings in config.json that must have these values, if they are there
+
+    @abc.abstractmethod
+    def sizes(self, config: Json) -> Sizes: ...
+
+    @abc.abstractmethod
+    def body(self, tensors: hub.Tensors, config: Json, sizes: Sizes) -> Layers:
+        """All but the embedding of pieces and the head."""
 
 
-_BLOCK_PARTS = ("query", "key", "value", "mix", "attention_norm", "expand", "contract", "output_norm")
-_BERT = Architecture(
-    "bert.",
-    ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size"),
-    "hidden_act",
-    "encoder.layer.{}.",
-    (
+@dataclass(frozen=True)
+class _Bert(Architecture):
+    """BERT and its relatives, which differ in little but names."""
+
+    prefix: str = "bert."
+    table: str = "embeddings.word_embeddings"
+    head_parts: tuple[str, str, str] = (
+        "cls.predictions.transform.dense",
+        "cls.predictions.transform.LayerNorm",
+        "cls.predictions.bias",
+    )
+    decoder: str = "cls.predictions.decoder"
+    size_keys: tuple[str, ...] = _SIZE_KEYS
+    block: str = "encoder.layer.{}."
+    block_parts: tuple[str, ...] = (  # in the order of _BLOCK_PARTS
         *("attention.self.query", "attention.self.key", "attention.self.value"),
         *("attention.output.dense", "attention.output.LayerNorm"),
         *("intermediate.dense", "output.dense", "output.LayerNorm"),
-    ),
-    ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
-    "cls.predictions.decoder",
+    )
+    has_segments: bool = True
+    positions_follow_padding: bool = False  # The first position is numbered one more than the padding token's id.
+
+    usual = MappingProxyType(
+        {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
+    )
+
+    def sizes(self, config: Json) -> Sizes:
+        layers, width, heads, inner_width = (int(config[key]) for key in self.size_keys)
+        positions = int(config["max_position_embeddings"]) - self._first_position(config)
+        epsilon = float(config.get("layer_norm_eps", 1e-12))
+        return Sizes(layers, width, heads, inner_width, positions, int(config["vocab_size"]), epsilon)
+
+    def body(self, tensors: hub.Tensors, config: Json, sizes: Sizes) -> Layers:
+        first = self._first_position(config)
+        positions = tensors.take("embeddings.position_embeddings.weight", first + sizes.positions, sizes.width)[first:]
+        if self.has_segments:  # Every token is of the first segment.
+            positions = positions + tensors.take("embeddings.token_type_embeddings.weight", None, sizes.width)[0]
+        layers = {
+            "embedding": {"positions": positions},
+            "embedding.norm": _norm(tensors, "embeddings.LayerNorm", sizes),
+        }
+        for number in range(sizes.layers):
+            layers |= _in_block(number, self._block(tensors, self.block.format(number), sizes))
+        return layers
+
+    def _first_position(self, config: Json) -> int:
+        return int(config.get("pad_token_id", 1)) + 1 if self.positions_follow_padding else 0
+
+    def _block(self, tensors: hub.Tensors, prefix: str, sizes: Sizes) -> Layers:
+        keys = {ours: prefix + theirs for ours, theirs in zip(_BLOCK_PARTS, self.block_parts, strict=True)}
+        width = sizes.width
+        key = _dense(tensors, keys["key"], width, width, sizes)
+        value = _dense(tensors, keys["value"], width, width, sizes)
+        return {
+            "query": _dense(tensors, keys["query"], width, width, sizes),
+            "key_value": {part: np.concatenate([key[part].T, value[part].T]) for part in key},
+            "mix": _dense(tensors, keys["mix"], width, width, sizes),
+            "attention_norm": _norm(tensors, keys["attention_norm"], sizes),
+            "expand": _dense(tensors, keys["expand"], width, sizes.inner_width, sizes),
+            "contract": _dense(tensors, keys["contract"], sizes.inner_width, width, sizes),
+            "output_norm": _norm(tensors, keys["output_norm"], sizes),
+        }
+
+
+class _ModernBert(Architecture):
+    """Warner et al. (2024): norms first, no biases, a gated feed-forward layer, rotary positions, local attention."""
+
+    prefix = "model."
+    table = "embeddings.tok_embeddings"
+    head_parts = ("head.dense", "head.norm", "decoder.bias")
+    decoder = "decoder"
+    usual = MappingProxyType(
+        {"hidden_activation": "gelu", "classifier_activation": "gelu", "decoder_bias": True, "rope_scaling": None}
+        | dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias", "classifier_bias", "is_causal"), False)
+    )
+
+    def sizes(self, config: Json) -> Sizes:
+        layers, width, heads, inner_width = (int(config[key]) for key in _SIZE_KEYS)
+        sizes = Sizes(
+            layers,
+            width,
+            heads,
+            inner_width,
+            positions=int(config["max_position_embeddings"]),
+            pieces=int(config["vocab_size"]),
+            epsilon=float(config.get("norm_eps", 1e-5)),
+            norm_first=True,
+            biases=False,
+            gated=True,
+            rotary_base=self._rotary_base(config, "full_attention", config.get("global_rope_theta", 160_000)),
+            local_reach=int(config.get("local_attention", 128)) // 2,
+            local_rotary_base=self._rotary_base(config, "sliding_attention", config.get("local_rope_theta", 10_000)),
+        )
+        if kinds := config.get("layer_types"):
+            return replace(sizes, local_layers=[n for n in range(layers) if kinds[n] == "sliding_attention"])
+        every = max(int(config.get("global_attn_every_n_layers", 3)), 1)
+        return replace(sizes, local_layers=[n for n in range(layers) if n % every])
+
+    def _rotary_base(self, config: Json, kind: str, otherwise: float) -> float:
+        """transformers 5 writes it under `rope_parameters`."""
+        rotary = (config.get("rope_parameters") or {}).get(kind) or {}
+        if rotary.get("rope_type", "default") != "default":
+            raise UserError(f"The model has rope_type = {rotary['rope_type']}, and only default is supported.")
+        return float(rotary.get("rope_theta", otherwise))
+
+    def body(self, tensors: hub.Tensors, config: Json, sizes: Sizes) -> Layers:
+        layers = {
+            "embedding.norm": _norm(tensors, "embeddings.norm", sizes),
+            "transformer.final_norm": _norm(tensors, "final_norm", sizes),
+        }
+        width = sizes.width
+        for number in range(sizes.layers):
+            prefix = f"layers.{number}."
+            query, key_value = np.split(tensors.take(f"{prefix}attn.Wqkv.weight", 3 * width, width), [width])
+            expand, multiplier = np.split(tensors.take(f"{prefix}mlp.Wi.weight", 2 * sizes.inner_width, width), 2)
+            matrices = {"query": query, "key_value": key_value, "expand": expand, "multiplier": multiplier}
+            block = {part: {"kernel": stored_kernel(matrix)} for part, matrix in matrices.items()}
+            block["mix"] = _dense(tensors, f"{prefix}attn.Wo", width, width, sizes)
+            block["contract"] = _dense(tensors, f"{prefix}mlp.Wo", sizes.inner_width, width, sizes)
+            block["output_norm"] = _norm(tensors, f"{prefix}mlp_norm", sizes)
+            if number > 0:
+                block["attention_norm"] = _norm(tensors, f"{prefix}attn_norm", sizes)
+            layers |= _in_block(number, block)
+        return layers
+
+
+_ROBERTA = _Bert(
+    prefix="roberta.",
+    head_parts=("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    decoder="lm_head.decoder",
+    positions_follow_padding=True,
 )
 # By `model_type`.
-ARCHITECTURES = {
-    "bert": _BERT,
-    "roberta": _BERT._replace(
-        prefix="roberta.",
-        head_parts=("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
-        decoder="lm_head.decoder",
-        positions_follow_padding=True,
-    ),
-    "distilbert": Architecture(
-        "distilbert.",
-        ("n_layers", "dim", "n_heads", "hidden_dim"),
-        "activation",
-        "transformer.layer.{}.",
-        (
+ARCHITECTURES: dict[str, Architecture] = {
+    "bert": _Bert(),
+    "camembert": _ROBERTA,
+    "distilbert": _Bert(
+        prefix="distilbert.",
+        head_parts=("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
+        decoder="vocab_projector",
+        size_keys=("n_layers", "dim", "n_heads", "hidden_dim"),
+        block="transformer.layer.{}.",
+        block_parts=(
             *("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin", "sa_layer_norm"),
             *("ffn.lin1", "ffn.lin2", "output_layer_norm"),
         ),
-        ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
-        "vocab_projector",
         has_segments=False,
     ),
+    "modernbert": _ModernBert(),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
 }
-_UNUSED = re.compile(r"pooler\..*|cls\.seq_relationship\..*|.*position_ids")  # Other tasks' heads, and counters.
 
 
 def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
@@ -80,8 +205,7 @@ def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
     config = repository.config()
     with repository.reading(hub.CONFIG):
         architecture = _architecture(name, config)
-        first_position = int(config.get("pad_token_id", 1)) + 1 if architecture.positions_follow_padding else 0
-        sizes = _sizes(config, architecture, first_position)
+        sizes = architecture.sizes(config)
     tokenizer_files.fetch(repository.file)
     vocabulary = pretrained.vocabulary_from(repository.folder)
     assert vocabulary.published
@@ -92,9 +216,11 @@ def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
         return key.removeprefix(architecture.prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
 
     tensors = hub.Tensors(repository, rename)
-    layers = _embedding(tensors, architecture, sizes, first_position) | _head(tensors, architecture, sizes, vocabulary)
-    for number in range(sizes.layers):
-        layers |= _block(tensors, architecture, sizes, number)
+    table = tensors.take_tied(
+        f"{architecture.table}.weight", f"{architecture.decoder}.weight", sizes.pieces, sizes.width
+    )
+    layers = _head(tensors, architecture, sizes, vocabulary) | architecture.body(tensors, config, sizes)
+    layers.setdefault("embedding", {})["table"] = table
     tensors.check_all_taken(_UNUSED)
     weights = {f"generator.{layer}.{key}": value for layer, own in layers.items() for key, value in own.items()}
     settings = MaskedLmSettings(
@@ -103,68 +229,29 @@ def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
     return settings, vocabulary, weights
 
 
-def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
+def _architecture(name: str, config: Json) -> Architecture:
     kind = config.get("model_type")
     if kind not in ARCHITECTURES:
         raise UserError(f"{name} is a model of the type {kind}. Supported are: {', '.join(ARCHITECTURES)}.")
     architecture = ARCHITECTURES[kind]
-    usual = {
-        architecture.activation_key: "gelu",
-        "position_embedding_type": "absolute",
-        "tie_word_embeddings": True,
-        "is_decoder": False,
-    }
-    for key, value in usual.items():
+    for key, value in {**architecture.usual, "tie_word_embeddings": True}.items():
         if config.get(key, value) != value:
             raise UserError(f"{name} has {key} = {config[key]}, and only {value} is supported.")
     return architecture
 
 
-def _sizes(config: Mapping[str, Any], architecture: Architecture, first_position: int) -> Sizes:
-    layers, width, heads, inner_width = (int(config[key]) for key in architecture.size_keys)
-    positions = int(config["max_position_embeddings"]) - first_position
-    epsilon = float(config.get("layer_norm_eps", 1e-12))
-    return Sizes(layers, width, heads, inner_width, positions, int(config["vocab_size"]), epsilon)
+def _in_block(number: int, parts: Layers) -> Layers:
+    return {f"transformer.blocks.{number}.{part}": weights for part, weights in parts.items()}
 
 
-def _dense(tensors: hub.Tensors, key: str, inputs: int, outputs: int) -> dict[str, np.ndarray]:
-    kernel = tensors.take(f"{key}.weight", outputs, inputs)
-    return {"kernel": kernel if is_by_rows(inputs, outputs) else kernel.T, "bias": tensors.take(f"{key}.bias", outputs)}
+def _dense(tensors: hub.Tensors, key: str, inputs: int, outputs: int, sizes: Sizes) -> dict[str, np.ndarray]:
+    kernel = stored_kernel(tensors.take(f"{key}.weight", outputs, inputs))
+    return {"kernel": kernel} | ({"bias": tensors.take(f"{key}.bias", outputs)} if sizes.biases else {})
 
 
-def _norm(tensors: hub.Tensors, key: str, width: int) -> dict[str, np.ndarray]:
-    return {"gain": tensors.take(f"{key}.weight", width), "bias": tensors.take(f"{key}.bias", width)}
-
-
-def _embedding(tensors: hub.Tensors, architecture: Architecture, sizes: Sizes, first_position: int) -> Layers:
-    output_matrix = f"{architecture.decoder}.weight"
-    table = tensors.take_tied("embeddings.word_embeddings.weight", output_matrix, sizes.pieces, sizes.width)
-    positions = tensors.take("embeddings.position_embeddings.weight", first_position + sizes.positions, sizes.width)
-    positions = positions[first_position:]
-    if architecture.has_segments:  # Every token is of the first segment.
-        positions = positions + tensors.take("embeddings.token_type_embeddings.weight", None, sizes.width)[0]
-    return {
-        "embedding": {"table": table, "positions": positions},
-        "embedding.norm": _norm(tensors, "embeddings.LayerNorm", sizes.width),
-    }
-
-
-def _block(tensors: hub.Tensors, architecture: Architecture, sizes: Sizes, number: int) -> Layers:
-    prefix = architecture.block.format(number)
-    keys = {ours: prefix + theirs for ours, theirs in zip(_BLOCK_PARTS, architecture.block_parts, strict=True)}
-    width = sizes.width
-    key = _dense(tensors, keys["key"], width, width)
-    value = _dense(tensors, keys["value"], width, width)
-    layers = {
-        "query": _dense(tensors, keys["query"], width, width),
-        "key_value": {part: np.concatenate([key[part].T, value[part].T]) for part in key},
-        "mix": _dense(tensors, keys["mix"], width, width),
-        "attention_norm": _norm(tensors, keys["attention_norm"], width),
-        "expand": _dense(tensors, keys["expand"], width, sizes.inner_width),
-        "contract": _dense(tensors, keys["contract"], sizes.inner_width, width),
-        "output_norm": _norm(tensors, keys["output_norm"], width),
-    }
-    return {f"transformer.blocks.{number}.{part}": weights for part, weights in layers.items()}
+def _norm(tensors: hub.Tensors, key: str, sizes: Sizes) -> dict[str, np.ndarray]:
+    gain = tensors.take(f"{key}.weight", sizes.width)
+    return {"gain": gain} | ({"bias": tensors.take(f"{key}.bias", sizes.width)} if sizes.biases else {})
 
 
 def _head(tensors: hub.Tensors, architecture: Architecture, sizes: Sizes, vocabulary: Vocabulary) -> Layers:
@@ -176,6 +263,6 @@ def _head(tensors: hub.Tensors, architecture: Architecture, sizes: Sizes, vocabu
             "word_bias": np.zeros(vocabulary.output_size, np.float32),
             "new_words": np.zeros((len(new_word_ids(vocabulary)), sizes.width), np.float32),
         },
-        "head.transform": _dense(tensors, dense, sizes.width, sizes.width),
-        "head.norm": _norm(tensors, norm, sizes.width),
+        "head.transform": _dense(tensors, dense, sizes.width, sizes.width, sizes),
+        "head.norm": _norm(tensors, norm, sizes),
     }

@@ -9,11 +9,18 @@ from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.models.blocks import Block
 from maskgan_tf.models.family import Family, WarmStart
 from maskgan_tf.models.interface import Critic, Discriminator
-from maskgan_tf.models.layers import Weights
+from maskgan_tf.models.layers import Variables, Weights
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.networks import MaskedLmDiscriminator, MaskedLmGenerator
 from maskgan_tf.models.masked_lm.transformer import PieceEmbedding, Transformer
-from maskgan_tf.models.settings import MAX_NEIGHBOUR_COUNTS, TRAINED_LAYERS, FamilySettings, MaskedLmSettings
+from maskgan_tf.models.settings import (
+    ADAPTER_RANK,
+    MAX_NEIGHBOUR_COUNTS,
+    MOST_LAYERS_WITHOUT_ADAPTERS,
+    TRAINED_LAYERS,
+    FamilySettings,
+    MaskedLmSettings,
+)
 
 _BATCH_TOKENS = 220
 _PASSES = 5.5  # A small corpus is learnt by heart after more.
@@ -21,7 +28,7 @@ _STEPS = (150, 1_000)
 
 
 class MaskedLmFamily(Family):
-    """The embedding and the lower layers are frozen and shared. Each network has its own upper layers."""
+    """The embedding and the lower layers are shared, and frozen but for adapters. Each network has its upper layers."""
 
     settings_class = MaskedLmSettings
     settings: MaskedLmSettings
@@ -33,14 +40,17 @@ class MaskedLmFamily(Family):
         length = max(values["sequence_length"], 32)
         text_length = min(train.num_tokens / len(train), length)
         batch_size = values["batch_size"] or 2 * round(float(np.clip(_BATCH_TOKENS / text_length, 8, 32)) / 2)
+        layers = MaskedLmSettings(pretrained_sizes=values["pretrained_sizes"]).sizes.layers
+        has_adapters = layers > MOST_LAYERS_WITHOUT_ADAPTERS and values["trained_layers"] is None
         return {
+            "adapter_rank": ADAPTER_RANK if has_adapters else None,
             "trained_layers": TRAINED_LAYERS,
             "neighbour_counts": int(np.clip(len(counting.count(corpus).keys), 1, MAX_NEIGHBOUR_COUNTS)),
             "sequence_length": length,
             "batch_size": batch_size,
             "mask_strategy": "sparse",
             "is_present_rate": 0.7,
-            "learning_rate": 4.5e-5,
+            "learning_rate": 8e-5 if has_adapters else 4.5e-5,
             "mle_steps": int(np.clip(_PASSES * train.num_tokens / (batch_size * text_length), *_STEPS)),
             "dis_steps": 20,
             "gan_steps": 10,
@@ -56,21 +66,43 @@ class MaskedLmFamily(Family):
         assert isinstance(settings, MaskedLmSettings)
         return settings.sizes.width
 
+    @property
+    def _shared_layers(self) -> int:
+        return max(self.settings.sizes.layers - (self.settings.trained_layers or TRAINED_LAYERS), 0)
+
+    def _block(self, layer: int) -> Block:
+        sizes = self.settings.sizes
+        is_shared = layer < self._shared_layers
+        rank = (self.settings.adapter_rank or 0) if is_shared else 0
+        block = Block(self.compute, sizes, has_attention_norm=layer > 0 or not sizes.norm_first, adapter_rank=rank)
+        if is_shared:
+            block.train_only_adapters()
+        return block
+
     def make_generator(self) -> MaskedLmGenerator:
         sizes = self.settings.sizes
-        blocks = [Block(self.compute, sizes) for _ in range(sizes.layers)]
-        for block in blocks[: -(self.settings.trained_layers or TRAINED_LAYERS)]:
-            block.trainable = False
-        transformer = Transformer(sizes, self.vocabulary, PieceEmbedding(self.compute, sizes, self.vocabulary), blocks)
+        blocks = [self._block(layer) for layer in range(sizes.layers)]
+        embedding = PieceEmbedding(self.compute, sizes, self.vocabulary)
+        transformer = Transformer(sizes, self.vocabulary, embedding, blocks, self._shared_layers)
         return MaskedLmGenerator(transformer, self.settings.neighbour_counts or 0)
 
     def make_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
         sizes = self.settings.sizes
-        blocks = [
-            Block(self.compute, sizes) if block.trainable else block for block in self.generator.transformer.blocks
-        ]
-        transformer = Transformer(sizes, self.vocabulary, self.generator.embedding, blocks)
+        shared = self._shared_layers
+        blocks = [*self._shared_blocks(), *map(self._block, range(shared, sizes.layers))]
+        transformer = Transformer(sizes, self.vocabulary, self.generator.embedding, blocks, shared)
         return MaskedLmDiscriminator(transformer), Critic(self.compute, sizes.width)
+
+    def trained_by(self, optimizer: str, with_embedding: bool = False) -> Variables:
+        """Adapters learn only until there is a discriminator, which reads through the same lower layers."""
+        trained = super().trained_by(optimizer, with_embedding)
+        if not self.adversarial:
+            return trained
+        shared = {id(weight) for block in self._shared_blocks() for weight in block.weights}
+        return {name: weight for name, weight in trained.items() if id(weight) not in shared}
+
+    def _shared_blocks(self) -> list[Block]:
+        return list(self.generator.transformer.blocks[: self._shared_layers])
 
     def initialize(self, seed: int, corpus: Corpus | None = None) -> None:
         super().initialize(seed)
@@ -87,5 +119,5 @@ class MaskedLmFamily(Family):
         sources = self.names_of(self.generator.transformer.weights)
         targets = self.names_of(self.discriminator.transformer.weights)
         pairs = zip(sources, targets, strict=True)
-        num_samples = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
-        return WarmStart(taken, self.load_matching(num_samples))
+        copies = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
+        return WarmStart(taken, self.load_matching(copies))

@@ -12,17 +12,18 @@ from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
 from maskgan_tf.models.layers import Layer, Score
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
-from maskgan_tf.models.masked_lm.transformer import Cache, Memory, PieceEmbedding, Rows, Transformer
+from maskgan_tf.models.masked_lm.transformer import Cache, Memory, Past, PieceEmbedding, Rows, Transformer
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
 from maskgan_tf.text import pretrained
+from maskgan_tf.text.lookups.words import word_pieces
 from maskgan_tf.text.vocabulary import Vocabulary
 
 
 def new_word_ids(vocabulary: Vocabulary) -> np.ndarray:
     """What the published model never predicts: words of several pieces, the unknown word and the end of a text."""
-    is_new = pretrained.word_pieces(vocabulary)[:, 1] >= 0
+    is_new = word_pieces(vocabulary)[:, 1] >= 0
     is_new[[vocabulary.end, vocabulary.unknown]] = True
     return np.flatnonzero(is_new)
 
@@ -31,18 +32,21 @@ class WordHead(Layer):
     """The published head, which scores pieces. A word's logit is the mean of its pieces', plus what it has learnt.
 
     Each of `new_word_ids` also learns an output vector of its own.
+
+    Where a piece owns the space before it, a word has two: `Thank` opens a text or follows a quote, and ` Thank` stands
+    after a space. In the places where the first may stand, the word gets the probability of both.
     """
 
     def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: PieceEmbedding) -> None:
         super().__init__(embedding.compute)
         self.embedding = embedding
-        self.transform = Dense(self.compute, sizes.width, sizes.width)
+        self.transform = Dense(self.compute, sizes.width, sizes.width, sizes.biases)
         self.norm = Norm(self.compute, sizes)
         self.piece_bias = self.weight((sizes.pieces,))
         self.piece_bias.trainable = False
         self.word_bias = self.weight((vocabulary.output_size,), rate_factor=25)
 
-        pieces = pretrained.word_pieces(vocabulary)
+        pieces = word_pieces(vocabulary)
         counts = (pieces >= 0).sum(axis=1)
         new_words = new_word_ids(vocabulary)
         self.new_words = self.weight((len(new_words), sizes.width), rate_factor=8)
@@ -51,6 +55,12 @@ class WordHead(Layer):
         self._pieces = tf.constant(pieces[words, columns])
         self._shares = tf.constant(1 / counts[words, None], tf.float32)
         self._words = tf.constant(np.concatenate([words, new_words]), tf.int32)
+
+        twins = pretrained.unspaced_pieces(vocabulary)[pieces[:, 0]]
+        self._first_pieces = tf.constant(pieces[:, 0])
+        self._twins = tf.constant(np.maximum(twins, 0))
+        self._twin_shares = tf.constant(((twins >= 0) / counts)[:, None], tf.float32)
+        self._may_join = tf.constant(pretrained.may_be_followed_directly(vocabulary)) if twins.max() >= 0 else None
 
     def _score_pieces(self, x: tf.Tensor) -> tf.Tensor:
         """[H, N] to [pieces, N]. The gradient does not transpose the large table."""
@@ -69,27 +79,62 @@ class WordHead(Layer):
         """[N, H] to [N, pieces], as the published head gives them."""
         return tf.nn.bias_add(tf.transpose(self._score_pieces(self._transformed(features))), self.piece_bias)
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        """[N, H] to [N, V]. Words run down the rows until the end, so that whole rows are gathered."""
+    def call(self, features: tf.Tensor, previous: tf.Tensor) -> tf.Tensor:
+        """[N, H] to [N, V], after the ids `previous` [N].
+
+        Words run down the rows until the end, so that whole rows are gathered.
+        """
         compute = self.compute
         x = self._transformed(features)
         by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
         terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
         by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
-        return tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
+        logits = tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
+        return logits if self._may_join is None else logits + self._unspaced_gains(by_piece, previous)
+
+    def _unspaced_gains(self, by_piece: tf.Tensor, previous: tf.Tensor) -> tf.Tensor:
+        """[N, V]: what turns the logit a of a word's first piece into log(exp(a) + exp(b)), with b its twin's."""
+        compute = self.compute
+        joined = Positions(tf.gather(self._may_join, previous)[:, None], compute)
+        by_piece = tf.transpose(compute.take(tf.transpose(by_piece), joined.flat))
+        lead = compute.take(by_piece, self._twins) - compute.take(by_piece, self._first_pieces)
+        return joined.put(tf.transpose(tf.nn.softplus(lead) * self._twin_shares))[:, 0]
+
+
+class Surroundings(NamedTuple):
+    """What the head needs of B masked texts, beside the Transformer's outputs."""
+
+    opener: tf.Tensor  # int32 [B], the id before the window
+    around: Around
+    output_mask: tf.Tensor | None  # [B, H], dropout
 
 
 class MaskedContext(NamedTuple):
     memory: Memory
     given: tf.Tensor  # bool [B, T]
-    around: Around
-    output_mask: tf.Tensor | None  # [B, H], dropout
+    surroundings: Surroundings
 
 
 def blanks_up_to(given: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     """bool [B, T]: the blanks that any of the positions `where` [B, K, T] depend on."""
     last = count_through_last(tf.reduce_any(where, axis=1))
     return ~given & (tf.range(dimension(given, 1)) < last[:, None])
+
+
+def _later_queries(path: Path, tokens: tf.Tensor, where: tf.Tensor) -> Rows:
+    """The context gives the first blank's query. Each later one comes with the fill before it, which it needs."""
+    asked = path.cut(where, axis=2) & path.inside[:, None]  # [B, K, S]
+    later = tf.range(1, path.steps)
+    fills_live = later < count_through_last(asked)[..., None]
+    steps = tf.concat([later - 1, later], 0)
+    return Rows(
+        steps=steps,
+        is_fill=tf.concat([later > 0, later < 0], 0),
+        at=tf.gather(path.at, steps, axis=1),
+        tokens=tf.gather(path.cut(tokens, axis=2), steps, axis=2),
+        live=tf.concat([fills_live, asked[:, :, 1:]], axis=2),
+        outputs=tf.concat([tf.zeros_like(fills_live), asked[:, :, 1:]], axis=2),
+    )
 
 
 class MaskedLmGenerator(Generator):
@@ -105,42 +150,45 @@ class MaskedLmGenerator(Generator):
         self.built = True
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> MaskedContext:
-        transformer = self.transformer
-        output_mask = dropout.mask(dimension(batch.given, 0), transformer.sizes.width)
-        around = Around.of(batch, transformer.vocabulary, self.compute)
-        return MaskedContext(transformer.read_context(batch), batch.given, around, output_mask)
+        return MaskedContext(self.transformer.read_context(batch), batch.given, self._surroundings(batch, dropout))
 
-    def call(self, context: MaskedContext, tokens: tf.Tensor, where: tf.Tensor, was_counted: bool = False) -> tf.Tensor:
-        """`was_counted` says that `tokens` is training text."""
-        path = Path.only(blanks_up_to(context.given, where), self.compute)
-        asked = path.cut(where, axis=2) & path.inside[:, None]  # [B, K, S]
-        # The context gives the first query. Each later one comes with the fill before it, which it needs.
-        later = tf.range(1, path.steps)
-        fills_live = later < count_through_last(asked)[..., None]
-        steps = tf.concat([later - 1, later], 0)
-        rows = Rows(
-            steps=steps,
-            is_fill=tf.concat([later > 0, later < 0], 0),
-            at=tf.gather(path.at, steps, axis=1),
-            tokens=tf.gather(path.cut(tokens, axis=2), steps, axis=2),
-            live=tf.concat([fills_live, asked[:, :, 1:]], axis=2),
-            outputs=tf.concat([tf.zeros_like(fills_live), asked[:, :, 1:]], axis=2),
+    def _surroundings(self, batch: Batch, dropout: Dropout) -> Surroundings:
+        output_mask = dropout.mask(dimension(batch.given, 0), self.transformer.sizes.width)
+        return Surroundings(
+            batch.inputs[:, 0], Around.of(batch, self.transformer.vocabulary, self.compute), output_mask
         )
-        outputs, _ = self.transformer.read_rows(context.memory, rows)
+
+    def call(self, context: MaskedContext, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+        path = Path.only(blanks_up_to(context.given, where), self.compute)
+        outputs, _ = self.transformer.read_rows(context.memory, _later_queries(path, tokens, where))
+        return self._logits_at(where, tokens, path, context.memory.first_query, outputs, context.surroundings)
+
+    def _logits_at(
+        self,
+        where: tf.Tensor,
+        tokens: tf.Tensor,
+        path: Path,
+        first_query: tf.Tensor,
+        outputs: tf.Tensor,
+        surroundings: Surroundings,
+        was_counted: bool = False,
+    ) -> tf.Tensor:
+        """`outputs` are those of `_later_queries`. `was_counted` says that `tokens` is training text."""
         texts, num_samples, width = dimensions(tokens)
-        first = tf.broadcast_to(context.memory.first_query[:, None, None], [texts, num_samples, 1, outputs.shape[3]])
+        size = self.transformer.sizes.width
+        first = tf.broadcast_to(first_query[:, None, None], [texts, num_samples, 1, size])
         queries = tf.concat([first, outputs[:, :, path.steps - 1 :]], axis=2)  # [B, K, S, H]
 
         chosen = Positions(where, self.compute)
         fills = chosen.flat // width
         step = tf.gather_nd(path.step_of, tf.stack([chosen.rows, chosen.columns], axis=1))
-        features = self.compute.take(tf.reshape(queries, [-1, outputs.shape[3]]), fills * path.steps + step)
+        features = self.compute.take(tf.reshape(queries, [-1, size]), fills * path.steps + step)
         left_out = tf.minimum(chosen.take(tokens), self.vocab_size - 1) if was_counted else None
-        return self.logits(context, features, tokens, fills, chosen.columns, left_out)
+        return self.logits(surroundings, features, tokens, fills, chosen.columns, left_out)
 
     def logits(
         self,
-        context: MaskedContext,
+        surroundings: Surroundings,
         features: tf.Tensor,
         tokens: tf.Tensor,
         fills: tf.Tensor,
@@ -148,10 +196,13 @@ class MaskedLmGenerator(Generator):
         left_out: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """[N, V], from the queries' outputs [N, H] at the positions `at` [N] of the `fills` [N] of tokens [B, K, T]."""
-        logits = self.head(dropped(features, context.output_mask, fills // dimension(tokens, 1)))
+        texts = fills // dimension(tokens, 1)
+        in_window = tf.gather(tf.reshape(tokens, [-1]), fills * dimension(tokens, 2) + tf.maximum(at - 1, 0))
+        previous = tf.where(at > 0, in_window, tf.gather(surroundings.opener, texts))
+        logits = self.head(dropped(features, surroundings.output_mask, texts), tf.maximum(previous, 0))
         if self.neighbours is None:
             return logits
-        return self.neighbours(logits, context.around.words(tokens, fills, at), left_out=left_out)
+        return self.neighbours(logits, surroundings.around.words(tokens, fills, at), left_out=left_out)
 
     def decoder(self, context: MaskedContext, batch: Batch, blanks: tf.Tensor, num_samples: Size) -> Decoder:
         return _CachedDecoder(self, context, batch, blanks, num_samples)
@@ -159,9 +210,13 @@ class MaskedLmGenerator(Generator):
     def read_window(
         self, batch: Batch, dropout: Dropout = NO_DROPOUT, carry: State = (), shortlist: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, State]:
+        tokens = batch.targets[:, None]
+        where = batch.missing[:, None]
+        path = Path.only(blanks_up_to(batch.given, where), self.compute)
+        first_query, outputs = self.transformer.read_at_once(batch, _later_queries(path, tokens, where))
         is_training = dropout.noise is not None
-        context = self.encode(batch, dropout)
-        logits = self(context, batch.targets[:, None], batch.missing[:, None], was_counted=is_training)
+        surroundings = self._surroundings(batch, dropout)
+        logits = self._logits_at(where, tokens, path, first_query, outputs, surroundings, was_counted=is_training)
         return self._shortlisted(logits, batch, shortlist), carry
 
     def text_score(self, batch: Batch, tokens: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
@@ -174,8 +229,14 @@ class MaskedLmGenerator(Generator):
         scored = (batch.missing | after_blank) & tf.reduce_any(counted, axis=1, keepdims=True)
         return tf.reduce_sum(self.log_probs(context, tokens, for_each_fill(scored, dimension(tokens, 1))), axis=2)
 
+    def freeze(self) -> None:
+        for block in self.transformer.blocks:
+            block.merge_adapters()
+
     def word_vectors(self) -> tf.Tensor:
-        return self.embedding.words(tf.range(self.vocab_size))
+        pieces = word_pieces(self.transformer.vocabulary)
+        words, columns = np.nonzero(pieces >= 0)
+        return tf.math.segment_mean(self.embedding.pieces(pieces[words, columns]), words)
 
     def piece_log_probs(self, batch: Batch) -> tf.Tensor:
         published = self.transformer.vocabulary.published
@@ -221,7 +282,8 @@ class _CachedDecoder(Decoder):
     def logits(self, state: _Written, step: tf.Tensor, live: Positions) -> tf.Tensor:
         at = tf.gather(tf.gather(self.path.at, step, axis=1), live.rows)
         features = tf.gather(state.query, live.flat)
-        return self._generator.logits(self._context, features, self._by_text(state.tokens), live.flat, at)
+        tokens = self._by_text(state.tokens)
+        return self._generator.logits(self._context.surroundings, features, tokens, live.flat, at)
 
     def advance(self, state: _Written, step: tf.Tensor, tokens: tf.Tensor) -> _Written:
         if not self._generator.compute.packed:
@@ -237,7 +299,7 @@ class _CachedDecoder(Decoder):
         is_fill = tf.constant([True, False])
         rows = Rows(steps, is_fill, at, tf.stack([tokens, tokens], axis=2), live, live & ~is_fill)
         past = tf.nest.map_structure(self._by_text, state.caches)
-        outputs, own = self._generator.transformer.read_rows(self._context.memory, rows, past)
+        outputs, own = self._generator.transformer.read_rows(self._context.memory, rows, Past(past, path.at))
 
         is_step = (tf.range(path.steps) == step)[:, None]
         caches = tf.nest.map_structure(lambda new, old: tf.where(is_step, new[:, :, :, :1], old), own, past)

@@ -18,12 +18,12 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Block, Norm
+from maskgan_tf.models.blocks import Block, Norm, Rotation
 from maskgan_tf.models.compute import Compute, dimensions
 from maskgan_tf.models.layers import Layer
-from maskgan_tf.models.positions import Path, Positions, count_through_last
+from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
-from maskgan_tf.text import pretrained
+from maskgan_tf.text.lookups.words import word_pieces
 from maskgan_tf.text.vocabulary import Vocabulary
 
 # Where the end of a text is hidden, the whole rest of the window is. More masks than these would tell nothing new.
@@ -44,6 +44,15 @@ class Layout(NamedTuple):
     exists: tf.Tensor  # bool [B, C]
     masks: tf.Tensor  # int32 [B, C], for a [MASK] the token that it hides, and elsewhere a larger number
     token_positions: tf.Tensor  # int32 [B, T], the position of each token's first piece
+
+    def first_mask(self) -> tf.Tensor:
+        """bool [B, C]: each text's first [MASK], or its [CLS] if it has none."""
+        is_least = self.masks == tf.reduce_min(self.masks, axis=1, keepdims=True)
+        return is_least & (tf.cumsum(tf.cast(is_least, tf.int32), axis=1) == 1)
+
+    def positions_of(self, at: tf.Tensor) -> tf.Tensor:
+        """int32 [B, R]: the positions of the tokens at these places [B, R] in the window."""
+        return tf.gather(self.token_positions, at, batch_dims=1)
 
 
 def lay_out(batch: Batch, pieces_of: tf.Tensor, vocabulary: Vocabulary, compute: Compute) -> Layout:
@@ -99,9 +108,9 @@ class PieceEmbedding(Layer):
         super().__init__(compute)
         assert vocabulary.published
         self.table = self.weight((sizes.pieces, sizes.width))
-        self.positions = self.weight((sizes.positions, sizes.width))
+        self.positions = None if sizes.rotary_base else self.weight((sizes.positions, sizes.width))
         self.norm = Norm(compute, sizes)
-        words = pretrained.word_pieces(vocabulary)
+        words = word_pieces(vocabulary)
         pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
         pieces_of[: len(words)] = words
         pieces_of[vocabulary.is_spelling(np.arange(len(vocabulary))), 0] = np.arange(len(vocabulary.published.pieces))
@@ -121,6 +130,8 @@ class PieceEmbedding(Layer):
 
     def placed(self, vectors: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         """The first layer's input [N, H]. Whatever lies past the model's last position shares it."""
+        if self.positions is None:
+            return self.norm(vectors)
         positions = tf.minimum(positions, self.positions.shape[0] - 1)
         return self.norm(vectors + tf.gather(tf.convert_to_tensor(self.positions), positions))
 
@@ -151,97 +162,174 @@ class Rows(NamedTuple):
     live: tf.Tensor  # bool [B, K, R], the rows that exist
     outputs: tf.Tensor  # bool [B, K, R], those of them whose output is needed
 
+    def sees_context(self, layout: Layout) -> tf.Tensor:
+        """bool [B, R, C]."""
+        return layout.exists[:, None] & (layout.masks[:, None] > self.at[..., None])
+
+    def sees_own(self) -> tf.Tensor:
+        """bool [R, R]: which rows see which."""
+        is_earlier_fill = self.is_fill & (self.steps < self.steps[:, None])
+        return is_earlier_fill | tf.eye(dimensions(self.steps)[0], dtype=tf.bool)
+
+
+class Past(NamedTuple):
+    """The fills at the steps 0, 1, ... S - 1, of which a row sees the ones before its own."""
+
+    caches: Sequence[Cache]
+    at: tf.Tensor  # int32 [B, S], their places in the window
+
 
 Attend = Callable[[int, tf.Tensor, Cache], tf.Tensor]  # A layer's number, queries and own cache, to what they find.
 
 
 class Transformer(Layer):
-    """`blocks` starts with frozen ones, which networks may share."""
+    """`blocks` starts with `shared_layers` that all networks share."""
 
     def __init__(
-        self, sizes: Sizes, vocabulary: Vocabulary, embedding: PieceEmbedding, blocks: Sequence[Block]
+        self,
+        sizes: Sizes,
+        vocabulary: Vocabulary,
+        embedding: PieceEmbedding,
+        blocks: Sequence[Block],
+        shared_layers: int,
     ) -> None:
         super().__init__(embedding.compute)
         self.sizes = sizes
         self.vocabulary = vocabulary
         self.embedding = embedding
         self.blocks = list(blocks)
-        self.frozen_layers = sum(not block.trainable for block in blocks)
+        self.shared_layers = shared_layers
+        self.final_norm = Norm(self.compute, sizes) if sizes.norm_first else None
         self.labels = None
         if vocabulary.labels:
             self.labels = self.weight((len(vocabulary.labels) + 1, sizes.width), rate_factor=75)
 
     def read_context(self, batch: Batch) -> Memory:
         layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
-        rows = Positions(layout.exists[:, None], self.compute)
-        first_mask = layout.masks == tf.reduce_min(layout.masks, axis=1, keepdims=True)
-        first_mask &= tf.cumsum(tf.cast(first_mask, tf.int32), axis=1) == 1  # A text with no blank gives [CLS].
-        outputs = Positions(first_mask[:, None], self.compute)
-        bias = _bias(layout.exists[:, None, None, None])
-
-        def attend(layer: int, queries: tf.Tensor, own: Cache) -> tf.Tensor:
-            return tf.matmul(tf.nn.softmax(tf.matmul(queries, own.keys, transpose_b=True) + bias), own.values)
-
-        vectors = self.embedding.pieces(rows.take(layout.pieces[:, None]))
-        x = self.embedding.placed(vectors, rows.take(layout.positions[:, None]))
+        pieces = Positions(layout.exists[:, None], self.compute)
+        outputs = Positions(layout.first_mask()[:, None], self.compute)
+        attend = _among_themselves(self._biases(layout.exists[:, None], layout.positions, layout.positions))
+        vectors = self.embedding.pieces(pieces.take(layout.pieces[:, None]))
         label = self._label(batch)
-        x, caches = self._run(x, rows, outputs, label, attend)
+        x, caches = self._run(vectors, layout.positions[:, None], pieces, outputs, label, attend)
         return Memory(layout, caches, label, tf.reduce_sum(outputs.put(x), axis=[1, 2]))
 
-    def read_rows(self, memory: Memory, rows: Rows, past: Sequence[Cache] = ()) -> tuple[tf.Tensor, tuple[Cache, ...]]:
-        """The outputs [B, K, R, H], zero where none is needed, and the rows' own keys and values.
+    def read_at_once(self, batch: Batch, rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
+        """`Memory.first_query` and the outputs of `read_rows`, for one fill of each text.
 
-        `past` has those of the fills at the steps 0, 1, ..., of which a row sees the ones before its own.
+        The context and the rows go through each layer together, which halves the graph of a training step.
         """
+        layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
+        texts, size = dimensions(layout.exists)
+        count = dimensions(rows.at)[1]
+        context_sees = tf.broadcast_to(
+            tf.pad(layout.exists, [[0, 0], [0, count]])[:, None], [texts, size, size + count]
+        )
+        rows_see = tf.concat(
+            [rows.sees_context(layout), tf.broadcast_to(rows.sees_own(), [texts, count, count])], axis=2
+        )
+        positions = tf.concat([layout.positions, layout.positions_of(rows.at)], axis=1)  # [B, C + R]
+        attend = _among_themselves(self._biases(tf.concat([context_sees, rows_see], axis=1), positions, positions))
+
+        live = Positions(tf.concat([layout.exists[:, None], rows.live], axis=2), self.compute)
+        outputs = Positions(tf.concat([layout.first_mask()[:, None], rows.outputs], axis=2), self.compute)
+        of_rows = Positions(rows.live, self.compute)
+        vectors = [self.embedding.pieces(layout.pieces[:, None]), of_rows.put(self._row_vectors(rows, of_rows))]
+        x, _ = self._run(
+            live.take(tf.concat(vectors, axis=2)), positions[:, None], live, outputs, self._label(batch), attend
+        )
+        x = outputs.put(x)
+        return tf.reduce_sum(x[:, :, :size], axis=[1, 2]), x[:, :, size:]
+
+    def read_rows(self, memory: Memory, rows: Rows, past: Past | None = None) -> tuple[tf.Tensor, tuple[Cache, ...]]:
+        """The outputs [B, K, R, H], zero where none is needed, and the rows' own keys and values."""
         layout = memory.layout
         live = Positions(rows.live, self.compute)
         outputs = Positions(rows.outputs, self.compute)
-        sees_context = layout.exists[:, None] & (layout.masks[:, None] > rows.at[..., None])  # [B, R, C]
-        sees_own = rows.is_fill & (rows.steps < rows.steps[:, None])  # [R, R]
-        sees_own |= tf.eye(dimensions(rows.steps)[0], dtype=tf.bool)
-        biases = [_bias(sees_context[:, None, None]), _bias(sees_own)]
+        positions = layout.positions_of(rows.at)  # [B, R]
+        biases = [
+            self._biases(rows.sees_context(layout), positions, layout.positions),
+            self._biases(rows.sees_own()[None], positions, positions),
+        ]
         if past:
-            biases.append(_bias(tf.range(dimensions(past[0].keys)[3]) < tf.reduce_min(rows.steps)))
+            sees_past = tf.range(dimensions(past.at)[1]) < tf.reduce_min(rows.steps)
+            biases.append(self._biases(sees_past[None, None], positions, layout.positions_of(past.at)))
 
         def attend(layer: int, queries: tf.Tensor, own: Cache) -> tf.Tensor:
-            sources = [memory.caches[layer], own, *past[layer : layer + 1]]
+            sources = [memory.caches[layer], own, *([past.caches[layer]] if past else [])]
             scores = [
-                tf.matmul(queries, source.keys, transpose_b=True) + bias
+                tf.matmul(queries, source.keys, transpose_b=True) + bias[layer]
                 for source, bias in zip(sources, biases, strict=True)
             ]
             weights = tf.nn.softmax(tf.concat(scores, axis=4))
             shares = tf.split(weights, [dimensions(part)[4] for part in scores], axis=4)
             return tf.add_n([tf.matmul(share, source.values) for share, source in zip(shares, sources, strict=True)])
 
+        for_each = for_each_fill(positions, dimensions(rows.live)[1])
+        x, caches = self._run(self._row_vectors(rows, live), for_each, live, outputs, memory.label, attend)
+        return outputs.put(x), caches
+
+    def _row_vectors(self, rows: Rows, live: Positions) -> tf.Tensor:
+        """[N, H]: a fill is its word, and a query is [MASK]."""
         assert self.vocabulary.published
         is_fill = tf.gather(rows.is_fill, live.columns)[:, None]
         fills = self.embedding.words(live.take(rows.tokens))
-        vectors = tf.where(is_fill, fills, self.embedding.pieces(self.vocabulary.published.mask))
-        positions = tf.gather(layout.token_positions, rows.at, batch_dims=1)
-        x = self.embedding.placed(vectors, tf.gather_nd(positions, tf.stack([live.rows, live.columns], axis=1)))
-        x, caches = self._run(x, live, outputs, memory.label, attend)
-        return outputs.put(x), caches
+        return tf.where(is_fill, fills, self.embedding.pieces(self.vocabulary.published.mask))
+
+    def _biases(self, sees: tf.Tensor, positions: tf.Tensor, key_positions: tf.Tensor) -> list[tf.Tensor]:
+        """For each layer, what to add to the scores [B, K, heads, R, C] of R rows for C keys.
+
+        Args:
+            sees: bool, which broadcasts to [B, R, C].
+            positions, key_positions: int32 [B, R] and [B, C].
+        """
+        sizes = self.sizes
+        everywhere = tf.where(sees, 0.0, _UNSEEN)[:, None, None]
+        if not sizes.local_layers:
+            return [everywhere] * sizes.layers
+        is_near = tf.abs(positions[..., None] - key_positions[:, None]) <= sizes.local_reach
+        nearby = tf.where(sees & is_near, 0.0, _UNSEEN)[:, None, None]
+        return [nearby if layer in sizes.local_layers else everywhere for layer in range(sizes.layers)]
+
+    def _rotations(self, positions: tf.Tensor) -> list[Rotation | None]:
+        """For each layer, that of the rows at these positions [N]."""
+        sizes = self.sizes
+        bases = [sizes.local_rotary_base if n in sizes.local_layers else sizes.rotary_base for n in range(sizes.layers)]
+        by_base = {base: Rotation.at(positions, sizes.head_width, base) for base in dict.fromkeys(bases) if base}
+        return [by_base.get(base) for base in bases]
 
     def _run(
-        self, x: tf.Tensor, rows: Positions, outputs: Positions, label: tf.Tensor | None, attend: Attend
+        self,
+        vectors: tf.Tensor,
+        positions: tf.Tensor,
+        rows: Positions,
+        outputs: Positions,
+        label: tf.Tensor | None,
+        attend: Attend,
     ) -> tuple[tf.Tensor, tuple[Cache, ...]]:
-        """Takes x [N, H] at `rows` [B, K, R] through the layers. The last computes only the `outputs`."""
+        """Takes vectors [N, H] at `rows` [B, K, R] through the layers. The last computes only the `outputs`.
+
+        `positions` is int32 [B, K, R].
+        """
+        x = self.embedding.placed(vectors, rows.take(positions))
         caches = []
-        for layer, block in enumerate(self.blocks):
-            if label is not None and layer == self.frozen_layers:  # As low as a gradient reaches.
+        for layer, (block, rotation) in enumerate(zip(self.blocks, self._rotations(rows.take(positions)), strict=True)):
+            if label is not None and layer == self.shared_layers:
                 x += self.compute.take(label, rows.rows)
-            keys, values = tf.split(block.key_value(x), 2, axis=1)
+            source = block.attention_input(x)
+            keys, values = block.keys_and_values(source, rotation)
             caches.append(Cache(self._by_head(rows.put(keys)), self._by_head(rows.put(values))))
             if layer == len(self.blocks) - 1:
                 x = outputs.take(rows.put(x))
+                source = block.attention_input(x)
+                rotation = self._rotations(outputs.take(positions))[layer]
                 rows = outputs
-            queries = block.query(x) * (self.sizes.width // self.sizes.heads) ** -0.5
-            attended = attend(layer, self._by_head(rows.put(queries)), caches[-1])
+            attended = attend(layer, self._by_head(rows.put(block.queries(source, rotation))), caches[-1])
             side_by_side = tf.reshape(
                 tf.transpose(attended, [0, 1, 3, 2, 4]), [*dimensions(rows.mask), self.sizes.width]
             )
             x = block(x, rows.take(side_by_side))
-        return x, tuple(caches)
+        return x if self.final_norm is None else self.final_norm(x), tuple(caches)
 
     def _by_head(self, x: tf.Tensor) -> tf.Tensor:
         """[B, K, R, H] to [B, K, heads, R, H / heads]."""
@@ -255,5 +343,10 @@ class Transformer(Layer):
         return self.compute.take(tf.convert_to_tensor(self.labels), tf.maximum(batch.labels - first + 1, 0))
 
 
-def _bias(sees: tf.Tensor) -> tf.Tensor:
-    return tf.where(sees, 0.0, _UNSEEN)
+def _among_themselves(biases: Sequence[tf.Tensor]) -> Attend:
+    """Attention of rows to each other alone, with each layer's bias."""
+
+    def attend(layer: int, queries: tf.Tensor, own: Cache) -> tf.Tensor:
+        return tf.matmul(tf.nn.softmax(tf.matmul(queries, own.keys, transpose_b=True) + biases[layer]), own.values)
+
+    return attend

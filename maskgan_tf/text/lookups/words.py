@@ -5,11 +5,15 @@ import unicodedata
 from typing import NamedTuple
 
 import numpy as np
+import regex
 import tensorflow as tf
 
 from maskgan_tf.text.folding import Composer, fold
+from maskgan_tf.text.regexes import UNSPACED_SCRIPTS
 from maskgan_tf.text.strings import places_between, select, split_off_space, splits_of, stable_order, table_of
 from maskgan_tf.text.vocabulary import MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
+
+_UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}，。、！？：；]")
 
 
 class Found(NamedTuple):
@@ -59,7 +63,12 @@ class WholeWords(Lookup):
 
 def follows_directly(word: str) -> bool:
     """Whether a token is usually written with no space before it."""
-    return word[0] in ".,;:!?%…\"'-/" or unicodedata.category(word[0]) in ("Pe", "Pf")
+    return word[0] in ".,;:!?%…\"'-/" or unicodedata.category(word[0]) in ("Pe", "Pf") or is_unspaced(word)
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether it is of a script that puts no space between words."""
+    return _UNSPACED.match(word) is not None
 
 
 def published_of(vocabulary: Vocabulary) -> Published:

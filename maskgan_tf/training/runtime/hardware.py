@@ -77,6 +77,8 @@ def free(variables: Iterable[keras.Variable | tf.Variable], strategy: tf.distrib
         held = variable.value if isinstance(variable, keras.Variable) else variable
         for copy in strategy.experimental_local_results(held):
             tf.raw_ops.AssignVariableOp(resource=copy.handle, value=tf.zeros([0], copy.dtype), validate_shape=False)
+    if platform.libc_ver()[0] == "glibc":  # What comes next seldom fits the holes that they leave in the heap.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_freed_memory() -> None:
