@@ -1,5 +1,6 @@
 """The layers of a pretrained Transformer. They work on packed rows [N, H], so that padding costs nothing."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,10 +10,35 @@ import tensorflow as tf
 
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.layers import Layer, normal
+from maskgan_tf.models.positions import Positions
 from maskgan_tf.models.settings import Sizes
 
 ACTIVATIONS = {"gelu": tf.nn.gelu, "gelu_tanh": functools.partial(tf.nn.gelu, approximate=True), "silu": tf.nn.silu}
 _ADAPTER_RATE_FACTOR = 16
+_ROW_MULTIPLE = 32
+
+
+def padded_rows(x: tf.Tensor, compute: Compute) -> tf.Tensor:
+    """x [N, ...] with some rows of zeros after it, so that bfloat16 products come in few shapes.
+
+    oneDNN compiles each shape, which takes a millisecond and holds 0.7 MB, and it keeps over a thousand of them.
+    """
+    if compute.dtype == "float32" or not compute.packed:
+        return x
+    return tf.pad(x, [[0, -tf.shape(x)[0] % _ROW_MULTIPLE], *[[0, 0]] * (len(x.shape) - 1)])
+
+
+class PaddedPositions(Positions):
+    """Positions whose list has `padded_rows`. The spare rows repeat the first place, and `put` drops them."""
+
+    def __init__(self, mask: tf.Tensor, compute: Compute) -> None:
+        super().__init__(mask, compute)
+        self._exact = copy.copy(self)
+        self.flat = padded_rows(self.flat, compute)
+
+    def put(self, values: tf.Tensor) -> tf.Tensor:
+        is_padded = self.flat is not self._exact.flat
+        return Positions.put(self._exact, values[: tf.size(self._exact.flat)] if is_padded else values)
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:

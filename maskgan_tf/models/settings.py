@@ -13,7 +13,7 @@ HUB_PREFIX = "hf://"
 MAX_NEIGHBOUR_COUNTS = 1_000_000
 TRAINED_LAYERS = 4
 ADAPTER_RANK = 16
-MOST_LAYERS_WITHOUT_ADAPTERS = 12
+_BASE_LAYERS = 12  # Of BERT-base. A model with more counts as deep.
 _MAX_PRETRAINED_LAYERS = 128
 _SHARING = ("shared", "separate")
 
@@ -157,6 +157,10 @@ class Sizes:
             raise ValueError("the norm or the activation is unknown")
 
     @property
+    def is_deep(self) -> bool:
+        return self.layers > _BASE_LAYERS
+
+    @property
     def head_width(self) -> int:
         return self.width // self.heads
 
@@ -180,7 +184,7 @@ class PretrainedSettings(FamilySettings):
     pretrained: str | None = setting(
         None,
         "Start from this pretrained model, by its Hugging Face name or its folder: such as "
-        "distilbert/distilbert-base-uncased to fill blanks, or distilbert/distilgpt2 to write. Best for small corpora "
+        "answerdotai/ModernBERT-base to fill blanks, or distilbert/distilgpt2 to write. Best for small corpora "
         "of ordinary language.",
         shapes="generator",
     )
@@ -204,7 +208,7 @@ class MaskedLmSettings(PretrainedSettings):
     adapter_rank: int | None = setting(
         None,
         f"The rank of the small updates (LoRA) by which the other layers learn; 0 for none (auto: {ADAPTER_RANK} in a "
-        f"model of over {MOST_LAYERS_WITHOUT_ADAPTERS} layers, unless --trained_layers is given).",
+        f"model of over {_BASE_LAYERS} layers, unless --trained_layers is given).",
         low=0,
         high=256,
         shapes="generator",
@@ -236,7 +240,9 @@ class CausalLmSettings(PretrainedSettings):
 
 def _recorded_sizes(record: str | None) -> Sizes:
     if record is None:
-        raise UserError("--trained_layers, --adapter_rank and --neighbour_counts are for a model named with --pretrained.")
+        raise UserError(
+            "--trained_layers, --adapter_rank and --neighbour_counts are for a model named with --pretrained."
+        )
     try:
         return Sizes(**json.loads(record))
     except (TypeError, ValueError):

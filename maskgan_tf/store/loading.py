@@ -46,7 +46,7 @@ def _from_hub(name: str, stage: str | None) -> Model:
     source = name.removeprefix(HUB_PREFIX)
     repository = hub.Repository(source)
     is_causal = str(repository.config().get("model_type")) in causal_checkpoints.DESIGNS
-    settings, vocabulary, weights = causal_checkpoints.load(repository) if is_causal else checkpoints.load(source)
+    settings, vocabulary, weights = (causal_checkpoints if is_causal else checkpoints).load(repository)
     card = {} if Path(source).expanduser().exists() else {"pretrained": source}  # A hub's name, never a path.
     config = Config(model=settings).replace(sequence_length=checkpoints.WINDOW)
     return Model(name, config, vocabulary, weights, "pretrained", card=card)

@@ -248,7 +248,7 @@ def _published(contents: _Described, config: Json, usual_roles: Mapping[str, Seq
     if contents.kind == "roberta" and not contents.merges:
         raise ValueError("they list no merges")
 
-    roles = {}
+    roles: dict[str, Any] = {}
     for role, (key, *usual) in usual_roles.items():
         token = config.get(key) or next((spelling for spelling in usual if spelling in ids), usual[0])
         spelling = token if isinstance(token, str) else token["content"]

@@ -202,7 +202,8 @@ class _Pipeline:
         with strategy.scope():
             trainer = build_trainer(stage, self._config, self._context.corpus)
         try:
-            self._train(trainer, status, action, began)
+            with hardware.graph_options(self._config):
+                self._train(trainer, status, action, began)
         finally:
             hardware.free(trainer.variables().values(), strategy)
 

@@ -199,9 +199,9 @@ ARCHITECTURES: dict[str, Architecture] = {
 }
 
 
-def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
+def load(repository: hub.Repository) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
     """The weights are fetched last, so that a model which cannot be read is refused before a large download."""
-    repository = hub.Repository(name)
+    name = repository.name
     config = repository.config()
     with repository.reading(hub.CONFIG):
         architecture = _architecture(name, config)
@@ -232,7 +232,9 @@ def load(name: str) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
 def _architecture(name: str, config: Json) -> Architecture:
     kind = config.get("model_type")
     if kind not in ARCHITECTURES:
-        raise UserError(f"{name} is a model of the type {kind}. Supported are: {', '.join(ARCHITECTURES)}.")
+        raise UserError(
+            f"{name} is a model of the type {kind}. Supported are: {', '.join(ARCHITECTURES)}, gpt2, llama."
+        )
     architecture = ARCHITECTURES[kind]
     for key, value in {**architecture.usual, "tie_word_embeddings": True}.items():
         if config.get(key, value) != value:

@@ -1,7 +1,7 @@
 """The pretrained family: what its networks share, how they start, and the recipe that suits a corpus."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,24 @@ from maskgan_tf.models.masked_lm.transformer import PieceEmbedding, Transformer
 from maskgan_tf.models.settings import (
     ADAPTER_RANK,
     MAX_NEIGHBOUR_COUNTS,
-    MOST_LAYERS_WITHOUT_ADAPTERS,
     TRAINED_LAYERS,
     FamilySettings,
     MaskedLmSettings,
 )
 
-_BATCH_TOKENS = 220
-_PASSES = 5.5  # A small corpus is learnt by heart after more.
 _STEPS = (150, 1_000)
+
+
+class _Schedule(NamedTuple):
+    batch_tokens: int
+    fewest_texts: int  # in a batch
+    passes: float  # A small corpus is learnt by heart after more.
+    learning_rate: float
+
+
+_TOP_LAYERS = _Schedule(batch_tokens=220, fewest_texts=8, passes=5.5, learning_rate=4.5e-5)
+# The gradient then runs through every layer, so a token takes more memory and teaches more.
+_WITH_ADAPTERS = _Schedule(batch_tokens=160, fewest_texts=2, passes=3, learning_rate=7e-5)
 
 
 class MaskedLmFamily(Family):
@@ -39,19 +48,23 @@ class MaskedLmFamily(Family):
         train = corpus.splits["train"]
         length = max(values["sequence_length"], 32)
         text_length = min(train.num_tokens / len(train), length)
-        batch_size = values["batch_size"] or 2 * round(float(np.clip(_BATCH_TOKENS / text_length, 8, 32)) / 2)
-        layers = MaskedLmSettings(pretrained_sizes=values["pretrained_sizes"]).sizes.layers
-        has_adapters = layers > MOST_LAYERS_WITHOUT_ADAPTERS and values["trained_layers"] is None
+        is_deep = MaskedLmSettings(pretrained_sizes=values["pretrained_sizes"]).sizes.is_deep
+        rank = values["adapter_rank"]
+        if rank is None and values["trained_layers"] is None and is_deep:
+            rank = ADAPTER_RANK
+        schedule = _WITH_ADAPTERS if rank else _TOP_LAYERS
+        texts = float(np.clip(schedule.batch_tokens / text_length, schedule.fewest_texts, 32))
+        batch_size = values["batch_size"] or 2 * round(texts / 2)
         return {
-            "adapter_rank": ADAPTER_RANK if has_adapters else None,
+            "adapter_rank": rank,
             "trained_layers": TRAINED_LAYERS,
             "neighbour_counts": int(np.clip(len(counting.count(corpus).keys), 1, MAX_NEIGHBOUR_COUNTS)),
             "sequence_length": length,
             "batch_size": batch_size,
             "mask_strategy": "sparse",
             "is_present_rate": 0.7,
-            "learning_rate": 8e-5 if has_adapters else 4.5e-5,
-            "mle_steps": int(np.clip(_PASSES * train.num_tokens / (batch_size * text_length), *_STEPS)),
+            "learning_rate": schedule.learning_rate,
+            "mle_steps": int(np.clip(schedule.passes * train.num_tokens / (batch_size * text_length), *_STEPS)),
             "dis_steps": 20,
             "gan_steps": 10,
             "dis_learning_rate": 1e-4,
@@ -116,8 +129,6 @@ class MaskedLmFamily(Family):
         taken = self.load_matching({name: weights[name] for name in weights if name not in counts})
         if not self.adversarial:
             return WarmStart(taken, [])
-        sources = self.names_of(self.generator.transformer.weights)
-        targets = self.names_of(self.discriminator.transformer.weights)
-        pairs = zip(sources, targets, strict=True)
-        copies = {target: weights[source] for source, target in pairs if source in taken and target not in taken}
-        return WarmStart(taken, self.load_matching(copies))
+        return WarmStart(
+            taken, self.copy_missing(weights, taken, self.generator.transformer, self.discriminator.transformer)
+        )

@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Dense, Norm
+from maskgan_tf.models.blocks import Dense, Norm, padded_rows
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
 from maskgan_tf.models.layers import Layer, Score
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
-from maskgan_tf.models.masked_lm.transformer import Cache, Memory, Past, PieceEmbedding, Rows, Transformer
+from maskgan_tf.models.masked_lm.transformer import Cache, EarlierFills, Memory, PieceEmbedding, Rows, Transformer
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
@@ -85,11 +85,11 @@ class WordHead(Layer):
         Words run down the rows until the end, so that whole rows are gathered.
         """
         compute = self.compute
-        x = self._transformed(features)
+        x = self._transformed(padded_rows(features, compute))
         by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
         terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
         by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
-        logits = tf.nn.bias_add(tf.transpose(by_word), self.word_bias)
+        logits = tf.nn.bias_add(tf.transpose(by_word)[: dimension(features, 0)], self.word_bias)
         return logits if self._may_join is None else logits + self._unspaced_gains(by_piece, previous)
 
     def _unspaced_gains(self, by_piece: tf.Tensor, previous: tf.Tensor) -> tf.Tensor:
@@ -299,7 +299,7 @@ class _CachedDecoder(Decoder):
         is_fill = tf.constant([True, False])
         rows = Rows(steps, is_fill, at, tf.stack([tokens, tokens], axis=2), live, live & ~is_fill)
         past = tf.nest.map_structure(self._by_text, state.caches)
-        outputs, own = self._generator.transformer.read_rows(self._context.memory, rows, Past(past, path.at))
+        outputs, own = self._generator.transformer.read_rows(self._context.memory, rows, EarlierFills(past, path.at))
 
         is_step = (tf.range(path.steps) == step)[:, None]
         caches = tf.nest.map_structure(lambda new, old: tf.where(is_step, new[:, :, :, :1], old), own, past)

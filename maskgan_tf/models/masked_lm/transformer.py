@@ -18,7 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Block, Norm, Rotation
+from maskgan_tf.models.blocks import Block, Norm, PaddedPositions, Rotation
 from maskgan_tf.models.compute import Compute, dimensions
 from maskgan_tf.models.layers import Layer
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
@@ -172,7 +172,7 @@ class Rows(NamedTuple):
         return is_earlier_fill | tf.eye(dimensions(self.steps)[0], dtype=tf.bool)
 
 
-class Past(NamedTuple):
+class EarlierFills(NamedTuple):
     """The fills at the steps 0, 1, ... S - 1, of which a row sees the ones before its own."""
 
     caches: Sequence[Cache]
@@ -206,8 +206,8 @@ class Transformer(Layer):
 
     def read_context(self, batch: Batch) -> Memory:
         layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
-        pieces = Positions(layout.exists[:, None], self.compute)
-        outputs = Positions(layout.first_mask()[:, None], self.compute)
+        pieces = PaddedPositions(layout.exists[:, None], self.compute)
+        outputs = PaddedPositions(layout.first_mask()[:, None], self.compute)
         attend = _among_themselves(self._biases(layout.exists[:, None], layout.positions, layout.positions))
         vectors = self.embedding.pieces(pieces.take(layout.pieces[:, None]))
         label = self._label(batch)
@@ -231,9 +231,9 @@ class Transformer(Layer):
         positions = tf.concat([layout.positions, layout.positions_of(rows.at)], axis=1)  # [B, C + R]
         attend = _among_themselves(self._biases(tf.concat([context_sees, rows_see], axis=1), positions, positions))
 
-        live = Positions(tf.concat([layout.exists[:, None], rows.live], axis=2), self.compute)
-        outputs = Positions(tf.concat([layout.first_mask()[:, None], rows.outputs], axis=2), self.compute)
-        of_rows = Positions(rows.live, self.compute)
+        live = PaddedPositions(tf.concat([layout.exists[:, None], rows.live], axis=2), self.compute)
+        outputs = PaddedPositions(tf.concat([layout.first_mask()[:, None], rows.outputs], axis=2), self.compute)
+        of_rows = PaddedPositions(rows.live, self.compute)
         vectors = [self.embedding.pieces(layout.pieces[:, None]), of_rows.put(self._row_vectors(rows, of_rows))]
         x, _ = self._run(
             live.take(tf.concat(vectors, axis=2)), positions[:, None], live, outputs, self._label(batch), attend
@@ -241,11 +241,13 @@ class Transformer(Layer):
         x = outputs.put(x)
         return tf.reduce_sum(x[:, :, :size], axis=[1, 2]), x[:, :, size:]
 
-    def read_rows(self, memory: Memory, rows: Rows, past: Past | None = None) -> tuple[tf.Tensor, tuple[Cache, ...]]:
+    def read_rows(
+        self, memory: Memory, rows: Rows, past: EarlierFills | None = None
+    ) -> tuple[tf.Tensor, tuple[Cache, ...]]:
         """The outputs [B, K, R, H], zero where none is needed, and the rows' own keys and values."""
         layout = memory.layout
-        live = Positions(rows.live, self.compute)
-        outputs = Positions(rows.outputs, self.compute)
+        live = PaddedPositions(rows.live, self.compute)
+        outputs = PaddedPositions(rows.outputs, self.compute)
         positions = layout.positions_of(rows.at)  # [B, R]
         biases = [
             self._biases(rows.sees_context(layout), positions, layout.positions),

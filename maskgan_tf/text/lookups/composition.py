@@ -26,7 +26,7 @@ class Composition(tf.Module):
 def _composed_forms() -> dict[str, str]:
     """By each other way to type them: ệ is also ê and a dot, or e, a dot and a circumflex."""
     characters = map(chr, itertools.chain(range(0xC0, 0xD800), range(0xF900, 0xFB50)))
-    forms = {}
+    forms: dict[str, str] = {}
     for character in itertools.filterfalse(functools.partial(unicodedata.is_normalized, "NFD"), characters):
         base, *marks = list(unicodedata.normalize("NFD", character))
         spellings = {character, base + "".join(marks)}

@@ -1,11 +1,12 @@
 """Making the best of the machine: the device, the type of matrix products, and the memory allocator."""
 
+import contextlib
 import ctypes
 import logging
 import mmap
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import keras
@@ -14,6 +15,7 @@ import tensorflow as tf
 from maskgan_tf.config import Config
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.families import family_of
+from maskgan_tf.models.settings import MaskedLmSettings
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,18 @@ def compute_for(config: Config) -> Compute:
     return Compute(precision, packed=not config.training.jit_compile)
 
 
+@contextlib.contextmanager
+def graph_options(config: Config) -> Iterator[None]:
+    """Leaves the graphs of a deep model as they were traced. Optimizing one takes longer than it would save."""
+    is_deep = isinstance(config.model, MaskedLmSettings) and config.model.sizes.is_deep
+    was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": is_deep or was_off})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
+
+
 def report(config: Config, replicas: int) -> None:
     """Says what training runs on, and warns of a GPU that lies idle."""
     gpus = tf.config.list_physical_devices("GPU")
@@ -77,8 +91,6 @@ def free(variables: Iterable[keras.Variable | tf.Variable], strategy: tf.distrib
         held = variable.value if isinstance(variable, keras.Variable) else variable
         for copy in strategy.experimental_local_results(held):
             tf.raw_ops.AssignVariableOp(resource=copy.handle, value=tf.zeros([0], copy.dtype), validate_shape=False)
-    if platform.libc_ver()[0] == "glibc":  # What comes next seldom fits the holes that they leave in the heap.
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_freed_memory() -> None:
