@@ -2,12 +2,15 @@
 
   .venv/bin/pip install scikit-learn
   .venv/bin/python benchmarks/augmentation.py banking77_train.csv FOLDER --pretrained=NAME --mle_steps=40
+  .venv/bin/python benchmarks/augmentation.py banking77_train.csv FOLDER --pretrained=NAME --new_rows=1
   .venv/bin/python benchmarks/augmentation.py aclImdb_v1.tar.gz FOLDER --rows=50 --model=hf://NAME
 
 Each draw takes --rows of each class, trains a model on those alone (or uses --model), and adds
-8 variants of each row. The classifier is tested on the other rows, and an independent one, trained on those, says
+--variants of each row. The classifier is tested on the other rows, and an independent one, trained on those, says
 whether the variants keep their labels. Two fifths of each class are set aside for choosing the method's constants:
 --tuning uses those, and without it they are never read.
+
+It writes 200 variants and their sources to FOLDER, where `writing.py judge FOLDER` scores how well they read.
 """
 
 import argparse
@@ -27,7 +30,7 @@ from maskgan_tf.cli import console
 
 Rows = list[tuple[str, str]]
 
-VARIANTS = 8
+JUDGED = 200
 MORE_ROWS = 2
 REGULARISATION = (1, 3, 10, 30, 100)
 REVIEWS_A_CLASS = 3_000
@@ -81,10 +84,18 @@ def trained(rows: Rows, folder: Path, settings: dict[str, object]) -> Path:
     return maskgan_tf.train(config, summarize=False)
 
 
-def augmented(model: str | Path, rows: Rows, seed: int, with_labels: bool) -> Rows:
+def augmented(model: str | Path, rows: Rows, seed: int, arguments: argparse.Namespace) -> Rows:
     texts, labels = zip(*rows, strict=True)
-    infiller = maskgan_tf.Infiller.load(model)
-    variants = infiller.augment(texts, VARIANTS, labels=labels if with_labels else None, seed=seed)
+    options = {"labels": None if arguments.without_labels else labels, "new_rows": arguments.new_rows, "seed": seed}
+    variants = maskgan_tf.Infiller.load(model).augment(texts, arguments.variants, **options)
+
+    pairs = [(text, variant) for text, its in zip(texts, variants, strict=True) for variant in its]
+    judged = [pairs[index] for index in np.random.default_rng(0).permutation(len(pairs))[:JUDGED]]
+    files = {"train.txt": texts, f"sources{seed}.texts": [text for text, _ in judged]}
+    files[f"variants{seed}.texts"] = [variant for _, variant in judged]
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in files.items():
+        (arguments.folder / name).write_text("\n".join(lines) + "\n", "utf-8")
     return [(variant, label) for its, label in zip(variants, labels, strict=True) for variant in its]
 
 
@@ -96,6 +107,8 @@ def main() -> None:
     parser.add_argument("--draws", type=int, nargs="+", default=[0, 1, 2], help="the seed of each draw")
     parser.add_argument("--model", help="use this model, and train none")
     parser.add_argument("--without_labels", action="store_true", help="do not tell augment the classes")
+    parser.add_argument("--variants", type=int, default=8, help="of each row")
+    parser.add_argument("--new_rows", type=float, default=0.0, help="as for infill")
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--pretrained", help="as for train")
     parser.add_argument("--mle_steps", type=int, help="as for train")
@@ -108,9 +121,13 @@ def main() -> None:
         train, more, test = draw(rows, arguments.rows, seed, arguments.tuning)
         model = arguments.model or trained(train, arguments.folder / str(seed), settings)
         started = time.process_time()
-        variants = augmented(model, train, seed, not arguments.without_labels)
+        variants = augmented(model, train, seed, arguments)
         figures = {"seconds": time.process_time() - started, "variants": len(variants)}
-        sets = {"duplicated": train * (VARIANTS + 1), "augmented": train + variants, "more rows": train + more}
+        sets = {
+            "duplicated": train * (arguments.variants + 1),
+            "augmented": train + variants,
+            "more rows": train + more,
+        }
         for name, its in sets.items():
             figures[name] = max(accuracy(classifier(its, each), test) for each in REGULARISATION)
         independent = classifier(test, 10)

@@ -9,7 +9,7 @@ from maskgan_tf.models import softmax
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Context, Generator, State
 from maskgan_tf.models.noise import Noise
-from maskgan_tf.models.positions import Positions, count_through_last, for_each_fill
+from maskgan_tf.models.positions import Positions, after_last, for_each_fill
 
 GREEDY = 1e-6  # As a temperature.
 
@@ -35,7 +35,7 @@ def sample(
 ) -> Rollout:
     """Fills every blank, `num_samples` times. With `end`, a record stops at that token unless given text follows."""
     unfilled = for_each_fill(batch.targets, num_samples)
-    tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature)
+    tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature, end)
     return Rollout(tokens, written(batch, tokens, end))
 
 
@@ -44,8 +44,9 @@ def written(batch: Batch, tokens: tf.Tensor, end: int | None) -> tf.Tensor:
     blanks = for_each_fill(fillable(batch), dimension(tokens, 1))
     if end is None:
         return blanks
-    trailing = ~tf.sequence_mask(count_through_last(batch.given), dimension(tokens, 2))
-    ends_before = tf.cumsum(tf.cast(trailing[:, None] & (tokens == end), tf.int32), axis=2, exclusive=True)
+    ends_before = tf.cumsum(
+        tf.cast(after_last(batch.given)[:, None] & (tokens == end), tf.int32), axis=2, exclusive=True
+    )
     return blanks & (ends_before == 0)
 
 
@@ -57,8 +58,12 @@ def redraw(
     where: tf.Tensor,
     noise: Noise,
     temperature: tf.Tensor | float | None = None,
+    end: int | None = None,
 ) -> tf.Tensor:
-    """The fills `tokens` [B, K, T] with the blanks at `where` [B, T] drawn afresh, left to right."""
+    """The fills `tokens` [B, K, T] with the blanks at `where` [B, T] drawn afresh, left to right.
+
+    Once a fill has ended its record with `end`, nothing more is drawn for it, and it is padded with that token.
+    """
     texts, num_samples, width = dimensions(tokens)
     decoder = generator.decoder(context, batch, fillable(batch), num_samples)
     path = decoder.path
@@ -66,23 +71,30 @@ def redraw(
     old_tokens = tf.transpose(path.cut(tokens, axis=2), [2, 0, 1])  # [S, B, K]
     is_drawn = tf.transpose(path.cut(where) & path.inside)  # [S, B]
     uniforms = tf.transpose(path.cut(noise.uniform(texts, width, num_samples, 2)), [1, 0, 2, 3])  # [S, B, K, 2]
+    may_end = tf.transpose(path.cut(after_last(batch.given)))  # [S, B]
 
-    def draw(step: tf.Tensor, state: State, output: tf.TensorArray) -> tuple:
-        old = tf.gather(old_tokens, step)
-        live = Positions(tf.broadcast_to(tf.gather(is_drawn, step)[:, None], [texts, num_samples]), generator.compute)
+    def draw(step: tf.Tensor, state: State, has_ended: tf.Tensor, output: tf.TensorArray) -> tuple:
+        live = Positions(tf.gather(is_drawn, step)[:, None] & ~has_ended, generator.compute)
         logits = decoder.logits(state, step, live)
         if temperature is not None:
             logits /= temperature
         drawn = softmax.draw(logits, live.take(tf.gather(uniforms, step)))
-        token = tf.where(live.mask, live.put(drawn), old)
-        return step + 1, decoder.advance(state, step, token), output.write(step, token)
+        token = tf.where(live.mask, live.put(drawn), tf.gather(old_tokens, step))
+        if end is not None:
+            token = tf.where(has_ended, end, token)
+            has_ended = tf.ensure_shape(has_ended | (tf.gather(may_end, step)[:, None] & (token == end)), fills_shape)
+        return step + 1, decoder.advance(state, step, token), has_ended, output.write(step, token)
 
     state = decoder.start()
-    output = tf.TensorArray(tf.int32, path.steps, element_shape=tokens.shape[:2])
-    shapes = (tf.TensorShape([]), state_shapes(state, generator), None)
-    output = tf.while_loop(lambda step, *_: step < path.steps, draw, (0, state, output), shapes, parallel_iterations=1)[
-        2
-    ]
+    fills_shape = tokens.shape[:2]
+    start = (
+        0,
+        state,
+        tf.zeros_like(tokens[:, :, 0], tf.bool),
+        tf.TensorArray(tf.int32, path.steps, element_shape=fills_shape),
+    )
+    shapes = (tf.TensorShape([]), state_shapes(state, generator), fills_shape, None)
+    *_, output = tf.while_loop(lambda step, *_: step < path.steps, draw, start, shapes, parallel_iterations=1)
     return tf.where(where[:, None], path.spread(tf.transpose(output.stack(), [1, 2, 0])), tokens)
 
 

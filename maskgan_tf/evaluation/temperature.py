@@ -1,7 +1,8 @@
 """Choosing the temperature at which a model writes.
 
 A lower one gives better texts that are more alike. The choice is the lowest at which the samples are still nearly as
-varied as held-out text is, by the share of their runs of tokens that are distinct.
+varied as held-out text is, by the share of their runs of tokens that are distinct. Where a lower one would copy
+the training text too often, it is not taken.
 """
 
 import math
@@ -16,17 +17,23 @@ from maskgan_tf.evaluation.samples import Ids
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.inference.options import USUAL_TEMPERATURE
 
-_VARIETY = 0.92  # As a share of held-out text's.
+# The variety to keep, as a share of held-out text's. Much of a small model's own is mistakes, so it can spare more.
+_VARIETY = 0.87
+_PRETRAINED_VARIETY = 0.94
 _LOWEST = 0.7
 _HIGHEST = 1.0
 _STEP = 0.1
+_MOST_COPIED = 0.03  # Of the samples, at any temperature below the usual one.
 _RUNS = 1_200  # Variety falls as text grows, so it is always measured on so many runs,
 _FEWEST_RUNS = 200  # or on all that held-out text has, if that is at least this.
 _BLOCKS = 4  # A small model's variety is the mean over this many blocks of runs.
 
 
-def choose_temperature(infiller: Infiller, held_out: Split, deadline: float = math.inf) -> float:
-    """The usual temperature if there is too little text, or too little time before the `deadline`."""
+def choose_temperature(infiller: Infiller, held_out: Split, training: np.ndarray, deadline: float = math.inf) -> float:
+    """`training` is from `samples.running_text`.
+
+    It is the usual temperature if there is too little text, or too little time before the `deadline`.
+    """
     vocabulary = infiller.model.vocabulary
     order = 8 if infiller.tokenizer.unit == "other" else 3
     texts = samples.openings(held_out, vocabulary, infiller.length, _BLOCKS * _RUNS)
@@ -34,18 +41,22 @@ def choose_temperature(infiller: Infiller, held_out: Split, deadline: float = ma
     if len(real) < _FEWEST_RUNS:
         return USUAL_TEMPERATURE
     size = min(len(real), _RUNS)
-    goal = _VARIETY * _variety(real, size)
-    blocks = 1 if infiller.model.settings.is_pretrained else _BLOCKS
+    share, blocks = (_PRETRAINED_VARIETY, 1) if infiller.model.settings.is_pretrained else (_VARIETY, _BLOCKS)
     count = math.ceil(1.2 * blocks * size * len(texts) / len(real))
 
     def excess(temperature: float) -> float | None:
-        """By how much the samples are more varied than they need be."""
-        drawn = _runs(samples.draw_for_users(infiller, [vocabulary.end] * count, temperature, 0, deadline), order)
+        """By how much the samples are more varied than they need be. None if they will not do."""
+        written = samples.draw_for_users(infiller, [vocabulary.end] * count, temperature, 0, deadline)
+        drawn = _runs(written, order)
         if len(drawn) < _FEWEST_RUNS:
             return None
-        if len(drawn) < size:
-            return _variety(drawn, len(drawn)) - _VARIETY * _variety(real, len(drawn))
-        return _variety(drawn, size) - goal
+        if (
+            temperature < USUAL_TEMPERATURE
+            and samples.are_copies(written, training, vocabulary.end).mean() > _MOST_COPIED
+        ):
+            return None
+        compared = min(len(drawn), size)
+        return _variety(drawn, compared) - share * _variety(real, compared)
 
     # Step towards the goal until it lies between two temperatures, and then interpolate.
     temperature = USUAL_TEMPERATURE

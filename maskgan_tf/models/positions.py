@@ -15,6 +15,11 @@ def count_through_last(mask: tf.Tensor) -> tf.Tensor:
     return tf.maximum(tf.reduce_max(numbered, axis=-1), 0)
 
 
+def after_last(mask: tf.Tensor) -> tf.Tensor:
+    """bool [B, T]: the positions after the last True of each row."""
+    return tf.range(dimension(mask, 1)) >= count_through_last(mask)[:, None]
+
+
 def for_each_fill(x: tf.Tensor, num_samples: Size) -> tf.Tensor:
     """[B, T] to [B, K, T]."""
     return tf.broadcast_to(x[:, None], [dimension(x, 0), num_samples, dimension(x, 1)])

@@ -112,7 +112,7 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
     assert "label50" in summary_text.lines(quality)[1]
 
 
-@pytest.mark.parametrize(("as_varied_at", "chosen"), [(0.5, 0.7), (0.8, 0.74), (1.0, 0.92), (2.0, 1.0)])
+@pytest.mark.parametrize(("as_varied_at", "chosen"), [(0.5, 0.7), (0.85, 0.74), (1.0, 0.87), (2.0, 1.0)])
 def test_the_temperature_is_the_lowest_that_is_nearly_as_varied_as_real_text(
     infiller, monkeypatch, as_varied_at, chosen
 ):
@@ -122,8 +122,10 @@ def test_the_temperature_is_the_lowest_that_is_nearly_as_varied_as_real_text(
 
     monkeypatch.setattr(samples, "draw_for_users", draw)
     monkeypatch.setattr(samples, "openings", lambda *_: [[number] * 3 for number in range(1_200)])
-    assert choose_temperature(infiller, None) == chosen
-    assert choose_temperature(infiller, None, deadline=0) == 0.8
+    assert choose_temperature(infiller, None, np.zeros(1, int)) == chosen
+    assert choose_temperature(infiller, None, np.zeros(1, int), deadline=0) == 0.8
+    monkeypatch.setattr(samples, "are_copies", lambda texts, *_: np.ones(len(texts), bool))
+    assert choose_temperature(infiller, None, None) == max(chosen, 0.8)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ class Augmenter:
                 count = variants - len(results[row])
                 if self._drafter.graph.generator.causal_only:  # Its candidates have not seen the words after them.
                     drafts = drawing.variants(proposal, _DRAFTS_A_VARIANT * count, share, sampling, rng)
-                    results[row] += self._likeliest(drafts, proposer.label_id(classes[row]), count)
+                    results[row] += self._readable(proposal.text, drafts, proposer.label_id(classes[row]), count)
                 else:
                     results[row] += drawing.variants(proposal, count, share, sampling, rng)
         return results
@@ -111,13 +111,14 @@ class Augmenter:
                 results[row] = written[number :: len(rows)]
         return results
 
-    def _likeliest(self, texts: list[str], label: int, count: int) -> list[str]:
-        """The `count` texts whose tokens are likeliest, as far as the model's window goes."""
+    def _readable(self, source: str, texts: list[str], label: int, count: int) -> list[str]:
+        """The `count` texts that are about as likely as their source. A far likelier one has lost what that said."""
         if len(texts) <= count:
             return texts
-        readable = [text.encode("utf-8", "replace").decode() for text in texts]
+        readable = [text.encode("utf-8", "replace").decode() for text in (source, *texts)]
         rows = [ids[: self._drafter.graph.window] for ids in self._drafter.ids(readable)]
         work.charge(sum(map(len, rows)) * (work.GUESS + 1), f"weigh {work.counted(len(texts), 'variant')}")
         tables = self._drafter.log_probs([[]] * len(rows), [[row] for row in rows], [label] * len(rows))
-        order = np.argsort([-table[:, 0].sum() for (table,) in tables], kind="stable")
+        scores = np.array([table[:, 0].sum() for (table,) in tables])
+        order = np.argsort(np.abs(scores[1:] - scores[0]), kind="stable")
         return [texts[index] for index in order[:count]]

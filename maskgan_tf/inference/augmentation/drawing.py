@@ -10,8 +10,11 @@ from maskgan_tf.inference.augmentation.lexicon import is_same_word
 from maskgan_tf.inference.augmentation.proposals import LIKENESS_WEIGHT, Place, Proposal
 from maskgan_tf.inference.options import Sampling
 
-_SURPRISING = -4.0  # As a log-probability. The context does not imply such a word, so it says something of its own.
-_LABEL_PENALTY = 4.0  # In the same unit, for changing a word that may carry the label.
+# How readily a word is changed, in the unit of a log-probability.
+_SPREAD = 1.5  # Divides its candidates' score, so that the variants of a text change different words.
+_NAME_PENALTY = 20.0
+_SURPRISING = -1.5  # The context does not imply a word that is less likely than this, so it says something of its own,
+_SURPRISE_PENALTY = 3.0  # and each unit below that costs so much.
 _TRIES = 10  # For each variant that is asked for.
 
 
@@ -48,8 +51,8 @@ def _scores(place: Place) -> np.ndarray:
 
 def _ease(place: Place) -> float:
     """How well the word can be replaced, on the scale of a log-probability."""
-    may_carry_label = place.in_name or place.own_fit < _SURPRISING
-    return float(np.logaddexp.reduce(_scores(place))) - _LABEL_PENALTY * may_carry_label
+    penalty = _NAME_PENALTY * place.in_name + _SURPRISE_PENALTY * max(_SURPRISING - place.own_fit, 0)
+    return float(np.logaddexp.reduce(_scores(place))) / _SPREAD - penalty
 
 
 def _chances(place: Place, sampling: Sampling) -> np.ndarray:

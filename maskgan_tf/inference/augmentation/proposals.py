@@ -23,10 +23,11 @@ from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.writing import prose
 
-LIKENESS_WEIGHT = 12.0  # Against the log-probability in context.
+LIKENESS_WEIGHT = 8.0  # Against the log-probability in context.
 
 _READINGS = 4
 _CANDIDATES = 40
+_SHORTEST_TOPIC = 4  # In letters. A shorter word of a name, such as `to`, says little.
 _NEAR = 40  # In characters, how far to look for the words beside a place.
 _WORDS_A_PART = 200
 _LOGITS_A_BATCH = 1 << 22
@@ -42,7 +43,7 @@ class Place:
         start, end: in characters.
         own_fit: the log-probability of the word itself in its place.
         fits, likeness: [K], each candidate's log-probability there, and its likeness to the word.
-        in_name: the name of the text's class has this word, or one like it.
+        in_name: the name of some class has this word, or that of the text's own class has one like it.
     """
 
     start: int
@@ -85,6 +86,12 @@ class Proposer:
         self._lexicon = lexicon
         self._allowed = self._lexicon.allowed(sampling)
         self._keep = keep
+        # A word that names one class would mislead in a text of another.
+        names = [word for label in self._vocabulary.labels for word in _NAME_WORD.findall(label)]
+        topics = [index for word in names if len(word) >= _SHORTEST_TOPIC for index in lexicon.ids_of(word)]
+        self._is_topic = np.isin(np.arange(len(self._allowed)), topics)
+        if not sampling.allow:
+            self._allowed &= ~self._is_topic
         self._is_prose = scorer.tokenizer.unit != "other"
 
     def propose(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Proposal]:
@@ -129,14 +136,12 @@ class Proposer:
             yield words
 
     def _mark_name_words(self, label: str | None, places: list[Place]) -> None:
-        """Marks the words that the class's name has too, or nearly."""
+        """Sets `in_name`."""
         known = (self._lexicon.ids_of(word) for word in _NAME_WORD.findall(label or ""))
         name = np.array([index for ids in known for index in ids], int)
-        if not len(name) or not places:
-            return
-        present = np.array([place.token for place in places])
+        present = np.array([place.token for place in places], int)
         is_related = (self._lexicon.likeness(present, name) >= _RELATED) | (present[:, None] == name)
-        for place, in_name in zip(places, is_related.any(axis=1), strict=True):
+        for place, in_name in zip(places, is_related.any(axis=1) | self._is_topic[present], strict=True):
             place.in_name = bool(in_name)
 
     def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_MaskedText]:

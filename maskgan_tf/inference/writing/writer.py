@@ -91,6 +91,8 @@ class Writer:
             draws = kept + dropped.total()
             # As many as should be enough, at the rate so far.
             size = (count - kept) * (draws + 1) / (kept + 1) * (_SPARE_DRAWS if options.temperature is None else 1)
+            if options.include:  # Finding openings costs as much for a few texts as for this many.
+                size = max(size, including.FEWEST_DRAFTS // 2)
             size = min(math.ceil(size), _DRAWS_AT_ONCE)
             if draws >= count:
                 try:

@@ -15,7 +15,7 @@ from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator
 from maskgan_tf.models.layers import Layer, Score
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
-from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
+from maskgan_tf.models.positions import Path, Positions, after_last, for_each_fill
 
 LOOKAHEAD = 8  # So many tokens after a blank count towards a fill's score. Later ones cost as much, and tell little.
 
@@ -55,7 +55,7 @@ class CausalLmGenerator(Generator):
         return CausalContext(batch, dropout.mask(dimension(batch.given, 0), self.transformer.sizes.width))
 
     def call(self, context: CausalContext, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
-        ends = self.ends_record(tokens, is_trailing(context.batch)[:, None])
+        ends = self.ends_record(tokens, after_last(context.batch.given)[:, None])
         is_read = where & (tf.cumsum(tf.cast(ends, tf.int32), axis=2, exclusive=True) == 0)
         before = self.transformer.opening - 1
         outputs = self.transformer.read_fills(context.batch, tokens, tf.pad(is_read, [[0, 0], [0, 0], [before, 1]]))
@@ -80,11 +80,6 @@ class CausalLmGenerator(Generator):
         return tf.convert_to_tensor(self.embedding.table)
 
 
-def is_trailing(batch: Batch) -> tf.Tensor:
-    """bool [B, T]: the positions after the last given token."""
-    return tf.range(dimension(batch.given, 1)) >= count_through_last(batch.given)[:, None]
-
-
 class _Continued(NamedTuple):
     """The state of decoding. Every tensor has a row for each of the B * K fills."""
 
@@ -104,7 +99,7 @@ class _Continuer(Decoder):
         self._transformer = generator.transformer
         self._context = context
         self._fills = [dimension(blanks, 0), num_samples]
-        self._is_trailing = self.path.cut(is_trailing(context.batch))
+        self._is_trailing = self.path.cut(after_last(context.batch.given))
 
         stop = self._transformer.opening + self.path.at[:, 0]
         outputs, self._start = self._transformer.read_start(context.batch, stop)
@@ -124,24 +119,9 @@ class _Continuer(Decoder):
         )
 
     def logits(self, state: _Continued, step: tf.Tensor, live: Positions) -> tf.Tensor:
-        head = self._generator.head
-        goes_on = Positions(~tf.gather(state.has_ended, live.flat)[:, None], self._generator.compute)
-        fills = tf.gather(live.flat, goes_on.flat)
-        logits = head(
-            tf.gather(state.output, fills),
-            ~tf.gather(state.has_ended, fills),
-            self._context.output_mask,
-            tf.gather(live.rows, goes_on.flat),
-        )
-        if not self._generator.compute.packed:
-            return logits
-        # A fill that has ended gets the bias, without a product with the whole vocabulary.
-        rows = tf.where(goes_on.mask[:, 0], tf.cumsum(tf.cast(goes_on.mask[:, 0], tf.int32)), 0)
-        return tf.cond(
-            tf.reduce_all(goes_on.mask),
-            lambda: logits,
-            lambda: tf.gather(tf.concat([tf.expand_dims(head.bias, 0), logits], 0), rows),
-        )
+        outputs = tf.gather(state.output, live.flat)
+        is_read = ~tf.gather(state.has_ended, live.flat)
+        return self._generator.head(outputs, is_read, self._context.output_mask, live.rows)
 
     def advance(self, state: _Continued, step: tf.Tensor, tokens: tf.Tensor) -> _Continued:
         ends = self._generator.ends_record(tokens, tf.gather(self._is_trailing, step, axis=1)[:, None])
