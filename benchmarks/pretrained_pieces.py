@@ -18,6 +18,7 @@ console.set_up()
 console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
+from maskgan_tf.store.loading import open_model  # noqa: E402
 
 
 def main() -> None:
@@ -26,7 +27,7 @@ def main() -> None:
     parser.add_argument("cases", type=Path)
     options = parser.parse_args()
     cases = [json.loads(line) for line in options.cases.read_text("utf-8").splitlines()]
-    infiller = Infiller.load(options.model)
+    infiller = Infiller(open_model(options.model), eager_calls=100)  # So few calls would not repay tracing.
     began = time.process_time()
     results = infiller.results([case["text"] for case in cases])
     figures = {"cpu_seconds_to_load": began, "cpu_seconds_to_fill": time.process_time() - began}

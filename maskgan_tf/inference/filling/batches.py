@@ -138,7 +138,8 @@ class BatchFiller:
         for number, size in enumerate(sizes):
             is_single = size == 1 and not self._runner.graph.generator.causal_only
             listed = []
-            if is_single:  # The search has then weighed every listed word.
+            # The search has then weighed every listed word. With one blank, extended fills are more exact.
+            if is_single and not (extended and len(sizes) == 1):
                 texts = [to_text(strings[number]) for strings in arrays.alternatives[row]]
                 probabilities = arrays.alternative_probabilities[start + 1 + 2 * number]
                 listed = results.ranked_alternatives(zip(texts, probabilities, strict=True))

@@ -25,7 +25,9 @@ from maskgan_tf.text import blanks, markers, splice, word_patterns
 from maskgan_tf.text.blanks import EMPTY
 
 _SURE = 0.9  # No pieces are tried for a pattern whose best listed word has this probability.
+_SURE_LOG_ODDS = math.log(_SURE / (1 - _SURE))
 _SURE_WITHOUT_PATTERN = 0.5
+_SHARE_A_LETTER = 1 / 9  # Of all words, about so many have a given letter in a given place.
 _BLANKS_AT_ONCE = 64
 _WILDCARD = re.compile(rf"[?*{word_patterns.GAP}]")
 
@@ -47,6 +49,7 @@ class _OpenSlot:
     given_words: list[str]  # from `allow` and from the pattern
     searches_pieces: bool
     is_unfilled: bool
+    is_sure: bool  # by the search's own probability, which leaves too little room if the model has met no corpus
     listed: dict[int, float]  # the log-probability of each token that some fill has here
 
 
@@ -75,7 +78,7 @@ class NewWords:
         by_row: dict[int, list[_OpenSlot]] = {}
         for place in places:
             place.blank.words = {word: p for word, p in place.blank.words.items() if word.casefold() not in is_banned}
-            if place.blank.words:
+            if place.blank.words or (not place.is_unfilled and self._room(place) > -math.inf):
                 by_row.setdefault(place.row, []).append(place)
         if not by_row:
             return {}
@@ -108,14 +111,15 @@ class NewWords:
             is_open &= arrays.is_word[row, slot]
             sure = _SURE if pattern else _SURE_WITHOUT_PATTERN
             is_sure = not is_unfilled and arrays.alternative_probabilities[segment, 0] >= sure
+            may_lose = not is_sure or (bool(pattern) and not graph.vocabulary.is_final)
             # Greedy decoding and sampling try pieces only if no listed word fits.
-            searches_pieces = has_pieces and is_open and not is_sure and (is_unfilled or decoding.method == "beam")
+            searches_pieces = has_pieces and is_open and may_lose and (is_unfilled or decoding.method == "beam")
             given_words = self._given_words(pattern, allowed, bool(decoding.allow))
             if searches_pieces or (given_words and (is_unfilled or decoding.method != "sample")):
                 best = arrays.tokens[row, 0]
                 before, after = (side[side != EMPTY].tolist() for side in (best[:slot], best[slot + 1 :]))
                 blank = OpenBlank(before[-reach:], after[:reach], label, pattern or ANY_WORD)
-                places.append(_OpenSlot(row, slot, blank, given_words, searches_pieces, is_unfilled, {}))
+                places.append(_OpenSlot(row, slot, blank, given_words, searches_pieces, is_unfilled, is_sure, {}))
         return places
 
     def _given_words(self, pattern: str, allowed: Sequence[str], is_restricted: bool) -> list[str]:
@@ -134,10 +138,22 @@ class NewWords:
                 place.blank.best = place.listed[arrays.tokens[place.row, 0, place.slot]]
                 if place.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
                     place.blank.least = min(sorted(place.listed.values())[-num_fills:])
+                place.searches_pieces &= not (place.is_sure and place.blank.best - self._room(place) >= _SURE_LOG_ODDS)
         self._score_given_words(places)
         if open_blanks := [place.blank for place in places if place.searches_pieces]:
             self._piece_search = self._piece_search or PieceSearch(self._scorer, self._graph.matcher.folding)
             self._piece_search(open_blanks)
+
+    def _room(self, place: _OpenSlot) -> float:
+        """The log-probability that the true word fits the pattern and is not found, beyond what the search allowed."""
+        graph = self._graph
+        unknown = graph.calibration.unknown + 1e-30
+        is_calibrated = graph.vocabulary.is_final and not place.is_unfilled
+        if place.searches_pieces and place.blank.pattern != ANY_WORD and not is_calibrated:
+            letters = min(len(_WILDCARD.sub("", choice)) for choice in place.blank.pattern.split("|"))
+            return math.log(unknown) + letters * math.log(_SHARE_A_LETTER)
+        # A blank that the search could not fill gets the room of half a listed match.
+        return math.log(unknown / 2 / graph.vocabulary.output_size) if place.is_unfilled else -math.inf
 
     def _score_given_words(self, places: list[_OpenSlot]) -> None:
         vocabulary = self._graph.vocabulary
@@ -184,9 +200,14 @@ class NewWords:
         filled = [arrays.slot_segments[row, place.slot] for place in places]
         unfilled = (arrays.unfilled[markers_of_text] != b"") & ~np.isin(arrays.owners[markers_of_text], filled)
 
-        # The search left room for unknown words. A blank that it could not fill gets the room of half a listed match.
-        room = math.log(graph.calibration.unknown / 2 / graph.vocabulary.output_size + 1e-30)
-        earlier_total = arrays.log_total[row] + room * sum(place.is_unfilled for place in places)
+        # The search left room for unknown words. Each place adds its own, beside the other words of the best fill.
+        of_unfilled = sum(self._room(place) for place in places if place.is_unfilled)
+        unfound = [
+            arrays.scores[row, 0] - place.listed[arrays.tokens[row, 0, place.slot]] + self._room(place)
+            for place in places
+            if not place.is_unfilled
+        ]
+        earlier_total = np.logaddexp.reduce([arrays.log_total[row], *unfound]) + of_unfilled
         new_scores = {(fill.origin, *fill.words.items()): fill.score for fill in fills if fill.words}
         log_total = np.logaddexp.reduce([earlier_total, *new_scores.values()])
         scores = np.array([fill.score for fill in fills])

@@ -23,7 +23,8 @@ ANY_WORD = "??*"
 
 _MOST_PIECES = 4
 _BEAM = 4
-_MARGIN = 3.0  # A word is dropped once its log-probability is this far below the best one's.
+_TRIED = 12  # Pieces after each prefix, of which many are not how the tokenizer would cut that text.
+_MARGIN = 2.0  # A word is dropped once its log-probability is this far below the best one's.
 _ROWS_AT_ONCE = 64
 _LETTER = r"[\pL\pM\pN']"
 
@@ -70,6 +71,7 @@ class PieceSearch:
         pieces = piece_texts(self._vocabulary)
         assert pieces
         self._pieces = pieces
+        self._is_one_piece = self._vocabulary.known_without_corpus()
         self._most_without_pattern = 2 if "'t" in pieces.texts else 3  # Enough for a contraction.
         self._letters = folding.words(pieces.texts, expands=False)
         # One piece a line, so that one regex finds all that fit.
@@ -86,7 +88,9 @@ class PieceSearch:
             beams = [[_Prefix(0.0, (), self._choices(blank.pattern))] for blank in tried]
             for pieces_left in range(count, 0, -1):
                 beams = self._extended(tried, beams, pieces_left)
-            self._keep_real_spellings(tried, beams)
+            for blank, beam in zip(tried, beams, strict=True):
+                blank.words |= {self._text(prefix): prefix.score for prefix in beam}
+                blank.best = max([blank.best, *(prefix.score for prefix in beam)])
 
     def _choices(self, pattern: str) -> frozenset[str]:
         (folded,) = self._folding.words([pattern.replace(GAP, "?*")], expands=False)
@@ -104,11 +108,12 @@ class PieceSearch:
         distributions = self._distributions([(blanks[number], prefix) for number, prefix, _ in rows], pieces_left)
         for (number, prefix, ids), log_probs in zip(rows, distributions, strict=True):
             scores = prefix.score + log_probs[ids]
-            best = np.argpartition(-scores, min(_BEAM, len(ids)) - 1)[:_BEAM]
+            best = np.argpartition(-scores, min(_TRIED, len(ids)) - 1)[:_TRIED]
             for index in best[scores[best] > max(blanks[number].best - _MARGIN, blanks[number].least)]:
                 piece = int(ids[index])
                 rests = _after(prefix.rests, self._letters[piece])
                 longer[number].append(_Prefix(float(scores[index]), (*prefix.pieces, piece), rests))
+        longer = self._real_spellings(blanks, longer, are_whole=pieces_left == 1)
         return [sorted(beam, key=lambda prefix: -prefix.score)[:_BEAM] for beam in longer]
 
     def _next_pieces(self, blank: OpenBlank, prefix: _Prefix, is_last: bool) -> np.ndarray:
@@ -142,15 +147,22 @@ class PieceSearch:
         spelling = [self._vocabulary.output_size + piece for piece in prefix.pieces]
         return [self._vocabulary.unknown, *spelling] if spelling else []
 
-    def _keep_real_spellings(self, blanks: list[OpenBlank], beams: list[list[_Prefix]]) -> None:
-        """Pieces count only if the tokenizer would cut their word into just those, and does not list it."""
-        found = [(blank, prefix) for blank, beam in zip(blanks, beams, strict=True) for prefix in beam]
-        words = ["".join(self._pieces.texts[piece] for piece in prefix.pieces) for _, prefix in found]
-        spaced = [f" {word}" if blank.before else word for (blank, _), word in zip(found, words, strict=True)]
-        for (blank, prefix), word, encoded in zip(found, words, self._scorer.encode(spaced), strict=True):
-            if encoded.ids == self._ids(prefix):
-                blank.words[word] = prefix.score
-                blank.best = max(blank.best, prefix.score)
+    def _text(self, prefix: _Prefix) -> str:
+        return "".join(self._pieces.texts[piece] for piece in prefix.pieces)
+
+    def _real_spellings(
+        self, blanks: list[OpenBlank], beams: list[list[_Prefix]], are_whole: bool
+    ) -> list[list[_Prefix]]:
+        """Pieces count only if the tokenizer would cut their text into just those. A whole word must not be listed."""
+        found = [(number, prefix) for number, beam in enumerate(beams) for prefix in beam]
+        texts = [(" " if blanks[number].before else "") + self._text(prefix) for number, prefix in found]
+        kept: list[list[_Prefix]] = [[] for _ in beams]
+        for (number, prefix), encoded in zip(found, self._scorer.encode(texts) if texts else [], strict=True):
+            is_one_unlisted_word = self._vocabulary.without_spelling(encoded.ids).tolist() == [self._vocabulary.unknown]
+            is_cut_otherwise = len(prefix.pieces) > 1 and len(encoded.ids) == 1 and self._is_one_piece[encoded.ids[0]]
+            if encoded.ids == self._ids(prefix) or not (are_whole or is_one_unlisted_word or is_cut_otherwise):
+                kept[number].append(prefix)
+        return kept
 
 
 def _element(symbol: str) -> str:
