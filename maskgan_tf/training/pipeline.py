@@ -202,7 +202,7 @@ class _Pipeline:
         with strategy.scope():
             trainer = build_trainer(stage, self._config, self._context.corpus)
         try:
-            with hardware.graph_options(self._config):
+            with hardware.graph_options(self._config, stage.adversarial):
                 self._train(trainer, status, action, began)
         finally:
             hardware.free(trainer.variables().values(), strategy)

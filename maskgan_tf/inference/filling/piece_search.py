@@ -71,6 +71,7 @@ class PieceSearch:
         pieces = piece_texts(self._vocabulary)
         assert pieces
         self._pieces = pieces
+        self._has_no_capital = np.array([not text[:1].isupper() for text in pieces.texts])
         self._is_one_piece = self._vocabulary.known_without_corpus()
         self._most_without_pattern = 2 if "'t" in pieces.texts else 3  # Enough for a contraction.
         self._letters = folding.words(pieces.texts, expands=False)
@@ -120,6 +121,8 @@ class PieceSearch:
         pieces = self._pieces
         if not prefix.pieces:
             may_stand = pieces.opens_word if blank.before else pieces.opens_text
+            if blank.before and blank.pattern[0].islower():  # Inside a text, a typed small letter is meant.
+                may_stand = may_stand & self._has_no_capital
         elif pieces.texts[prefix.pieces[-1]] in ("'", "’") and pieces.opens_word[prefix.pieces[-1]]:
             may_stand = pieces.opens_word  # BERT starts afresh after an apostrophe.
         else:

@@ -51,11 +51,11 @@ def compute_for(config: Config) -> Compute:
 
 
 @contextlib.contextmanager
-def graph_options(config: Config) -> Iterator[None]:
-    """Leaves the graphs of a deep model as they were traced. Optimizing one takes longer than it would save."""
-    is_deep = isinstance(config.model, MaskedLmSettings) and config.model.sizes.is_deep
+def graph_options(config: Config, adversarial: bool) -> Iterator[None]:
+    """Leaves a deep model's likelihood step as it was traced, since optimizing it takes longer than it saves."""
+    is_off = isinstance(config.model, MaskedLmSettings) and config.model.sizes.is_deep and not adversarial
     was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": is_deep or was_off})
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": is_off or was_off})
     try:
         yield
     finally:
