@@ -21,6 +21,7 @@ console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
 from maskgan_tf.inference.scoring.clozes import Clozes  # noqa: E402
+from maskgan_tf.text.lookups.words import is_unspaced  # noqa: E402
 
 MODELS = (
     "distilbert/distilbert-base-uncased",
@@ -82,7 +83,9 @@ def compare(name: str, torch_python: str) -> dict:
     infiller = Infiller.load(f"hf://{name}")
     tokens = infiller.model.vocabulary.tokens
     gaps = []
-    for theirs, gap in zip(json.loads(peer.stdout), GAPS, strict=True):
+    for logits, gap in zip(json.loads(peer.stdout), GAPS, strict=True):
+        # In Chinese and the like, a word's usual piece has no space, so the peer has scored another.
+        theirs = {word: logit for word, logit in logits.items() if not is_unspaced(word)}
         log_probs = log_probs_in(infiller, *gap)
         ours = {word: float(value) for word, value in zip(tokens, log_probs, strict=False) if word in theirs}
         # Ours are normalised over words and not pieces, which shifts them all by a constant.
