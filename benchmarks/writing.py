@@ -179,9 +179,10 @@ def sentences(options: argparse.Namespace) -> None:
     found = [(*pair, result.fills[0].blanks[0]) for pair, result in zip(pairs, filled, strict=True) if result.fills]
     print(f"{len(found)} of {len(pairs)} got one whole sentence that repeats neither neighbour")
     jobs = []
-    for before, after, sentence in found:
-        unseeing = infiller.fill(f"{before} <m:sentence>", beam_size=1)[0].blanks[0]
-        jobs += [[f"{before} {each}", after] for each in (sentence, unseeing)]
+    unseeing = infiller.results([f"{before} <m:sentence>" for before, _, _ in found], beam_size=4)
+    for (before, after, sentence), other in zip(found, unseeing, strict=True):
+        if other.fills:
+            jobs += [[f"{before} {each}", after] for each in (sentence, other.fills[0].blanks[0])]
         print(f"{before} [{sentence}]{after}")
     bits = np.reshape(in_torch(options, "judge", options.judge, jobs), [-1, 2])
     saved = bits[:, 1] - bits[:, 0]

@@ -72,7 +72,7 @@ class Decoding(Sampling):
     @property
     def sentences(self) -> int:
         """How many sentences are written for a `<m:sentence>`, to choose among."""
-        return 2 * max(self.beam_size, self.num_fills)
+        return 2 * max(self.beam_size, self.num_fills, 4)
 
     @property
     def width(self) -> int:

@@ -116,8 +116,8 @@ def test_fills_and_candidates_are_whole_words(tuned):
 
 def test_a_new_row_is_kept_only_if_the_model_gives_it_its_class(tuned):
     texts = ["The plot\nwas good.", "The plot\nwas bad."]
-    assert tuned._augmenter._row_writer.has_class(texts, "pos") == [True, False]
-    assert tuned.augment(["Fine."], 1, label="pos", new_rows=1, temperature=0.01) == [texts[:1]]
+    assert tuned._augmenter._row_writer.of_class("pos", {text: ["neg"] for text in texts}) == texts[:1]
+    assert tuned.augment(["The plot was very good."], 1, label="pos", new_rows=1, temperature=0.01) == [texts[:1]]
     with pytest.raises(UserError, match="needs a class"):
         tuned.augment(["Fine."], 1, new_rows=1)
 

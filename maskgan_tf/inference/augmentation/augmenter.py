@@ -105,10 +105,11 @@ class Augmenter:
                 if name is None or name not in known:
                     raise UserError(f"--new_rows needs a class that the model knows, and {texts[row][:40]!r} has none.")
                 by_class.setdefault(name, []).append(row)
+        given = {name: [texts[row] for row in rows] for name, rows in by_class.items()}
+        written = self._row_writer(given, each, sampling, seed)
         for name, rows in by_class.items():
-            written = self._row_writer(name, each * len(rows), [texts[row] for row in rows], sampling, seed)
             for number, row in enumerate(rows):
-                results[row] = written[number :: len(rows)]
+                results[row] = written[name][number :: len(rows)]
         return results
 
     def _readable(self, source: str, texts: list[str], label: int, count: int) -> list[str]:

@@ -10,6 +10,7 @@ from maskgan_tf.inference.augmentation.lexicon import is_same_word
 from maskgan_tf.inference.augmentation.proposals import LIKENESS_WEIGHT, Place, Proposal
 from maskgan_tf.inference.options import Sampling
 
+_SHARPNESS = 2.0  # Multiplies the scores of candidates. With less, variants break the grammar.
 # How readily a word is changed, in the unit of a log-probability.
 _SPREAD = 1.5  # Divides its candidates' score, so that the variants of a text change different words.
 _NAME_PENALTY = 20.0
@@ -46,7 +47,7 @@ def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, r
 
 
 def _scores(place: Place) -> np.ndarray:
-    return (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float)
+    return _SHARPNESS * (place.fits + LIKENESS_WEIGHT * place.likeness).astype(float)
 
 
 def _ease(place: Place) -> float:

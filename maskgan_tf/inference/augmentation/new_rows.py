@@ -1,17 +1,18 @@
 """New texts of a class, from a model that writes. One is kept only if the model would give it that class.
 
 By Bayes' rule, with equal priors, the model's class for a text is the one under which the text is likeliest. Reading
-each text under every class would take too long, so it is read under its own and a few rivals: the classes whose names
-and sample texts share most words with it.
+each text under every class would take too long, and a model that has seen few rows is easily wrong. So the classes are
+first ranked by the words that a text shares with their names and rows. Its own class must come first
+there, and the model then reads it under that class and the next few.
 """
 
 import dataclasses
-import functools
+import itertools
 import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -27,15 +28,29 @@ _SAMPLES_A_CLASS = 6
 _NAME_WEIGHT = 3  # A word of a class's name counts as if so many of its samples had it.
 _ROUNDS = 4
 
+_Profiles = dict[str, dict[str, float]]  # For each class, the TF-IDF weights of its words, as a unit vector.
+
 
 class RowWriter:
     def __init__(self, writer: Writer, drafter: Drafter) -> None:
         self._writer = writer
         self._drafter = drafter
         self._labels = drafter.graph.vocabulary.labels
+        self._sampled: dict[str, list[str]] = {}
 
-    def __call__(self, label: str, count: int, given: Collection[str], sampling: Sampling, seed: int) -> list[str]:
-        """Up to `count` texts of the class that differ from the `given` ones and from each other."""
+    def __call__(
+        self, given: Mapping[str, Sequence[str]], each: int, sampling: Sampling, seed: int
+    ) -> dict[str, list[str]]:
+        """For each class, up to `each` new text for every one that is `given`."""
+        profiles = self._profiles(given)
+        return {
+            label: self._write(label, each * len(texts), texts, profiles, sampling, seed)
+            for label, texts in given.items()
+        }
+
+    def _write(
+        self, label: str, count: int, given: Sequence[str], profiles: _Profiles, sampling: Sampling, seed: int
+    ) -> list[str]:
         seen = {text_key(text, folds_case=True) for text in given}
         kept: list[str] = []
         tried = 0
@@ -51,34 +66,27 @@ class RowWriter:
                 if (key := text_key(text, folds_case=True)) not in seen:
                     seen.add(key)
                     texts.append(text)
-            kept += [text for text, agrees in zip(texts, self.has_class(texts, label), strict=True) if agrees]
+            rivals = {text: _rivals(text, label, profiles) for text in texts}
+            kept += self.of_class(label, {text: its for text, its in rivals.items() if its is not None})
         return kept[:count]
 
-    def has_class(self, texts: Sequence[str], label: str) -> list[bool]:
-        if not texts:
+    def of_class(self, label: str, rivals: Mapping[str, Sequence[str]]) -> list[str]:
+        """The texts that are likelier under the `label` than under their rivals, of which all have as many."""
+        if not rivals:
             return []
         drafter = self._drafter
-        rows = [[*ids, drafter.graph.vocabulary.end] for ids in drafter.ids(texts)]
-        classes = [[label, *self._rivals(text, label)] for text in texts]
-        pairs = [(row, self._labels[name]) for row, names in zip(rows, classes, strict=True) for name in names]
-        work.charge(sum(len(row) for row, _ in pairs) * (work.GUESS + 1), f"check {work.counted(len(texts), 'text')}")
-        tables = drafter.log_probs([[]] * len(pairs), [[row] for row, _ in pairs], [its for _, its in pairs])
-        scores = np.reshape([table[:, 0].sum() for (table,) in tables], [len(texts), -1])
-        return (scores.argmax(axis=1) == 0).tolist()
+        rows = [[*ids, drafter.graph.vocabulary.end] for ids in drafter.ids(list(rivals))]
+        pairs = [(row, name) for row, its in zip(rows, rivals.values(), strict=True) for name in (label, *its)]
+        work.charge(sum(len(row) for row, _ in pairs) * (work.GUESS + 1), f"check {work.counted(len(rows), 'text')}")
+        labels = [self._labels[name] for _, name in pairs]
+        tables = drafter.log_probs([[]] * len(pairs), [[row] for row, _ in pairs], labels)
+        scores = np.reshape([table[:, 0].sum() for (table,) in tables], [len(rows), -1])
+        return list(itertools.compress(rivals, scores.argmax(axis=1) == 0))
 
-    def _rivals(self, text: str, label: str) -> list[str]:
-        others = [name for name in self._labels if name != label]
-        if len(others) <= _RIVALS:
-            return others
-        words = set(prose.words(text))
-        return sorted(others, key=lambda name: -sum(self._profiles[name].get(word, 0) for word in words))[:_RIVALS]
-
-    @functools.cached_property
-    def _profiles(self) -> dict[str, dict[str, float]]:
-        """For each class, the TF-IDF weights of its words, as a unit vector."""
+    def _profiles(self, given: Mapping[str, Sequence[str]]) -> _Profiles:
         counts: dict[str, Counter[str]] = {}
         for label in self._labels:
-            texts = self._writer(_SAMPLES_A_CLASS, None, "", Writing(label=label, seed=0), lambda notice: None)
+            texts = given.get(label) or self._samples(label)
             name = prose.words(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", label))
             counts[label] = Counter([word for text in texts for word in set(prose.words(text))] + name * _NAME_WEIGHT)
         classes_with = Counter(word for its in counts.values() for word in its)
@@ -88,3 +96,19 @@ class RowWriter:
             length = math.hypot(*weights.values()) or 1
             profiles[label] = {word: weight / length for word, weight in weights.items()}
         return profiles
+
+    def _samples(self, label: str) -> list[str]:
+        """They stand in for the rows of a class of which none are given."""
+        if label not in self._sampled:
+            texts = self._writer(_SAMPLES_A_CLASS, None, "", Writing(label=label, seed=0), lambda notice: None)
+            self._sampled[label] = list(texts)
+        return self._sampled[label]
+
+
+def _rivals(text: str, label: str, profiles: _Profiles) -> list[str] | None:
+    """The other classes that share most words with a text; None if one shares more than its own does."""
+    words = set(prose.words(text))
+    shares = {name: sum(weights.get(word, 0) for word in words) for name, weights in profiles.items()}
+    if shares[label] < max(shares.values()):
+        return None
+    return sorted((name for name in shares if name != label), key=lambda name: -shares[name])[:_RIVALS]

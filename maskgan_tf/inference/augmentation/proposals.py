@@ -23,7 +23,7 @@ from maskgan_tf.inference.scoring.clozes import Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.writing import prose
 
-LIKENESS_WEIGHT = 8.0  # Against the log-probability in context.
+LIKENESS_WEIGHT = 4.0  # Against the log-probability in context.
 
 _READINGS = 4
 _CANDIDATES = 40
