@@ -12,8 +12,8 @@ NEXT_STEPS = {
     "add_text": "add more text of the same kind. The model has learnt what it can from this much.",
     "pretrained": (
         "start from a model that knows the language already, as this is little text to learn it from. "
-        "For English, train a new run with --pretrained=distilbert/distilbert-base-uncased, or with "
-        "--pretrained=distilbert/distilgpt2 if it is to write."
+        "Train a new run with --pretrained=answerdotai/ModernBERT-base for English, FacebookAI/xlm-roberta-base for "
+        "other languages, or distilbert/distilgpt2 if it is to write."
     ),
     "characters": (
         "try another tokenizer, as most words are unknown. Train a new run with --tokenizer=char for text "

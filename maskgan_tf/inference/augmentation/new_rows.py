@@ -58,7 +58,7 @@ class RowWriter:
             if len(kept) >= count:
                 break
             its_seed = zlib.crc32(repr([seed, turn, *given]).encode()) >> 1
-            options = Writing(**dataclasses.asdict(sampling) | {"label": label, "seed": its_seed})
+            options = dataclasses.replace(Writing(**dataclasses.asdict(sampling)), label=label, seed=its_seed)
             wanted = (count - len(kept)) * min((tried + 1) / (len(kept) + 1), 3)
             texts = []
             for text in self._writer(math.ceil(wanted), None, "", options, lambda notice: None):

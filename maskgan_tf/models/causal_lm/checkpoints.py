@@ -77,7 +77,7 @@ def _gpt2_block(tensors: hub.Tensors, sizes: Sizes, number: int) -> Arrays:
         "expand": dense("mlp.c_fc", width, sizes.inner_width),
         "contract": dense("mlp.c_proj", sizes.inner_width, width),
     }
-    arrays = {}
+    arrays: Arrays = {}
     for name, (matrix, bias) in layers.items():
         arrays |= {f"{name}.kernel": stored_kernel(matrix), f"{name}.bias": bias}
     for ours, theirs in (("attention_norm", "ln_1"), ("output_norm", "ln_2")):
