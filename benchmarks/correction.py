@@ -126,6 +126,7 @@ class Line(NamedTuple):
     stops: list[int]
     evidence: np.ndarray
     true_path: list[int]
+    is_pretrained: bool
 
     def shares(self, weights: np.ndarray) -> np.ndarray:
         return np.array(lattice.marginals(self.size, self.firsts, self.stops, (self.evidence @ weights).tolist()))
@@ -143,7 +144,14 @@ def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line
             size += len(passage.tokens)
         rows = np.concatenate([features.features(*found) for found in its_passages])
         path = true_path(size, edges, passages.words_of(pairs[source][1]))
-        yield Line(size, [edge[0] for edge in edges], [edge[1] for edge in edges], rows, path)
+        yield Line(
+            size,
+            [edge[0] for edge in edges],
+            [edge[1] for edge in edges],
+            rows,
+            path,
+            infiller.model.vocabulary.has_spelling,
+        )
 
 
 def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
@@ -180,11 +188,16 @@ def fit(lines: list[Line], steps: int = 40) -> features.ReadingFeatures:
 
 def fit_confidence(lines: list[Line], weights: features.ReadingFeatures, steps: int = 30) -> features.Confidence:
     """A logistic regression on the changes that have a share above 0.1, fitted by Newton's method."""
-    evidence = np.concatenate([line.evidence for line in lines])
-    shares = np.concatenate([line.shares(np.array(weights)) for line in lines])
+    inputs = np.concatenate(
+        [
+            features.Confidence.inputs(line.evidence, line.shares(np.array(weights)), line.is_pretrained)
+            for line in lines
+        ]
+    )
     is_right = np.concatenate([np.isin(range(len(line.firsts)), line.true_path) for line in lines])
-    counted = (evidence[:, features.ReadingFeatures._fields.index("change")] == 1) & (shares > 0.1)
-    inputs = features.Confidence.inputs(evidence[counted], shares[counted])
+    columns = features.Confidence(*inputs.T)
+    counted = (columns.change == 1) & (columns.log_odds > math.log(0.1 / 0.9))
+    inputs = inputs[counted]
     fitted = np.zeros(inputs.shape[1])
     for _ in range(steps):
         expected = 1 / (1 + np.exp(-inputs @ fitted))

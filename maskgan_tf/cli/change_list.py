@@ -81,15 +81,18 @@ class ChangeList:
         self._changes: dict[tuple[str, int], list[ListedChange]] = collections.defaultdict(list)
         self._checksums: dict[str, set[str]] = collections.defaultdict(set)
         self.made = 0
-        for row in tables.open_table(path, text_field="was").rows:
+        table = tables.open_table(path, text_field="was")
+        if not path.stat().st_size:
+            raise UserError(f"{path} is empty. A list of changes has the columns `line`, `was` and `now`.")
+        for row in table.rows:
             cells = {name.strip().lower(): "" if value is None else str(value) for name, value in row.cells.items()}
             if row.is_record and any(value.strip() for value in cells.values()):
                 self._add(row.line, cells)
 
     def _add(self, row: int, cells: dict[str, str]) -> None:
         place = f"{self._path}, line {row}"
-        line = cells.get("line", "").strip()
-        column = cells.get("column", "").strip()
+        line = cells.get("line", "").strip().removesuffix(".0")
+        column = cells.get("column", "").strip().removesuffix(".0")
         if "now" not in cells or not cells.get("was") or not line.isdecimal() or not (column or "1").isdecimal():
             raise UserError(f"{place}: a change needs a number under `line`, and the columns `was` and `now`.")
         decision = cells.get("apply", "").strip().lower()

@@ -27,6 +27,7 @@ RIGHT = "The acting was very good."
         ("The end-\r\nlng was  good!", "The end-\r\ning was  good!"),
         ("The plot was bad bnd the music was dull.", "The plot was bad and the music was dull."),
         ("The plot was 1000.", "The plot was 1000."),
+        ("The ending's plot was 5ft.", "The ending's plot was 5ft."),
         ("", ""),
     ],
 )
@@ -52,6 +53,7 @@ def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_sho
         ("at 2 High-street", True),
         ("constable 332 E", True),
         ("said J Smith", True),
+        ("Doe v. Roe", True),
         ("he 1 said", False),
         ("to y Mr", False),
     ],
@@ -187,9 +189,11 @@ def test_an_edited_list_is_applied_unless_the_text_has_changed(correct, cli, tmp
             writer.writerows(rows)
         return cli("correct", "--input=a.txt", "--apply=edited.csv", status=status)
 
-    edited = apply(first | {"now": "ending"}, second | {"apply": "No"}, {"line": 1, "was": "bad", "now": "dull"})
+    edited = apply(first | {"now": "ending"}, second | {"apply": "No"}, {"line": 1.0, "was": "bad", "now": "dull"})
     assert edited.out == "The plot was dull.\nThe ending was very g0od.\n"
     refused = apply(first, second | {"column": "3"}, status=2)
     assert (refused.out, "line 3: line 2 of the text" in refused.err) == ("", True)
     (tmp_path / "a.txt").write_text(f"The plot was good.\n{WRONG}\n")
     assert "has changed since" in apply(first, status=2).err
+    (tmp_path / "empty.csv").touch()
+    assert "is empty" in cli("correct", "--input=a.txt", "--apply=empty.csv", status=2).err

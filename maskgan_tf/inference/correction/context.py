@@ -205,7 +205,9 @@ class ContextScorer:
         forms = [lexicon.forms[word] for word in words[best[scores[best] > least]]]
         readings = zip(self._document.readings[stretch.spelling], self._document.shares[stretch.spelling], strict=True)
         forms += [reading.words[0] for reading, share in readings if len(reading.words) == 1 and share > _WORTH_A_PASS]
-        yield from (edge(form) for form in dict.fromkeys(forms) if form != stretch.spelling)
+        # No word list has every possessive and contraction, so the letters after an apostrophe are never just dropped.
+        unchanged = (stretch.spelling, stretch.spelling.rpartition("'")[0])
+        yield from (edge(form) for form in dict.fromkeys(forms) if form not in unchanged)
 
     def _edge_of_several(self, row: _ClozeText, log_prob: float) -> Edge:
         """The generator scored each unlisted word as `<unk>`, and its frequency says which such word it is."""

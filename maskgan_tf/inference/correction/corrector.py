@@ -34,7 +34,9 @@ _MOST_WORDS_A_PASSAGE = 40
 _DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
 _WORK_A_WORD = 20
 # No context can tell that a number or an address is wrong.
-_ALWAYS_KEPT = regex.compile(r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*")
+_NUMBER = r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|\b\d\pL{1,2}\."  # Such as 1871, 15s and 5ft.
+_ADDRESS = r"(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*"
+_ALWAYS_KEPT = regex.compile(f"{_NUMBER}|{_ADDRESS}")
 
 
 class Learnt(NamedTuple):
@@ -159,7 +161,8 @@ def _proposed_changes(text: str, document: Document, passage: Passage, edges: li
     evidence = features(document, passage, edges)
     firsts, stops, _, _ = zip(*(edge.stretch for edge in edges), strict=True)
     shares = np.array(marginals(len(passage.tokens), firsts, stops, (evidence @ np.array(WEIGHTS)).tolist()))
-    probabilities = np.where(shares >= 0.01, CONFIDENCE.probabilities(evidence, shares), 0).tolist()
+    calibrated = CONFIDENCE.probabilities(evidence, shares, document.lexicon.listed.is_pretrained)
+    probabilities = np.where(shares >= 0.01, calibrated, 0).tolist()
     by_stretch = collections.defaultdict(list)
     for edge, probability in zip(edges, probabilities, strict=True):
         if edge.reading.slips and probability >= 0.01:

@@ -97,18 +97,20 @@ class Confidence(NamedTuple):
     slips: float
     context: float
     log_odds: float  # of the change, among the readings that were weighed
+    pretrained: float  # such a model lists more words, so the true one is missing less often
 
     @classmethod
-    def inputs(cls, evidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def inputs(cls, evidence: np.ndarray, shares: np.ndarray, is_pretrained: bool) -> np.ndarray:
         """[edges, its fields], from the edges' features and their probabilities among the readings."""
-        columns = [ReadingFeatures._fields.index(name) for name in cls._fields[:-1]]
-        return np.column_stack([evidence[:, columns], np.log((shares + 1e-30) / (1.001 - shares))])
+        columns = [ReadingFeatures._fields.index(name) for name in cls._fields[:-2]]
+        log_odds = np.log((shares + 1e-30) / (1.001 - shares))
+        return np.column_stack([evidence[:, columns], log_odds, np.full(len(shares), is_pretrained)])
 
-    def probabilities(self, evidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -self.inputs(evidence, shares) @ np.array(self)))
+    def probabilities(self, evidence: np.ndarray, shares: np.ndarray, is_pretrained: bool) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -self.inputs(evidence, shares, is_pretrained) @ np.array(self)))
 
 
-CONFIDENCE = Confidence(change=0.46, edits=0.37, noise=-0.54, slips=0.1, context=0.12, log_odds=0.67)
+CONFIDENCE = Confidence(change=0.46, edits=0.37, noise=-0.54, slips=0.1, context=0.12, log_odds=0.67, pretrained=0.4)
 
 
 def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.ndarray:

@@ -44,6 +44,7 @@ class ListedWords:
         for token in np.flatnonzero(tokenizer.is_word.numpy()[: len(ranks)]).tolist():
             if words_of(spellings[token]) == [folded(spellings[token])]:
                 ids[folded(spellings[token])].append(token)
+        self.is_pretrained = vocabulary.has_spelling
         self.forms = list(ids)
         self.spellings = [spellings[tokens[0]] for tokens in ids.values()]
         self.log_frequencies = np.log([frequencies[tokens].sum() for tokens in ids.values()])

@@ -38,12 +38,13 @@ class Passage(NamedTuple):
         return "".join(self.gaps[at] * (at > first) + self.tokens[at].text for at in range(first, stop))
 
     def is_part_of_name(self, at: int) -> bool:
-        """Whether a token is a number or a capital beside a number or a name, as in `2 High-street` and `No. 332 E`."""
-        before, token, after = (
-            self.tokens[each].text if 0 <= each < len(self.tokens) else "" for each in (at - 1, at, at + 1)
-        )
-        has_company = after.istitle() or after.isdigit() or before.isdigit() or (before.istitle() and at > 1)
-        return (token.isdigit() or token.isupper()) and has_company
+        """Whether a short token belongs to a name or a number, as in `2 High-street`, `332 E` and `Doe v. Roe`."""
+        before = self.tokens[at - 1].text if at else ""
+        token = self.tokens[at].text
+        after = self.tokens[at + 1].text if at + 1 < len(self.tokens) else ""
+        if token.isdigit() or token.isupper():
+            return after.istitle() or after.isdigit() or before.isdigit() or (before.istitle() and at > 1)
+        return before[:1].isupper() and after[:1].isupper() and self.gaps[at + 1].startswith(".")
 
 
 def folded(spelling: str) -> str:
