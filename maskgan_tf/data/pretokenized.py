@@ -22,7 +22,7 @@ from maskgan_tf.text.tokenizer import KINDS, tokenizer_for
 from maskgan_tf.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 _END = 0  # The provisional id that ends a record.
-_CHUNK_CHARS = 1 << 20
+_CHUNK_CHARS = 1 << 22
 _CHUNK_TOKENS = 1 << 21
 _SAMPLE_TEXTS = 2_000
 _SAMPLE_CHARS = 20_000

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
+from maskgan_tf.text import regexes
 from maskgan_tf.text.regexes import SPACE
 
 _FENCE = b"\xff\xfe\xfd"  # Not valid UTF-8, so no text holds it.
@@ -16,9 +17,17 @@ def split_corpus(texts: Sequence[str], pattern: str) -> tf.RaggedTensor:
     """string [text, token]: the matches of `pattern`, which are those that `cut_around` finds in a graph."""
     import tensorflow_text
 
+    def split(strings: tf.Tensor) -> tf.RaggedTensor:
+        return tensorflow_text.regex_split(strings, f"{pattern}|(?s:.)", keep_delim_regex_pattern=pattern)
+
     # tensorflow-text would drop everything after a NUL.
-    clean = tf.constant([text.replace("\0", " ").encode("utf-8", "replace") for text in texts], tf.string)
-    return tensorflow_text.regex_split(clean, f"{pattern}|(?s:.)", keep_delim_regex_pattern=pattern)
+    clean = [text.replace("\0", " ").encode("utf-8", "replace") for text in texts]
+    if pattern not in (regexes.WORD, regexes.BETWEEN_SPACES):
+        return split(tf.constant(clean, tf.string))
+    # No match of these crosses a space, so each distinct run up to a space is matched once, which is far faster.
+    runs = tf.strings.split(tf.constant([text.replace(b" ", b" \0") for text in clean], tf.string), "\0")
+    distinct, index = tf.unique(runs.values)
+    return runs.with_values(tf.gather(split(distinct), index)).merge_dims(1, 2)
 
 
 def cut_around(texts: tf.Tensor, pattern: str | tf.Tensor) -> tf.RaggedTensor:
