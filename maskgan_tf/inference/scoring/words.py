@@ -17,7 +17,7 @@ from maskgan_tf.text.strings import select
 from maskgan_tf.text.tokenizer import Tokenizer
 
 _ZIPF_OFFSET = 3
-_WINDOW_IN_A_LONG_TEXT = 28  # Each word has a window of its own, and further words would add little to it.
+_WINDOW_IN_A_LONG_TEXT = 48  # Each word has a window of its own, and further words would add little to it.
 # The log-probability that a slip makes one given word that is not listed: for the word, and for each of its letters.
 _SLIP = -8.0
 _SLIP_A_LETTER = -1.0
