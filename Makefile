@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: install
 	bin/train --flagfile=demo.flags --base_directory=runs/demo
-	bin/infill --model=runs/demo "This function ___ a new ___ of the given object."
+	bin/infill --model=runs/demo "An exception is ___ if the file does not ___."
 	@echo "The run is in $(CURDIR)/runs/demo"
 	@echo "To try it in your browser: bin/serve --model=runs/demo"
 
