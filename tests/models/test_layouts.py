@@ -9,8 +9,10 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from maskgan_tf import Infiller, UserError
-from maskgan_tf.data.preparation import encode_records
+from maskgan_tf import Config, Infiller, UserError
+from maskgan_tf.config import STAGES
+from maskgan_tf.data.preparation import encode_records, load_corpus
+from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.sources import Record
 from maskgan_tf.models.families import family_of
 from maskgan_tf.models.positions import Positions
@@ -170,3 +172,16 @@ def test_a_saved_sentencepiece_has_only_core_ops(infillers):
     graph = encode.get_concrete_function().graph.as_graph_def()
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
     assert all(hasattr(tf.raw_ops, node.op) for node in nodes)
+
+
+@pytest.mark.parametrize(
+    ("layers", "stages", "is_adversarial"),
+    [(12, STAGES, True), (13, STAGES, False), (13, ("mle", "dis", "gan"), True)],
+)
+def test_a_deep_model_has_adversarial_steps_only_when_asked(infillers, text_file, layers, stages, is_adversarial):
+    model = infillers["modernbert"].model
+    corpus = load_corpus(DataConfig(data_path=text_file), model.vocabulary)
+    sizes = dataclasses.replace(model.settings.sizes, layers=layers)
+    values = Config().values() | {"stages": stages, "sequence_length": 32, "adapter_rank": None, "trained_layers": None}
+    chosen = family_of(model.settings).defaults(corpus, values | {"pretrained_sizes": sizes.to_json()})
+    assert [chosen["dis_steps"] > 0, chosen["gan_steps"] > 0] == [is_adversarial] * 2

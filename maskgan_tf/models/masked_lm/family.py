@@ -55,6 +55,8 @@ class MaskedLmFamily(Family):
         schedule = _WITH_ADAPTERS if rank else _TOP_LAYERS
         texts = float(np.clip(schedule.batch_tokens / text_length, schedule.fewest_texts, 32))
         batch_size = values["batch_size"] or 2 * round(texts / 2)
+        # A deep model's adversarial steps take minutes to compile and gigabytes to run, so --stages must ask for them.
+        is_adversarial = not is_deep or "lm" not in values["stages"]
         return {
             "adapter_rank": rank,
             "trained_layers": TRAINED_LAYERS,
@@ -65,8 +67,8 @@ class MaskedLmFamily(Family):
             "is_present_rate": 0.7,
             "learning_rate": schedule.learning_rate,
             "mle_steps": int(np.clip(schedule.passes * train.num_tokens / (batch_size * text_length), *_STEPS)),
-            "dis_steps": 20,
-            "gan_steps": 10,
+            "dis_steps": 20 if is_adversarial else 0,
+            "gan_steps": 10 if is_adversarial else 0,
             "dis_learning_rate": 1e-4,
             "gan_learning_rate": 2e-6,
             "validate_every": 120,
