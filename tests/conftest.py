@@ -26,8 +26,29 @@ tf.debugging.disable_traceback_filtering()  # It slows every op that is traced.
 
 _NOT_TRAINING = ("cli", "inference", "serving", "compat", "tuning")
 
+# The files whose tests neither train nor trace much. `make test-quick` runs them.
+_QUICK = (
+    "test_layout.py",
+    "cli/test_flags.py",
+    "correction/test_parts.py",
+    "data/test_batching.py",
+    "data/test_documents.py",
+    "data/test_privacy.py",
+    "data/test_tables.py",
+    "data/test_writing.py",
+    "objectives/test_gradients.py",
+    "text/test_spelling.py",
+    "text/test_tokenizer.py",
+)
+
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).as_posix() in _QUICK:
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -95,7 +95,8 @@ def test_parquet_values_that_python_or_json_lacks(tmp_path):
     assert pairs(tmp_path / "a.parquet", None, "label") == [("a b", "1")]
     row = json.loads(rewritten(tmp_path / "a.parquet")[0])
     moment = "1970-01-01 00:00:00.000000001"
-    assert [row[name] for name in ("at", "took", "inner", "raw")] == [moment, "1 ns", {"at": [moment]}, "/w=="]
+    assert [row[name] for name in ("at", "inner", "raw")] == [moment, {"at": [moment]}, "/w=="]
+    assert row["took"] in ("1 ns", "0 days 00:00:00.000000001")  # pyarrow uses pandas if it is installed.
     assert (row["tags"], row["pairs"], row["until"][:5]) == (["x", "y"], [["k", "v"]], "10183")
 
 
