@@ -100,6 +100,7 @@ def test_a_sentence_is_whole_and_other_blanks_are_filled_too(writer):
 
 def test_a_masked_model_writes_no_sentence_and_says_once_what_would_write_better(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("maskgan_tf"), "propagate", True)
+    caplog.set_level(logging.WARNING, "maskgan_tf.inference")
     vocabulary = vocabulary_from(tiny_bert.write(tmp_path, [*tiny_bert.SPECIALS, "a", "b", "c", "##a"]))
     sizes = Sizes(layers=1, width=8, heads=2, inner_width=12, positions=40, pieces=9, epsilon=1e-5).to_json()
     run = helpers.random_run(tmp_path / "run", dataclasses.replace(vocabulary, grows=False), pretrained_sizes=sizes)
@@ -108,7 +109,8 @@ def test_a_masked_model_writes_no_sentence_and_says_once_what_would_write_better
     assert "cannot write a whole sentence" in masked.results(["a <m:sentence> b"])[0].error
     for _ in range(2):
         masked.sample(1, 2, temperature=1, seed=0)
-    assert caplog.text.count("distilgpt2") == 1
+    # After a command has run, pytest captures each record both at the package's logger and at the root.
+    assert len({record for record in caplog.records if "distilgpt2" in record.getMessage()}) == 1
 
 
 @pytest.mark.parametrize(

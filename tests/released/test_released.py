@@ -78,7 +78,9 @@ def test_a_stored_model_file_holds_the_model_of_its_run(name):
     stored = open_model(HERE / f"{name}.maskgan")
     model = open_model(HERE / name)
     helpers.assert_same_arrays(stored.weights, model.weights)
-    assert (stored.vocabulary, stored.config.model) == (model.vocabulary, model.config.model)
+    assert stored.vocabulary == model.vocabulary
+    unnamed = {"pretrained": None}  # A file does not reveal the name of the local folder that its model started from.
+    assert vars(stored.config.model) | unnamed == vars(model.config.model) | unnamed
     assert stored.config.training.sequence_length == model.config.training.sequence_length
 
 
