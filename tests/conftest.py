@@ -33,12 +33,14 @@ _QUICK = (
     "correction/test_parts.py",
     "data/test_batching.py",
     "data/test_documents.py",
-    "data/test_privacy.py",
     "data/test_tables.py",
     "data/test_writing.py",
-    "objectives/test_gradients.py",
+    "models/test_lstm.py",
+    "models/test_softmax.py",
+    "objectives/test_function.py",
     "text/test_spelling.py",
     "text/test_tokenizer.py",
+    "training/test_resolver.py",
 )
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
