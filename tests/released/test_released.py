@@ -20,6 +20,10 @@ RULE = "format2/rules.py:mentions_plot"
 EXPECTED = json.loads((HERE / "expected.json").read_text("utf-8"))
 for name, stored in json.loads((HERE / "format2/expected.json").read_text("utf-8")).items():
     EXPECTED[f"format2/{name}"] = EXPECTED[f"format2/{name}.maskgan"] = stored
+for name, stored in json.loads((HERE / "version_0_3/expected.json").read_text("utf-8")).items():
+    EXPECTED[f"version_0_3/{name}"] = stored
+RUNS_OF_0_3 = ["version_0_3/modernbert", "version_0_3/xlm_roberta", "version_0_3/gpt2"]
+NOTES = "--data_path=version_0_3/notes.txt"
 
 
 @pytest.fixture
@@ -45,7 +49,7 @@ def test_an_export_gives_the_stored_fills(released, cli, name):
     assert [text.decode() for text in texts.numpy()] == [fills[0]["text"] for fills in EXPECTED[name]["fills"].values()]
 
 
-@pytest.mark.parametrize("name", ["finished", "interrupted", "format2/lstm", "format2/pretrained"])
+@pytest.mark.parametrize("name", ["finished", "interrupted", "format2/lstm", "format2/pretrained", *RUNS_OF_0_3])
 def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
     result = json.loads(cli("evaluate", f"--model={name}", "--json").out)
     assert result["blanks"] == EXPECTED[name]["blanks"]
@@ -60,6 +64,9 @@ def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
         ("format2/lstm", ["--data_path=reviews.csv", "--gan_steps=4"], "gan", 4),
         ("format2/pretrained", ["--data_path=format2/notes.txt", "--gan_steps=3"], "gan", 3),
         ("format2/rewarded", ["--data_path=reviews.csv", "--gan_steps=8", f"--reward_function={RULE}"], "gan", 8),
+        ("version_0_3/modernbert", [NOTES, "--stages=mle", "--mle_steps=32"], "mle", 32),
+        ("version_0_3/xlm_roberta", [NOTES, "--stages=mle", "--mle_steps=32"], "mle", 32),
+        ("version_0_3/gpt2", [NOTES, "--gan_steps=3"], "gan", 3),
     ],
 )
 def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released, cli, name, flags, stage, step):
@@ -82,6 +89,11 @@ def test_a_stored_model_file_holds_the_model_of_its_run(name):
     unnamed = {"pretrained": None}  # A file does not reveal the name of the local folder that its model started from.
     assert vars(stored.config.model) | unnamed == vars(model.config.model) | unnamed
     assert stored.config.training.sequence_length == model.config.training.sequence_length
+
+
+def test_a_stored_list_of_changes_gives_the_stored_text(released, cli):
+    cli("correct", "--input=version_0_3/page.txt", "--apply=version_0_3/changes.csv", "--output=again.txt")
+    assert Path("again.txt").read_bytes() == Path("version_0_3/mended.txt").read_bytes()
 
 
 def test_held_out_records_stay_out_of_training(released):
