@@ -46,6 +46,7 @@ class Windows(NamedTuple):
     lengths: np.ndarray  # [B]
     labels: np.ndarray  # int32 [B]
     spelling: np.ndarray | None = None  # bool [B, T], where the window has `Vocabulary.is_spelling` ids
+    private: np.ndarray | None = None  # bool [B, T], the tokens that are never a blank, and so never a target
 
     def masked(self, strategy: str, is_present_rate: float, rng: np.random.Generator) -> Batch:
         width = self.tokens.shape[1] - 1
@@ -58,6 +59,8 @@ class Windows(NamedTuple):
 
     def hiding(self, missing: np.ndarray) -> Batch:
         """The batch with blanks at `missing` [B, T]."""
+        if self.private is not None:
+            missing = missing & ~self.private
         if self.spelling is not None and self.spelling.any():
             return self._hiding_whole_words(missing, self.spelling)
         width = missing.shape[1]
@@ -73,11 +76,25 @@ class Windows(NamedTuple):
         missing = missing & ~spelling
         its_word = np.maximum.accumulate(np.where(spelling, 0, at), axis=1)
         dropped = spelling & np.take_along_axis(missing, its_word, axis=1)
-        order = np.argsort(dropped, axis=1, kind="stable")
+        return self._without(dropped).hiding(_closed_up(missing, dropped))
+
+    def without_private(self) -> "Windows":
+        """For rows in which nothing may be given."""
+        if self.private is None or self.spelling is None or not self.private.any():
+            return self
+        return self._without(self.private)._replace(spelling=_closed_up(self.spelling, self.private))
+
+    def _without(self, dropped: np.ndarray) -> "Windows":
+        """The text closed up around the tokens that are `dropped` [B, T]."""
         lengths = self.lengths - dropped.sum(axis=1)
-        window = np.where(at < lengths[:, None], np.take_along_axis(self.tokens[:, 1:], order, axis=1), 0)
-        closed_up = Windows(np.column_stack([self.tokens[:, 0], window]), lengths, self.labels)
-        return closed_up.hiding(np.take_along_axis(missing, order, axis=1))
+        window = np.where(np.arange(dropped.shape[1]) < lengths[:, None], _closed_up(self.tokens[:, 1:], dropped), 0)
+        return Windows(np.column_stack([self.tokens[:, 0], window]), lengths, self.labels)
+
+
+def _closed_up(values: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+    """[B, T]: each row's values that are not `dropped`, and then zeros."""
+    order = np.argsort(dropped, axis=1, kind="stable")
+    return np.take_along_axis(np.where(dropped, np.zeros_like(values), values), order, axis=1)
 
 
 def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, vocabulary: Vocabulary) -> Windows:
@@ -89,7 +106,8 @@ def cut(split: Split, rows: np.ndarray, offsets: np.ndarray, width: int, vocabul
     tokens[at >= lengths[:, None]] = vocabulary.end
     bos_ids = split.bos_ids[rows].astype(np.int32)
     tokens[:, 0] = np.where(offsets == 0, bos_ids, tokens[:, 0])
-    return Windows(tokens, lengths, bos_ids, vocabulary.is_spelling(tokens[:, 1:]))
+    private = split.is_private(begins[:, None] + at[1:]) & (at[1:] < lengths[:, None])
+    return Windows(tokens, lengths, bos_ids, vocabulary.is_spelling(tokens[:, 1:]), private)
 
 
 def _tiling(split: Split, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +127,8 @@ def consecutive_windows(split: Split, vocabulary: Vocabulary, width: int, batch_
         index = np.arange(step, step + -(-len(rows) // steps) * steps, steps)
         inside = index < len(rows)
         index = np.where(inside, index, 0)
-        yield cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary)
+        windows = cut(split, rows[index], np.where(inside, offsets[index], split.lengths[0]), width, vocabulary)
+        yield windows._replace(private=None)  # They are for scoring, which teaches nothing.
 
 
 class TrainingWindows:

@@ -20,12 +20,14 @@ class Split:
         ids: integer [tokens]; may hold other splits' records too. A record ends with the end marker.
         starts, ends: int64 [records], each record's range.
         bos_ids: integer [records], the token that comes before it: its label, or the end marker.
+        private: int64, the places in `ids`, in order, of the tokens that are read but are never a training target.
     """
 
     ids: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     bos_ids: np.ndarray
+    private: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -42,12 +44,12 @@ class Split:
         return (self.ids[start:end] for start, end in zip(self.starts, self.ends, strict=True))
 
     def select(self, rows: np.ndarray) -> "Split":
-        return Split(self.ids, self.starts[rows], self.ends[rows], self.bos_ids[rows])
+        return Split(self.ids, self.starts[rows], self.ends[rows], self.bos_ids[rows], self.private)
 
     def head(self, tokens: int) -> "Split":
         """The first `tokens` tokens."""
         room = tokens - (np.cumsum(self.lengths) - self.lengths)
-        cut = Split(self.ids, self.starts, np.minimum(self.ends, self.starts + room), self.bos_ids)
+        cut = Split(self.ids, self.starts, np.minimum(self.ends, self.starts + room), self.bos_ids, self.private)
         return cut.select(room > 0)
 
     def counts(self, size: int) -> np.ndarray:
@@ -61,6 +63,20 @@ class Split:
             inside = at < ends[np.searchsorted(starts, at, "right") - 1]
             counts += np.bincount(block[inside], minlength=size)
         return counts
+
+    def is_private(self, places: np.ndarray) -> np.ndarray:
+        """bool, for each of some places in `ids`."""
+        return np.searchsorted(self.private, places, "right") > np.searchsorted(self.private, places)
+
+    def redacted(self, unknown: int) -> "Split":
+        """The same records, with the id `unknown` for each private token."""
+        ids = np.array(self.ids)
+        ids[self.private] = unknown
+        return Split(ids, self.starts, self.ends, self.bos_ids)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that held-out text consists of."""
+        return {"ids": self.ids, "starts": self.starts, "ends": self.ends, "bos_ids": self.bos_ids}
 
     def compact(self) -> "Split":
         """The same records in an array of their own."""

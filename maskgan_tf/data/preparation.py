@@ -12,11 +12,11 @@ import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from maskgan_tf.data import cache, imdb_records, splitting
+from maskgan_tf.data import cache, imdb_records, privacy, splitting
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.pretokenized import PretokenizedCorpus, id_type
 from maskgan_tf.data.settings import DataConfig
@@ -33,7 +33,8 @@ MIN_TOKENS = 50
 WHOLE_RECORD_TOKENS = 64
 _FEW_RECORDS = 10
 _MANY_RARE = 0.15
-_CACHE_VERSION = 6
+_MOSTLY_PRIVATE = 0.8  # Of the tokens. A list of names, or of proteins, has nothing else to learn.
+_CACHE_VERSION = 7
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 
 
@@ -70,9 +71,11 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
             by_letters.warnings.append(_only_letters(config))
             by_letters.write(folder)
 
-    corpus, summary, warnings = cache.cached("corpus", json.dumps(key), write, _read)
-    log.info("Read %s: %s.", source.name, summary)
-    for warning in warnings:
+    corpus, about = cache.cached("corpus", json.dumps(key), write, _read)
+    log.info("Read %s: %s.", source.name, about["summary"])
+    if about["privacy"]:
+        log.info("%s", about["privacy"])
+    for warning in about["warnings"]:
         log.warning("%s: %s", source.name, warning)
     if held_out is None:
         return corpus
@@ -116,8 +119,12 @@ class _Preparation:
         self._min_count = config.min_count
 
     def write(self, folder: Path) -> None:
-        with tempfile.TemporaryFile(dir=folder) as provisional, (folder / "ids").open("w+b") as final:
-            self._write(PretokenizedCorpus(self._pattern, provisional, self._tokenizer), final, folder)
+        with (
+            tempfile.TemporaryFile(dir=folder) as provisional,
+            tempfile.TemporaryFile(dir=folder) as texts,
+            (folder / "ids").open("w+b") as final,
+        ):
+            self._write(PretokenizedCorpus(self._pattern, provisional, self._tokenizer, texts), final, folder)
 
     def _write(self, text: PretokenizedCorpus, ids_file: BinaryIO, folder: Path) -> None:
         rows, text_digest = self._read_source(text)
@@ -132,8 +139,10 @@ class _Preparation:
             rows = self._with_validation(rows, keys)
         self._warn_of_overlap(rows, keys)
 
-        vocabulary = self._vocabulary(text, rows, forms, keys, layout)
-        encoded = text.encode(vocabulary, ids_file)
+        counted = self._counted(text, rows, keys, layout)
+        private, note = self._private(text, rows["train"], counted, layout)
+        vocabulary = self._vocabulary(text, rows, forms, counted, private, layout)
+        encoded = text.encode(vocabulary, ids_file, private)
         if layout == "records" and self._held_out is not None:
             rows["train"] = self._without_stored(rows["train"], keys, _laid_out(encoded, vocabulary), self._held_out)
         splits = {name: _laid_out(encoded.select(chosen), vocabulary) for name, chosen in rows.items() if len(chosen)}
@@ -142,6 +151,7 @@ class _Preparation:
 
         about = {
             "summary": self._source.tally.summary(records, duplicates),
+            "privacy": note,
             "warnings": self._source.tally.warnings + self.warnings,
             "description": {"kind": self._source.kind, "records": records, "tokens": splits["train"].num_tokens},
             "text_digest": text_digest,
@@ -215,8 +225,61 @@ class _Preparation:
         train = stream.head(stream.num_tokens - tail)
         return {"train": train, "valid": dataclasses.replace(stream, starts=train.ends)}
 
+    def _training_text(self, text: PretokenizedCorpus, rows: dict[str, np.ndarray], layout: str) -> Split:
+        """In provisional ids, and without the end of a stream that is to be held out."""
+        train = text.provisional().select(rows["train"])
+        if "valid" not in rows and layout == "stream":
+            return train.head(train.num_tokens - splitting.stream_tail(train.num_tokens, self._config))
+        return train
+
+    def _counted(
+        self, text: PretokenizedCorpus, rows: dict[str, np.ndarray], keys: np.ndarray, layout: str
+    ) -> np.ndarray:
+        """Which records of the `_training_text` count towards `min_count`."""
+        count = len(self._training_text(text, rows, layout))
+        # A file may be a stream only for having few records, and its repeated lines are still copies.
+        return (
+            np.arange(count) if self._config.layout == "stream" else splitting.first_copies(keys[rows["train"][:count]])
+        )
+
+    def _private(
+        self, text: PretokenizedCorpus, rows: np.ndarray, counted: np.ndarray, layout: str
+    ) -> tuple[np.ndarray, str]:
+        """The places of the provisional ids that must not be learnt, and a sentence that tells the user."""
+        min_count = self._config.min_count
+        if min_count == 1 or self._source.keeps_rare_words:
+            return np.zeros(0, np.int64), ""
+        spells = KINDS[self._tokenizer].unit != "words" or bool(self._given and self._given.has_spelling)
+        in_prose = privacy.is_prose(text.sample)
+        terms = privacy.PrivateTerms(
+            text.texts(rows[counted]),
+            min_count,
+            is_stream=layout == "stream",
+            in_prose=in_prose,
+            spells=spells,
+            known=_published_words(self._given),
+        )
+        places = text.places_of(rows, terms.spans)
+        share = len(places) / (text.provisional().select(rows).num_tokens - len(rows))
+        if share > _MOSTLY_PRIVATE:
+            return places[:0], "The records have hardly a word in common, so the model learns even the rarest words."
+        if not in_prose:
+            return places, "This is not prose, so rare identifiers are learnt too, unless they stand in a sentence."
+        what = "words or identifiers" if spells else "identifiers"
+        note = (
+            f"{max(share, 0.001):.1%} of the tokens belong to {what} that few records hold. The model is not taught "
+            "to write those, in case they are private; --min_count=1 lets it."
+        )
+        return places, note if share else ""
+
     def _vocabulary(
-        self, text: PretokenizedCorpus, rows: dict[str, np.ndarray], forms: np.ndarray, keys: np.ndarray, layout: str
+        self,
+        text: PretokenizedCorpus,
+        rows: dict[str, np.ndarray],
+        forms: np.ndarray,
+        counted: np.ndarray,
+        private: np.ndarray,
+        layout: str,
     ) -> Vocabulary:
         """A trained model's as it is; or one that is learnt, or grown, from the training text alone."""
         config = self._config
@@ -224,12 +287,10 @@ class _Preparation:
             return dataclasses.replace(self._given, layout=layout)
         if layout == "stream" and config.label_field:
             raise UserError(f"{self._source.name}: --label_field needs separate records. Add --layout=records.")
-        train = text.provisional().select(rows["train"])
-        if "valid" not in rows and layout == "stream":
-            train = train.head(train.num_tokens - splitting.stream_tail(train.num_tokens, config))
+        train = self._training_text(text, rows, layout)
         words = text.words()
         written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
-        rare = self._rare(words, forms, train, keys[rows["train"]], layout)
+        rare = self._rare(words, forms, dataclasses.replace(train, private=private).select(counted), layout)
         labels = text.class_names()
         if self._given:
             vocabulary = learning.extended(
@@ -252,20 +313,15 @@ class _Preparation:
         whole_records = layout == "records" and bool(np.median(train.lengths) <= WHOLE_RECORD_TOKENS)
         return dataclasses.replace(vocabulary, whole_records=whole_records)
 
-    def _rare(self, words: list[str], forms: np.ndarray, train: Split, keys: np.ndarray, layout: str) -> set[str]:
+    def _rare(self, words: list[str], forms: np.ndarray, train: Split, layout: str) -> set[str]:
         """The spellings of the words that too few distinct records hold, or that a stream has too seldom."""
         least = learning.least_records(words, self._min_count)  # A token that is a whole phrase needs more.
         if least.max() == 1:
             return set()
-        # A file may be a stream only for having few records, and its repeated lines are still copies.
-        if self._config.layout != "stream":
-            train = train.select(splitting.first_copies(keys[: len(train)]))
-        if layout == "stream":
-            uses = np.bincount(forms, train.counts(len(forms)))
-        else:
-            uses = np.zeros(len(forms), np.int64)
-            for record in train.records():
-                uses[forms[record]] += 1  # A repeated index is incremented once.
+        uses = np.zeros(len(forms), np.int64)
+        for start, record in zip(train.starts, train.records(), strict=True):
+            its_forms = forms[record[~train.is_private(np.arange(start, start + len(record)))]]
+            np.add.at(uses, its_forms if layout == "stream" else np.unique(its_forms), 1)
         rare = set(filter(_is_ordinary, itertools.compress(words, uses[forms] < least)))
         return {word for word in rare if len(word) > 1} if self._tokenizer == "regex" else rare
 
@@ -292,6 +348,11 @@ def _only_letters(config: DataConfig) -> str:
     return warning if config.min_count == 1 else f"{warning} For words, add --min_count=1, which lets rare ones in."
 
 
+def _published_words(vocabulary: Vocabulary | None) -> set[str]:
+    """The tokens that are one piece of a published model."""
+    return set(itertools.compress(vocabulary.tokens, vocabulary.known_without_corpus())) if vocabulary else set()
+
+
 def _is_ordinary(spelling: str) -> bool:
     """Neither the end of a record nor a marker."""
     return bool(spelling) and spelling.lower() not in RESERVED
@@ -299,9 +360,9 @@ def _is_ordinary(spelling: str) -> bool:
 
 def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
     if vocabulary.layout == "stream":
-        split = Split(split.ids, split.starts[:1], split.ends[-1:], split.bos_ids[:1])
+        split = Split(split.ids, split.starts[:1], split.ends[-1:], split.bos_ids[:1], split.private)
     if vocabulary.first_word_given and not vocabulary.labels:
-        split = Split(split.ids, split.starts + 1, split.ends, split.ids[split.starts])
+        split = Split(split.ids, split.starts + 1, split.ends, split.ids[split.starts], split.private)
     return split
 
 
@@ -309,20 +370,23 @@ def _store(
     folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], first_copies: np.ndarray, about: dict[str, object]
 ) -> None:
     ranges = {name: np.stack([split.starts, split.ends, split.bos_ids]) for name, split in splits.items()}
-    np.savez(folder / "splits.npz", allow_pickle=False, first_copies=first_copies, **ranges)
+    private = splits["train"].private
+    np.savez(folder / "splits.npz", allow_pickle=False, first_copies=first_copies, private=private, **ranges)
     (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
     (folder / "about.json").write_text(json.dumps(about), "utf-8")
 
 
-def _read(folder: Path) -> tuple[Corpus, str, list[str]]:
-    """The corpus in an entry of the cache, with the summary and the warnings of its preparation."""
+def _read(folder: Path) -> tuple[Corpus, dict[str, Any]]:
+    """The corpus in an entry of the cache, and what its preparation has to say about it."""
     vocabulary = Vocabulary.from_json((folder / "vocabulary.json").read_text("utf-8"))
     about = json.loads((folder / "about.json").read_text("utf-8"))
     with np.load(folder / "splits.npz") as archive:
         ranges = dict(archive)
     first_copies = ranges.pop("first_copies")
+    private = ranges.pop("private")
     size = max(int(ends.max()) for _, ends, _ in ranges.values())
     ids = np.memmap(folder / "ids", id_type(vocabulary), "r", shape=(size,)).view(np.ndarray)
     splits = {name: Split(ids, *arrays) for name, arrays in ranges.items()}
+    splits["train"] = dataclasses.replace(splits["train"], private=private)
     corpus = Corpus(vocabulary, splits, about["description"], about["text_digest"], about["min_count"], first_copies)
-    return corpus, about["summary"], about["warnings"]
+    return corpus, about

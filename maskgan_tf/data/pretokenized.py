@@ -2,10 +2,12 @@
 
 import array
 import collections
+import dataclasses
 import hashlib
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -32,17 +34,20 @@ _LINE_BREAK = re.compile(r"[\r\n]")
 class PretokenizedCorpus:
     """Tokenizes records into `file`, so that memory does not grow with the text.
 
+    With a `text_file`, it keeps the texts there too.
+
     Attributes:
         sample: texts from all through the sampled records, to learn spacing from.
     """
 
-    def __init__(self, pattern: str, file: BinaryIO, tokenizer: str) -> None:
+    def __init__(self, pattern: str, file: BinaryIO, tokenizer: str, text_file: BinaryIO | None = None) -> None:
         self.sample: list[str] = []
         self._sample_stride = 1
         self._sampled_records = 0
         self._pattern = pattern
         self._opening = " " if KINDS[tokenizer].opening_space else ""
         self._file = file
+        self._text_file = text_file
         self._word_ids: dict[bytes, int] = {b"": _END}
         self._label_ids: dict[str | None, int] = {None: 0}
         self._classes: set[str] = set()
@@ -83,26 +88,51 @@ class PretokenizedCorpus:
         ends = np.cumsum(self._record_lengths)
         return Split(ids, ends - self._record_lengths, ends, np.array(self._record_labels))
 
-    def encode(self, vocabulary: Vocabulary, file: BinaryIO) -> Split:
-        """Every record in the vocabulary's ids, which are written to `file`."""
+    def texts(self, rows: np.ndarray) -> Iterator[str]:
+        """The text of each of these rows, which are in order, as it was cut into tokens."""
+        assert self._text_file
+        self._text_file.seek(0)
+        is_wanted = np.isin(np.arange(len(self._record_lengths)), rows)
+        for line in itertools.compress(self._text_file, is_wanted):
+            yield line[:-1].decode().replace("\0", "\n")
+
+    def places_of(self, rows: np.ndarray, spans_in: Callable[[str], list[tuple[int, int]]]) -> np.ndarray:
+        """int64: the places, among the provisional ids, of these rows' tokens that overlap a span of their text."""
+        words = self.words()
+        provisional = self.provisional().select(rows)
+        places = [np.zeros(0, np.int64)]
+        for text, first, ids in zip(self.texts(rows), provisional.starts, provisional.records(), strict=True):
+            if spans := spans_in(text):
+                places.append(first + _overlapping(text, [words[each] for each in ids[:-1].tolist()], spans))
+        return np.concatenate(places)
+
+    def encode(self, vocabulary: Vocabulary, file: BinaryIO, private: np.ndarray | None = None) -> Split:
+        """Every record in the vocabulary's ids, which are written to `file`. `private` is from `places_of`."""
         provisional = self.provisional()
+        if private is not None:
+            provisional = dataclasses.replace(provisional, private=private)
         words = [UNKNOWN if word.lower() in RESERVED else word for word in self.words()[1:]]
         end = tf.ragged.constant([[vocabulary.end]], tf.int64)
         ids_of_spelling = tf.concat([end, tokenizer_for(vocabulary).lookup(words)], axis=0)  # [spellings, (pieces)]
         record_ends = []
+        private_places = []
         written = 0
         for begin in range(0, len(provisional.ids), _CHUNK_TOKENS):
             block = np.array(provisional.ids[begin : begin + _CHUNK_TOKENS])
             ids = tf.gather(ids_of_spelling, block)
             file.write(ids.flat_values.numpy().astype(id_type(vocabulary)).tobytes())
             record_ends.append(written + ids.row_limits().numpy()[block == _END])
+            is_private = provisional.is_private(begin + np.arange(len(block)))[ids.value_rowids().numpy()]
+            private_places.append(
+                written + np.flatnonzero(is_private & _may_reveal(ids.flat_values.numpy(), vocabulary))
+            )
             written += len(ids.flat_values)
         file.flush()
         ends = np.concatenate(record_ends)
         label_ids = [vocabulary.label_id(labels.as_known(label, vocabulary.labels)) for label in self._label_ids]
         bos_ids = np.array(label_ids)[provisional.bos_ids]
         mapped = np.memmap(file, id_type(vocabulary), "r").view(np.ndarray)
-        return Split(mapped, np.append(0, ends[:-1]), ends, bos_ids)
+        return Split(mapped, np.append(0, ends[:-1]), ends, bos_ids, np.concatenate(private_places))
 
     def _add(self, chunk: list[Record]) -> None:
         texts = [record.text for record in chunk]
@@ -119,6 +149,12 @@ class PretokenizedCorpus:
             if length:
                 self._record_lengths.append(length + 1)
                 self._record_labels.append(self._label_id(record.label))
+                self._keep(self._opening + record.text)
+
+    def _keep(self, text: str) -> None:
+        """Each text takes a line. The tokens read a NUL as a space, so it is free to stand for a line break."""
+        if self._text_file:
+            self._text_file.write(text.replace("\0", " ").replace("\n", "\0").encode("utf-8", "replace") + b"\n")
 
     def _add_to_sample(self, chunk: list[Record]) -> None:
         """Keeps every record at a stride, which doubles whenever the sample reaches twice its size."""
@@ -137,6 +173,24 @@ class PretokenizedCorpus:
             if len(self._classes) > labels.MAX_LABELS:
                 raise UserError(f"--label_field has more than the limit of {labels.MAX_LABELS:,} classes.")
         return self._label_ids[label]
+
+
+def _overlapping(text: str, tokens: list[str], spans: list[tuple[int, int]]) -> np.ndarray:
+    """The numbers of the text's tokens that overlap one of the spans, which are in order."""
+    bounds = []
+    end = 0
+    for token in tokens:
+        start = text.index(token, end)
+        end = start + len(token)
+        bounds.append((start, end))
+    starts, ends = np.transpose(bounds)
+    span_starts, span_ends = np.transpose(spans)
+    return np.flatnonzero(np.searchsorted(span_starts, ends) > np.searchsorted(span_ends, starts, "right"))
+
+
+def _may_reveal(ids: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    """The unknown word says nothing of itself, and a spelling piece is never a target."""
+    return (ids != vocabulary.unknown) & ~vocabulary.is_spelling(ids)
 
 
 def id_type(vocabulary: Vocabulary) -> type:

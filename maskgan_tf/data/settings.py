@@ -49,7 +49,10 @@ class DataConfig(Settings):
         high=MAX_VOCABULARY,
     )
     min_count: int = setting(
-        2, "A word enters the vocabulary if this many different records hold it. Rarer ones may be private.", low=1
+        2,
+        "A word is learnt if this many different records hold it, and an identifier if ten do, as rarer ones may be "
+        "private. With 1, all are learnt.",
+        low=1,
     )
     valid_fraction: float = setting(0.05, "Share of the text that is held out for validation.", low=0.001, high=0.5)
     split_seed: int = setting(0, "Seed that picks the records held out for validation.", low=0, high=2**31 - 1)

@@ -144,7 +144,7 @@ class Run:
 
     def save_split(self, name: str, split: Split) -> None:
         with files.replacing(self._split_path(name), private=True) as file:
-            np.savez(file, **dict(zip(_SPLIT_ARRAYS, vars(split.compact()).values(), strict=True)))
+            np.savez(file, **dict(zip(_SPLIT_ARRAYS, split.compact().arrays().values(), strict=True)))
 
     def make_private(self) -> None:
         """Closes to other users whatever holds text. Format 1 left it open."""

@@ -50,7 +50,7 @@ class Prompts:
         unlabelled = rng.random(count) < _UNLABELLED_SHARE
         windows.labels[unlabelled] = self._vocabulary.end
         windows.tokens[unlabelled, 0] = self._vocabulary.end
-        return windows.masked("all", 0, rng)
+        return windows.without_private().masked("all", 0, rng)
 
     def with_blanks(self, index: int, count: int, strategy: str, present: float, rng: np.random.Generator) -> Batch:
         """The batch with this index. An unknown word is always a blank, as it could only be shown as `<unk>`."""

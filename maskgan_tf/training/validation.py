@@ -64,7 +64,7 @@ class Validator:
         self._shown = shown.masked("all" if causal_only else training.mask_strategy, training.is_present_rate, rng)
         real = TrainingWindows(corpus.splits["train"], vocabulary, [0], False)
         sampled_tokens = np.clip(tokens, *_DIVERSITY_TOKENS)
-        self._hidden = real.at(0, sampled_tokens // length, length).masked("all", 0, rng)
+        self._hidden = real.at(0, sampled_tokens // length, length).without_private().masked("all", 0, rng)
         self._reward_checks = None
         if isinstance(trainer, AdversarialTrainer) and trainer.user_reward:
             self._reward_checks = _RewardChecks(trainer)
@@ -73,7 +73,7 @@ class Validator:
         """How `measure` measures. Only metrics that were measured in the same way can be compared."""
         training = self._trainer.config.training
         return {
-            "text": snapshots.digest(vars(self._split.compact())),
+            "text": snapshots.digest(self._split.compact().arrays()),
             "masks": self._strategy,
             "sequence_length": training.sequence_length,
             "carry_state": training.carry_state,

@@ -85,7 +85,7 @@ def count(corpus: Corpus) -> Counts:
 def _count(corpus: Corpus) -> Counts:
     vocabulary = corpus.vocabulary
     least = max(corpus.min_count, MIN_RECORDS_A_PHRASE)
-    split = corpus.distinct_records().head(_MOST_TOKENS)
+    split = corpus.distinct_records().head(_MOST_TOKENS).redacted(vocabulary.unknown)
     # Each record stands between two end markers, and a run of -1 keeps the next one out of reach.
     gap = np.full(max(OFFSETS), -1)
     records = [np.concatenate([gap, [vocabulary.end], ids[ids < vocabulary.output_size]]) for ids in split.records()]

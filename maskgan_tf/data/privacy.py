@@ -1,0 +1,125 @@
+"""Which words of a corpus may be private, because too few records hold them. No model is taught to write those.
+
+This works on the text, so it means the same for every tokenizer and family. It loads no TensorFlow.
+"""
+
+import collections
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+import regex
+
+from maskgan_tf.text.regexes import UNSPACED_SCRIPTS
+
+MIN_RECORDS_AN_IDENTIFIER = 10  # One person writes several records.
+_IDENTIFIER_CHARACTERS = 4  # The fewest digits, or letters and digits.
+
+# What prose is: its share of plain words, and of signs of code.
+_PLAIN_WORDS = 1 / 3  # Molecules have 6% and folk tunes 23%. Prose has over 90%, unless it is full of identifiers.
+_SIGNS_OF_CODE = 0.1  # Programs have from 11% to 43%, and prose under 1%.
+_WORDS_A_SENTENCE = 4  # A single record among code has to be plainer.
+_PLAIN_WORDS_A_SENTENCE = 0.6
+
+# A script without spaces has no words that a pattern could find.
+_LETTER = rf"[[\pL\pM]--[{UNSPACED_SCRIPTS}]]"
+_WORD = rf"[{_LETTER}\pN]++"
+# What joins the parts of an address or a code, and the groups of a card or telephone number.
+_JOINT = r"[-_.,/:+@=?&%~#]{1,3}+|(?<=\d)[\pZ().‑–-]{1,3}+(?=\d)"
+_WORDS = regex.compile(_WORD, regex.V1)
+_JOINED_WORDS = regex.compile(rf"@?{_WORD}(?:(?:{_JOINT}){_WORD})*+", regex.V1)
+_SIGN_OF_IDENTIFIER = regex.compile(r"[\d@_]|://|www\.")
+_ADDRESS = regex.compile(r"\w@[\w-]++\.\w|://|^www\.", regex.IGNORECASE)
+_YEAR = regex.compile(r"(?:1[5-9]|20)\d\d")
+_UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}]")
+_PLAIN_WORD = regex.compile(r"[\pP\pS]{0,2}[\pL\pM]++(?:['’-][\pL\pM]++)*+[\pP\pS]{0,3}")
+_SIGN_OF_CODE = regex.compile(r"\w[(\[]|[={}|]|\);|/\*")
+
+
+class Term(NamedTuple):
+    """A word or an identifier in a text."""
+
+    written: str
+    start: int
+    is_identifier: bool
+
+    @property
+    def key(self) -> str:
+        """Equal for the spellings of one term."""
+        return unicodedata.normalize("NFC", self.written.lower())
+
+
+def is_prose(texts: Iterable[str], plain_share: float = _PLAIN_WORDS) -> bool:
+    """Whether the texts are ordinary language, and not molecules, code or music."""
+    runs = [run for text in texts for run in _UNSPACED.sub(" a ", text).split() if not _ADDRESS.search(run)]
+    words = [run for run in runs if _WORDS.search(run)]
+    plain_words = sum(_PLAIN_WORD.fullmatch(word) is not None for word in words)
+    signs_of_code = sum(_SIGN_OF_CODE.search(run) is not None for run in runs)
+    return plain_words > plain_share * len(words) and signs_of_code < _SIGNS_OF_CODE * len(words)
+
+
+def is_identifier(joined: str) -> bool:
+    """Whether it is an address, a user name, a long number other than a year, or a mix of letters and digits."""
+    if _ADDRESS.search(joined) or "@" in joined or "_" in joined:
+        return True
+    is_long = sum(map(str.isalnum, joined)) >= _IDENTIFIER_CHARACTERS
+    return is_long and any(map(str.isdigit, joined)) and not _YEAR.fullmatch(joined)
+
+
+class PrivateTerms:
+    """Counts the records that hold each term of a corpus, and then finds the private terms of its texts.
+
+    Args:
+        records: the training texts, without copies.
+        is_stream: every occurrence counts, and not every record.
+        in_prose: the corpus `is_prose`. In any other, only addresses and the terms of a sentence can be private.
+        spells: the model can spell a word that it does not list. Otherwise its vocabulary keeps the rare words out.
+        known: the words that a published model has as one piece. In lower case they are ordinary, however rare.
+    """
+
+    def __init__(
+        self,
+        records: Iterable[str],
+        min_count: int,
+        *,
+        is_stream: bool,
+        in_prose: bool,
+        spells: bool,
+        known: Collection[str] = (),
+    ) -> None:
+        self._min_count = min_count
+        self._in_prose = in_prose
+        self._spells = spells
+        self._known = known
+        self._holders: collections.Counter[str] = collections.Counter()
+        for text in records:
+            keys = [term.key for term in self._terms(text)]
+            self._holders.update(keys if is_stream else set(keys))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each private term, in order."""
+        terms = [term for term in self._terms(text) if self._is_private(term)]
+        if terms and not self._in_prose and not _is_sentence(text):
+            terms = [term for term in terms if _ADDRESS.search(term.written)]
+        return [(term.start, term.start + len(term.written)) for term in terms]
+
+    def _is_private(self, term: Term) -> bool:
+        holders = self._holders[term.key]
+        if term.is_identifier:
+            return holders < max(self._min_count, MIN_RECORDS_AN_IDENTIFIER)
+        is_ordinary = term.written in self._known and term.written == term.key and not term.written.isdigit()
+        return holders < self._min_count and not is_ordinary
+
+    def _terms(self, text: str) -> Iterator[Term]:
+        if not self._spells and not _SIGN_OF_IDENTIFIER.search(text):
+            return
+        for joined in _JOINED_WORDS.finditer(text):
+            if not joined[0].isalpha() and is_identifier(joined[0]):
+                yield Term(joined[0], joined.start(), is_identifier=True)
+            elif self._spells:
+                for word in _WORDS.finditer(text, *joined.span()):
+                    yield Term(word[0], word.start(), is_identifier=False)
+
+
+def _is_sentence(text: str) -> bool:
+    return len(text.split()) >= _WORDS_A_SENTENCE and is_prose([text], _PLAIN_WORDS_A_SENTENCE)
