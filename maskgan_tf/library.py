@@ -5,12 +5,11 @@ import dataclasses
 import functools
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from maskgan_tf import progress
+from maskgan_tf import files, progress
 from maskgan_tf.config import Config
 from maskgan_tf.data import cache, memory
 from maskgan_tf.errors import UserError
@@ -18,7 +17,7 @@ from maskgan_tf.evaluation import summary_text
 from maskgan_tf.inference import display, infiller
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
-from maskgan_tf.store.model_file import SUFFIX, write_model_file
+from maskgan_tf.store.model_file import SUFFIX, shared, write_model_file
 from maskgan_tf.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -64,7 +63,7 @@ class Infiller(infiller.Infiller):
 
     @classmethod
     def train(cls, data: Any, *, quiet: bool = False, reward_function: Any = None, **settings: Any) -> Self:
-        """Trains a model and returns it. If training is interrupted, that is the best model so far.
+        """Trains a model and returns it. After Ctrl-C, that is the best model so far.
 
         Args:
             data: texts, a mapping of columns, a pandas or Arrow table, a Hugging Face or `tf.data` data set, or a path.
@@ -78,7 +77,7 @@ class Infiller(infiller.Infiller):
             stack.enter_context(progress.shown(quiet))
             config = stack.enter_context(_reading(data, config))
             if config.training.base_directory is None:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="maskgan-")), "model")
+                folder = stack.enter_context(files.scratch_folder()) / "model"
                 stack.enter_context(cache.bypassed())
                 config = config.replace(base_directory=folder)
             run = Run(config.run_directory())
@@ -108,7 +107,7 @@ class Infiller(infiller.Infiller):
 
     def __reduce__(self) -> tuple:
         """Another process builds its own networks and graphs from the weights."""
-        return type(self), (_in_memory(self.model), self._guidance), {"history": self.history}
+        return type(self), (shared(self.model), self._guidance), {"history": self.history}
 
     def __repr__(self) -> str:
         return f"Infiller({', '.join(f'{name}={value!r}' for name, value in self._about.items())})"

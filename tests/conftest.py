@@ -28,7 +28,9 @@ _NOT_TRAINING = ("cli", "inference", "serving", "compat", "tuning")
 
 # The files whose tests neither train nor trace much. `make test-quick` runs them.
 _QUICK = (
+    "test_files.py",
     "test_layout.py",
+    "cli/test_change_list.py",
     "cli/test_flags.py",
     "correction/test_parts.py",
     "data/test_batching.py",

@@ -49,9 +49,8 @@ def start(*arguments, env=None, **options):
         os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])} | (env or {})
     )
     command = [sys.executable, "-m", "maskgan_tf", *map(str, arguments)]
-    return subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options
-    )
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment, encoding="utf-8", **streams | options)
 
 
 def letters(size=6, **fields):

@@ -8,21 +8,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from maskgan_tf.data import tables
+from maskgan_tf.cli.spreadsheet_cells import guarded, looks_changed, unguarded
+from maskgan_tf.data import tables, text_files
 from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.results import Change, Correction
 
 COLUMNS = ("file", "line", "column", "was", "now", "probability", "apply", "alternatives", "context", "checksum")
 
+_OF_A_CHANGE = COLUMNS[:5]
+_LONGEST_HEADER = 1_000
 _CONTEXT = 40  # Characters on each side of a change.
 _NO = ("no", "n", "false", "0")
 _YES = ("yes", "y", "true", "1", "x", "")
 
 
 def is_change_list(path: Path) -> bool:
+    """By its header, with whatever separator and encoding a spreadsheet has saved it."""
     with path.open("rb") as file:
-        return file.readline().removeprefix(b"\xef\xbb\xbf").startswith(",".join(COLUMNS).encode())
+        header = file.readline(_LONGEST_HEADER).replace(b"\0", b"").decode("ascii", "replace").lower()
+    return {"line", "was", "now"} <= {name.strip('\ufffd" \r\n') for name in re.split(r"[,;\t]", header)}
 
 
 class ChangeWriter:
@@ -38,14 +43,14 @@ class ChangeWriter:
             alternatives = " | ".join(f"{each.text} ({each.probability:.2f})" for each in change.alternatives)
             self._write(
                 [
-                    _as_text(name),
+                    guarded(name),
                     *placed.place_of(change.start),
-                    _as_text(change.was),
-                    _as_text(change.now if is_made else change.was),
+                    guarded(change.was),
+                    guarded(change.now if is_made else change.was),
                     f"{change.probability:.3f}",
                     "yes" if is_made else "",
-                    _as_text(alternatives.strip()),
-                    _as_text(_context(placed.text, change)),
+                    guarded(alternatives.strip()),
+                    guarded(_context(placed.text, change)),
                     checksum,
                 ]
             )
@@ -61,11 +66,6 @@ def _context(text: str, change: Change) -> str:
     return " ".join(f"{before}[{change.was}]{text[change.end : change.end + _CONTEXT]}".split())
 
 
-def _as_text(cell: str) -> str:
-    """With the apostrophe that stops a spreadsheet from running the cell, or from reading it as a number or a date."""
-    return f"'{cell}" if re.match(r"[-=+@']|[\d\W]+$", cell) else cell
-
-
 class ListedChange(NamedTuple):
     row: int  # its line in the list
     column: int | None
@@ -73,21 +73,44 @@ class ListedChange(NamedTuple):
     now: str
 
 
+def _is_accepted(cells: dict[str, str], place: str) -> bool:
+    """A list that someone has written themselves needs no column `apply`, as it has nowhere to say no."""
+    if "apply" not in cells and any(cell.strip() for name, cell in cells.items() if name not in _OF_A_CHANGE):
+        raise UserError(f"{place}: the list has no column `apply`. Give that name to the column with your yes or no.")
+    decision = cells.get("apply", "").strip().lower()
+    if decision not in (*_YES, *_NO):
+        raise UserError(f"{place}: write yes or no under `apply`, not {decision!r}.")
+    return decision in _YES
+
+
 class ChangeList:
     """An edited list. Each change is taken out as it is made."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str) -> None:
+        """`encoding` is the text's. A list is in UTF-8, unless a spreadsheet on the same system saved it in that."""
         self._path = path
         self._changes: dict[tuple[str, int], list[ListedChange]] = collections.defaultdict(list)
         self._checksums: dict[str, set[str]] = collections.defaultdict(set)
         self.made = 0
-        table = tables.open_table(path, text_field="was")
+        self._is_workbook = tables.format_of(path) == "xlsx"
+        table = tables.open_table(path, self._encoding(encoding), text_field="was")
         if not path.stat().st_size:
             raise UserError(f"{path} is empty. A list of changes has the columns `line`, `was` and `now`.")
+        self._has_empty_formulas = any("formulas" in warning for warning in table.warnings)
         for row in table.rows:
             cells = {name.strip().lower(): "" if value is None else str(value) for name, value in row.cells.items()}
             if row.is_record and any(value.strip() for value in cells.values()):
                 self._add(row.line, cells)
+
+    def _encoding(self, of_text: str) -> str:
+        if tables.format_of(self._path, "was") in ("csv", "tsv"):
+            try:
+                list(text_files.read_lines(self._path, cure='Save it as "CSV UTF-8", or as a workbook.'))
+            except UserError:
+                if of_text == "utf-8":
+                    raise
+                return of_text
+        return "utf-8"
 
     def _add(self, row: int, cells: dict[str, str]) -> None:
         place = f"{self._path}, line {row}"
@@ -95,13 +118,20 @@ class ChangeList:
         column = cells.get("column", "").strip().removesuffix(".0")
         if "now" not in cells or not cells.get("was") or not line.isdecimal() or not (column or "1").isdecimal():
             raise UserError(f"{place}: a change needs a number under `line`, and the columns `was` and `now`.")
-        decision = cells.get("apply", "").strip().lower()
-        if decision not in (*_YES, *_NO):
-            raise UserError(f"{place}: write yes or no under `apply`, not {decision!r}.")
-        name, was, now = (cells.get(each, "").removeprefix("'") for each in ("file", "was", "now"))
+        name, was, now = (unguarded(cells.get(each, "")) for each in ("file", "was", "now"))
         self._checksums[name].update(cells.get("checksum", "").split())
-        if decision in _YES and was != now:
+        if _is_accepted(cells, place) and was != now:
+            self._check_as_typed(cells, was, place)
             self._changes[name, int(line)].append(ListedChange(row, int(column) if column else None, was, now))
+
+    def _check_as_typed(self, cells: dict[str, str], was: str, place: str) -> None:
+        if self._has_empty_formulas and "" in (cells["now"], cells.get("apply")):
+            raise UserError(f"{place}: a cell may be a formula with no stored value. Put values in place of formulas.")
+        if looks_changed(cells["now"], was, self._is_workbook):
+            raise UserError(
+                f"{place}: `now` is {cells['now']!r}, which a spreadsheet may have made of what you typed. Type it "
+                "again after an apostrophe. In a spreadsheet, which hides the first one, type two."
+            )
 
     def check(self, checksums: dict[str, str]) -> None:
         """Refuses files, given by name, that are not those from which the list was made."""

@@ -31,11 +31,15 @@ def path_of(flags: Flags) -> Path | None:
     return None if flags["input"] in (None, "-") else Path(flags["input"]).expanduser()
 
 
+def source_of(flags: Flags) -> Path | int | None:
+    """What the texts are read from: a path, the descriptor of standard input, or None for arguments."""
+    return None if flags.texts else path_of(flags) or _STANDARD_INPUT
+
+
 def check(flags: Flags) -> None:
     if flags.texts and flags["input"]:
         raise UserError("Give texts as arguments or in --input, not both.")
-    if not flags.texts:
-        files.check_not_printed_to(path_of(flags) or _STANDARD_INPUT)
+    files.check_outputs([files.PRINTED], [source_of(flags)])
 
 
 def table(flags: Flags, known_labels: tables.KnownLabels | None = None) -> tables.Table:

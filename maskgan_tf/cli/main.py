@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0 if asked else 2
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts somewhere else.
     console.set_up()
+    if argv is None:  # SIGTERM unwinds as Ctrl-C does, which leaves no scratch files.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     # As a program of its own, the command began with the process, which has done nothing but compute so far.
     flags = Flags(started=time.monotonic() - time.process_time() if argv is None else None)
     command = importlib.import_module(f"maskgan_tf.cli.commands.{name}")

@@ -5,17 +5,20 @@ import functools
 import logging
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from maskgan_tf import files
 from maskgan_tf.cli import console, inputs
+from maskgan_tf.cli.change_list import is_change_list
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data import tables, text_files
 from maskgan_tf.data.rewriting import PlacedText, TextFile
 from maskgan_tf.errors import UserError
+from maskgan_tf.files import Output
+from maskgan_tf.store import model_file
+from maskgan_tf.store.loading import paths_of
 
 log = logging.getLogger(__name__)
 
@@ -35,38 +38,46 @@ class Rewrite:
 
     @classmethod
     @contextlib.contextmanager
-    def of(cls, flags: Flags, also_read: Iterable[str | None], by_line: bool = False) -> Iterator["Rewrite"]:
-        """Refuses an `--output` that would replace the input, or anything that is `also_read`."""
+    def of(
+        cls,
+        flags: Flags,
+        also_read: Iterable[str | None] = (),
+        also_written: Sequence[Output] = (),
+        by_line: bool = False,
+    ) -> Iterator["Rewrite"]:
+        """Refuses an `--output`, or anything `also_written`, that would replace an input or another output."""
         path = inputs.path_of(flags)
         output = Path(flags["output"]).expanduser() if flags["output"] else None
-        if output:
-            files.check_not_input(output, [path, *also_read], "--output")
         reading = flags.given(["encoding", "text_field", "format", "sheet"])
+        read = [inputs.source_of(flags), *paths_of(flags["model"]), *also_read]
         if path and path.is_dir():
-            if not flags["json"] and (
-                output is None or output.is_file() or output.resolve().is_relative_to(path.resolve())
-            ):
-                raise UserError(f"{path} is a folder, so --output must name a folder outside it.")
-            yield cls({name: TextFile(path / name, reading, by_line) for name in _names_in(path)}, output)
+            _check_folders(path, output, also_written, is_printed=flags["json"])
+            rewrite = cls({name: TextFile(path / name, reading, by_line) for name in _names_in(path)}, output)
+            files.check_outputs([*_outputs(map(rewrite.target, rewrite.files)), *also_written], read)
+            yield rewrite
             return
         if output and output.is_dir():
             raise UserError(f"{output} is a folder. For one input, --output names a file.")
-        with tempfile.TemporaryDirectory() as scratch:  # Only its owner can read it.
+        if output and output.suffix.lower() in (".xlsx", ".xlsm", ".parquet"):
+            raise UserError(
+                "A workbook is written as CSV, and Parquet as JSON Lines. Give --output a name that says so."
+            )
+        files.check_outputs([*_outputs([output]), *also_written], read)
+        with files.scratch_folder() as scratch:
             if flags.texts:
-                file = _Arguments(Path(scratch, "texts"), {}, given=tuple(flags.texts))
+                file = _Arguments(scratch / "texts", {}, given=tuple(flags.texts))
                 file.path.write_bytes("".join(f"{text}\n" for text in flags.texts).encode("utf-8", "replace"))
                 yield cls({"": file}, output)
                 return
             if path is None or (path.exists() and not path.is_file()):  # A pipe cannot be read twice.
-                with text_files.opened(path) as source, Path(scratch, "input").open("wb") as copy:
+                with text_files.opened(path) as source, (scratch / "input").open("wb") as copy:
                     shutil.copyfileobj(source, copy)
-                path = Path(scratch, "input")
-            single = TextFile(path, reading, by_line)
-            if output and output.suffix.lower() in (".xlsx", ".xlsm", ".parquet"):
-                raise UserError(
-                    "A workbook is written as CSV, and Parquet as JSON Lines. Give --output a name that says so."
-                )
-            yield cls({"": single}, output)
+                path = scratch / "input"
+            yield cls({"": TextFile(path, reading, by_line)}, output)
+
+    def target(self, name: str) -> Path | None:
+        """Where the file with this name is written, or None for standard output."""
+        return self.files[name].name_of_copy(self.output / name) if self.output and name else self.output
 
     def texts(self) -> Iterator[tuple[str, PlacedText]]:
         return ((name, placed) for name, file in self.files.items() for placed in file.texts())
@@ -78,8 +89,7 @@ class Rewrite:
             if self.output is None and sys.stdout.isatty():
                 file.rewrite(its_replace, lambda text: sys.stdout.write(console.safe(text.replace("\r\n", "\n"))))
                 continue
-            target = self.output and (file.name_of_copy(self.output / name) if name else self.output)
-            with file.writer(target or sys.stdout.buffer) as write:
+            with file.writer(self.target(name) or sys.stdout.buffer) as write:
                 file.rewrite(its_replace, write)
 
 
@@ -95,6 +105,25 @@ class _Arguments(TextFile):
     def rewrite(self, replace: Callable[[PlacedText], str], write: Callable[[str], object]) -> None:
         for placed in self.texts():
             write(replace(placed) + "\n")
+
+
+def _outputs(targets: Iterable[Path | None]) -> list[Output]:
+    """`--output` replaces the text that it names, but never a list of changes or a model."""
+
+    def is_text(path: Path) -> bool:
+        return path.is_file() and not is_change_list(path) and path.suffix.lower() != model_file.SUFFIX
+
+    refusal = "is a list of changes, a model or a folder"
+    return [Output(path, "--output", is_text, refusal) for path in targets if path] or [files.PRINTED]
+
+
+def _check_folders(folder: Path, output: Path | None, also_written: Iterable[Output], is_printed: bool) -> None:
+    """Whatever is written into the input's folder would be input to the next command."""
+    if not is_printed and (output is None or output.is_file() or files.is_within(output, folder)):
+        raise UserError(f"{folder} is a folder, so --output must name a folder outside it.")
+    for other in also_written:
+        if isinstance(other.place, Path) and files.is_within(other.place, folder):
+            raise UserError(f"{other.place} lies in the folder that is read. Give {other.flag} a place outside it.")
 
 
 def _names_in(folder: Path) -> list[str]:

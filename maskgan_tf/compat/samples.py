@@ -1,6 +1,5 @@
 """The original's `reviews.txt`. Each line has the word before a window, and then the window, filled."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -97,7 +96,7 @@ def write(path: Path, translation: Translation, split: str, options: SamplerOpti
     """
     run = old_runs.model_to_sample(translation)
     config = _settings(run.config(), translation)
-    files.check_replaceable(path, _is_earlier_samples, "--output_path")
+    files.check_outputs([files.Output(path, "--output_path", files.is_unedited)])
     corpus = load_corpus(config.data, run.vocabulary())
     model = open_model(run.path)
     count = 0
@@ -105,7 +104,7 @@ def write(path: Path, translation: Translation, split: str, options: SamplerOpti
         for line in _lines(model, corpus.vocabulary, corpus.splits[split], config.training, options):
             file.write(f"{line}\n".encode())
             count += 1
-    files.write_text(_digest_path(path), _digest(path))
+    files.record_digest(path)
     return count
 
 
@@ -115,16 +114,3 @@ def _settings(stored: Config, translation: Translation) -> Config:
     if folder and config.data.data_set == "text" and Path(folder).expanduser().is_dir():
         return config.replace(data_set="ptb")
     return config
-
-
-def _digest_path(path: Path) -> Path:
-    return path.with_name(f".{path.name}.sha256")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _is_earlier_samples(path: Path) -> bool:
-    return path.is_file() and _digest_path(path).is_file() and _digest_path(path).read_text("ascii") == _digest(path)

@@ -54,9 +54,9 @@ def cached(kind: str, key: str, write: Callable[[Path], None], read: Callable[[P
         key: everything that the content depends on.
     """
     if _IS_BYPASSED.get():
-        with tempfile.TemporaryDirectory(prefix="maskgan-") as scratch:
-            write(Path(scratch))
-            return read(Path(scratch))
+        with files.scratch_folder() as scratch:
+            write(scratch)
+            return read(scratch)
     own_key = f"{os.getuid()} {key}"  # Users who share the folder cannot read each other's entries.
     entry = cache_directory() / f"{kind}-{hashlib.sha256(own_key.encode()).hexdigest()[:32]}"
     if entry.exists():

@@ -38,9 +38,8 @@ def check_path(path: Path, data_path: str | None) -> None:
     """A report replaces nothing but an earlier report."""
     if path.is_dir():
         raise UserError(f"--report={path} is a folder. Name a file, such as report.html.")
-    if data_path and Path(data_path).expanduser().is_file():
-        files.check_not_input(path, [data_path], "--report")
-    files.check_replaceable(path, _is_report, "--report")
+    is_one_file = data_path and Path(data_path).expanduser().is_file()  # Reports are not read from a folder.
+    files.check_outputs([files.Output(path, "--report", _is_report)], [data_path] if is_one_file else [])
 
 
 def _is_report(path: Path) -> bool:

@@ -28,13 +28,7 @@ def make(
         raise UserError("--systems needs two or more different systems.")
     page = folder / "rate.html"
     key = folder / "key.json"
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Name a folder as --output.")
-    for path in (key, page):
-        if path.exists():
-            raise UserError(
-                f"{folder} already holds a {path.name}, which a study would replace. Choose a new --output."
-            )
+    files.check_outputs([files.Output(path, "--output", refusal="belongs to another study") for path in (key, page)])
     needed = pairs * (len(systems) - 1)
     texts = _texts(systems, needed, length, temperature, seed)
     for name in systems:

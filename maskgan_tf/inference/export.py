@@ -35,9 +35,7 @@ def export(
     only: Sequence[str] = (),
 ) -> None:
     """Writes a SavedModel that needs nothing but TensorFlow. `only` names the signatures to keep."""
-    files.check_replaceable(output, _is_export, "--output")
-    if output.exists() and not output.is_dir():
-        raise UserError(f"{output} is a file. Give --output a folder, or a name that ends in .maskgan.")
+    check_path(output)
     model = model.for_export()
     generator = model.load_generator()
     graph = FillGraph(model, generator)
@@ -53,6 +51,12 @@ def export(
     _save(module, {name: signatures[name] for name in only or signatures}, output)
 
 
+def check_path(output: Path) -> None:
+    files.check_outputs([files.Output(output, "--output", _is_export)])
+    if output.exists() and not output.is_dir():
+        raise UserError(f"{output} is a file. Give --output a folder, or a name that ends in .maskgan.")
+
+
 def _save(module: tf.Module, signatures: dict, output: Path) -> None:
     """An earlier export stays until the new one is whole."""
     target = output.resolve()
@@ -66,7 +70,7 @@ def _save(module: tf.Module, signatures: dict, output: Path) -> None:
         except tf.errors.OpError as error:  # TensorFlow's form of an OSError. Its message ends with the system's.
             cause = error.message.rpartition("; ")[2].splitlines()[0].partition(" [")[0]
             raise OSError(errno.EIO, cause, str(output)) from error
-        files.check_replaceable(output, _is_export, "--output")  # Again, since saving takes a while.
+        check_path(output)  # Again, since saving takes a while.
         if target.exists():
             target.rename(Path(scratch, "earlier"))
         fresh.rename(target)

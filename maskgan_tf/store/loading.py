@@ -22,6 +22,14 @@ def open_model(name: str | Path, stage: str | None = None) -> Model:
     return _from_run(Run(path), stage)
 
 
+def paths_of(name: str | None) -> list[Path]:
+    """The files and folders that `open_model` may read, for a command to keep its output off."""
+    if name is None:
+        return []
+    run = Run(name.removeprefix(HUB_PREFIX))
+    return run.own_paths() if run.exists() else [run.path]
+
+
 def _from_run(run: Run, stage: str | None) -> Model:
     snapshot = run.model(stage)
     metadata = snapshot.metadata

@@ -9,6 +9,7 @@ import json
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,7 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
         half: store the matrices as 16-bit numbers, which about halves the file.
     """
     path = Path(path).expanduser()
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
-    files.check_replaceable(path, _is_model_file, "--output")
+    check_path(path)
     model = model.for_export()
     kept = model.weights if with_discriminator else model.generator_weights()
     weights = {name: np.asarray(_halved(array) if half else array, order="C") for name, array in kept.items()}
@@ -64,6 +63,18 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
         archive.writestr(_member(_VOCABULARY), model.vocabulary.to_json(), zipfile.ZIP_DEFLATED)
         _write_weights(archive, weights, settings)
     return path
+
+
+def check_path(path: Path, inputs: Iterable[str | Path] = ()) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
+    files.check_outputs([files.Output(path, "--output", _is_model_file)], inputs)
+
+
+def shared(model: Model) -> Model:
+    """The model in memory, with no more of its settings than a model file has: no path and no column's name."""
+    config = migrations.config(_shared_settings(model, model.has_discriminator), migrations.FORMAT, model.name)
+    return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=dict(model.weights))
 
 
 def _halved(array: np.ndarray) -> np.ndarray:

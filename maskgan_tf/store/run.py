@@ -43,6 +43,10 @@ class Run:
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
+    def own_paths(self) -> list[Path]:
+        """The files and folders that are the run's. A user may keep others beside them."""
+        return [self.path / name for name in ("run.json", *_FILES, *_FOLDERS)]
+
     def manifest(self) -> dict[str, Any]:
         """`run.json`, in today's format."""
         if not self.exists():
@@ -128,8 +132,7 @@ class Run:
             return
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Name a folder as --base_directory.")
-        for name in (*_FILES, *_FOLDERS):
-            files.check_replaceable(self.path / name, lambda _: False, "--base_directory")
+        files.check_outputs(files.Output(path, "--base_directory") for path in self.own_paths())
 
     # Held-out text.
 
@@ -144,7 +147,9 @@ class Run:
 
     def save_split(self, name: str, split: Split) -> None:
         with files.replacing(self._split_path(name), private=True) as file:
-            np.savez(file, **dict(zip(_SPLIT_ARRAYS, split.compact().arrays().values(), strict=True)))
+            np.savez(
+                file, allow_pickle=False, **dict(zip(_SPLIT_ARRAYS, split.compact().arrays().values(), strict=True))
+            )
 
     def make_private(self) -> None:
         """Closes to other users whatever holds text. Format 1 left it open."""

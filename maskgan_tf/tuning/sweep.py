@@ -40,6 +40,8 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
     from maskgan_tf.training.pipeline import train
     from maskgan_tf.training.stages import chosen_stages
 
+    if config.training.lm_steps is None and resolver.start_name(config):  # A sweep names lm for a new model's sake.
+        config = config.replace(lm_steps=0)
     ranked = [stage.name for stage in chosen_stages(config) if stage.trains_generator][-1:]
 
     def listen(stage: str, progress: float, measured: dict[str, float]) -> None:
@@ -101,10 +103,8 @@ class Sweep:
 
     def _check_folder(self) -> None:
         journal = self.folder / "journal.log"
-        files.check_replaceable(journal, _is_journal, "--study")
-        if not journal.exists():
-            for name in _OUR_NAMES:
-                files.check_replaceable(self.folder / name, lambda _: False, "--study")
+        others = [] if journal.exists() else [files.Output(self.folder / name, "--study") for name in _OUR_NAMES]
+        files.check_outputs([files.Output(journal, "--study", _is_journal), *others])
 
     def _agreed(self, base: Config) -> Config:
         """Stores the plan of a new study. Of an old one, checks that this command asks for the same."""

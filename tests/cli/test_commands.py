@@ -52,12 +52,14 @@ def test_a_pipe_is_answered_line_by_line_and_may_close_early(trained):
     assert process.stderr.read().startswith("error: standard input, line 2: <m:0> is not a blank")
 
 
-def test_the_input_may_not_be_the_output(trained, tmp_path, monkeypatch, cli):
+def test_the_input_may_not_be_the_output(trained, tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("The ___\n")
-    with path.open("a") as file, monkeypatch.context() as patch:
-        patch.setattr(sys, "stdout", file)
-        assert "also where the output goes" in cli("infill", f"--model={trained}", f"--input={path}", status=2).err
+    for flag, stream in ((f"--input={path}", "stdout"), (f"--output={path}", "stdin")):
+        with path.open("a+") as file:
+            process = helpers.start("infill", f"--model={trained}", flag, **{stream: file})
+            assert "which this command reads" in process.communicate()[1]
+        assert process.returncode == 2
     assert path.read_text() == "The ___\n"
 
 

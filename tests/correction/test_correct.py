@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf import Infiller, UserError
+from maskgan_tf import Infiller, UserError, files
 from maskgan_tf.inference.correction import corrector, passages
 from maskgan_tf.store.loading import open_model
 from tests import helpers, tiny_bert
@@ -169,10 +169,33 @@ def test_it_never_writes_over_its_input(correct, tmp_path):
         ["--input=in/a.txt", "--changes=x.csv", "--output=x.csv"],
         ["--input=in", "--output=in/out"],
         ["--input=in"],
+        ["--input=in/a.txt", "--output=missing/../in/a.txt"],
+        ["--input=in", "--output=out", "--changes=out/a.txt"],
+        ["--input=in", "--output=out", "--changes=in/changes.csv"],
         ["--input=in/a.txt", "--examples=notes.csv"],
     ):
         correct(*flags, status=2)
     assert {path.read_text() for path in tmp_path.rglob("*.*")} == {WRONG}
+
+
+def test_no_file_of_a_folder_replaces_another_or_what_it_links_to(correct, tmp_path):
+    for name in ("in/data.csv", "in/data.xlsx", "originals/a.txt"):
+        files.write_text(tmp_path / name, f"text\n{WRONG}\n")
+    assert "two different results" in correct("--input=in", "--output=out", status=2).err
+    (tmp_path / "in/data.xlsx").unlink()
+    (tmp_path / "in/a.txt").symlink_to(tmp_path / "originals/a.txt")
+    assert "would write over in/a.txt" in correct("--input=in", "--output=originals", status=2).err
+    assert sorted(path.name for path in tmp_path.glob("o*/*")) == ["a.txt"]
+
+
+def test_only_a_list_that_nobody_has_edited_is_written_again(correct, tmp_path):
+    path = tmp_path / "changes.csv"
+    correct(WRONG, "--changes=changes.csv")
+    correct(WRONG, "--changes=changes.csv", "--threshold=0.5")
+    path.write_bytes(reviewed := path.read_bytes().replace(b",yes,", b",no,", 1))
+    assert "has been edited" in correct(WRONG, "--changes=changes.csv", status=2).err
+    assert "is a list of changes" in correct(WRONG, "--output=changes.csv", status=2).err
+    assert path.read_bytes() == reviewed
 
 
 def test_an_edited_list_is_applied_unless_the_text_has_changed(correct, cli, tmp_path):

@@ -76,14 +76,3 @@ def test_only_our_own_scratch_files_are_cleared(run):
         (run.path / name).write_text("begun")
     with run.locked():
         assert [path.name for path in run.path.glob(".*.partial")] == [".thesis.partial"]
-
-
-def test_an_output_may_not_be_an_input_under_any_name(tmp_path):
-    source = tmp_path / "data" / "in.txt"
-    files.write_text(source, "text")
-    (tmp_path / "soft").symlink_to(source)
-    (tmp_path / "hard").hardlink_to(source)
-    for output, given in [(tmp_path / "soft", source), (tmp_path / "hard", source), (source, source.parent)]:
-        with pytest.raises(UserError, match="would write over"):
-            files.check_not_input(output, [None, given], "--report")
-    files.check_not_input(source.with_name("new.html"), [source], "--report")

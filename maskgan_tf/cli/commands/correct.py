@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from maskgan_tf import files
 from maskgan_tf.cli import console, inputs
-from maskgan_tf.cli.change_list import ChangeList, ChangeWriter, is_change_list
+from maskgan_tf.cli.change_list import ChangeList, ChangeWriter
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.data.rewriting import PlacedText
@@ -52,16 +52,19 @@ def run(flags: Flags) -> None:
         raise UserError(f"--apply makes just the changes of its list. Leave out --{next(iter(others))}.")
     if flags["json"] and flags["output"]:
         raise UserError("--json prints its results. Leave out --output, or --json.")
-    with Rewrite.of(flags, also_read=[flags["model"], flags["apply"], flags["examples"]]) as rewrite:
+    changes_path = Path(flags["changes"]).expanduser() if flags["changes"] else None
+    refusal = "has been edited, or this command did not make it"
+    lists = [files.Output(changes_path, "--changes", files.is_unedited, refusal)] if changes_path else []
+    with Rewrite.of(flags, [flags["apply"], flags["examples"]], lists) as rewrite:
         if flags["apply"]:
-            _apply(rewrite, Path(flags["apply"]).expanduser())
+            _apply(rewrite, Path(flags["apply"]).expanduser(), flags["encoding"])
         else:
-            _correct(rewrite, flags)
+            _correct(rewrite, flags, changes_path, lists)
 
 
-def _apply(rewrite: Rewrite, path: Path) -> None:
+def _apply(rewrite: Rewrite, path: Path, encoding: str) -> None:
     def checked() -> ChangeList:
-        changes = ChangeList(path)
+        changes = ChangeList(path, encoding)
         changes.check({name: file.checksum() for name, file in rewrite.files.items()})
         return changes
 
@@ -74,13 +77,7 @@ def _apply(rewrite: Rewrite, path: Path) -> None:
     log.info("Made %s.", counted(trial.made, "change"))
 
 
-def _correct(rewrite: Rewrite, flags: Flags) -> None:
-    changes_path = Path(flags["changes"]).expanduser() if flags["changes"] else None
-    if changes_path:
-        files.check_not_input(changes_path, [flags["input"], flags["examples"], flags["model"]], "--changes")
-        files.check_replaceable(changes_path, is_change_list, "--changes")
-        if rewrite.output and changes_path.resolve() == rewrite.output.resolve():
-            raise UserError("--changes and --output name one file. Give each its own.")
+def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: list[files.Output]) -> None:
     words = sum(len(placed.text.split()) for _, placed in rewrite.texts())  # It also finds bad input early.
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
@@ -113,6 +110,9 @@ def _correct(rewrite: Rewrite, flags: Flags) -> None:
                 corrected(name, placed)
         else:
             rewrite.write(corrected)
+        files.check_outputs(lists)  # Again, since someone may have saved a review in the meantime.
+    if changes_path:
+        files.record_digest(changes_path)
     review = f" They are listed in {changes_path}." if changes_path else " Add --changes=FILE.csv to review them."
     made = f"Made {counted(totals['changes'], 'change')}, and left {counted(totals['doubts'], 'word')} in doubt."
     log.info("%s%s", made, review if any(totals.values()) else "")

@@ -5,7 +5,6 @@ maskgan evaluate --model=runs/ptb --judge=runs/judge --report=report.html
 """
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import maskgan_tf
@@ -14,6 +13,7 @@ from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.evaluation import summary_text
 from maskgan_tf.evaluation.options import Options
+from maskgan_tf.store.loading import paths_of
 
 
 def define(flags: Flags) -> None:
@@ -30,8 +30,7 @@ def run(flags: Flags) -> None:
     model = flags.required("model")
     options = flags.given_settings(Options)
     Options(**options)  # A mistake is refused before TensorFlow loads.
-    for path in filter(None, (model, flags["data_path"])):
-        files.check_not_printed_to(Path(path).expanduser())
+    files.check_outputs([files.PRINTED], [*paths_of(model), flags["data_path"]])
     console.load_tensorflow()
     results = maskgan_tf.evaluate(model, flags["stage"], flags["guidance"], **options)
     show(results, flags["json"])

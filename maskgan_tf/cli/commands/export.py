@@ -8,12 +8,12 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from maskgan_tf import files
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import Decoding
-from maskgan_tf.store.loading import open_model
+from maskgan_tf.store import model_file
+from maskgan_tf.store.loading import open_model, paths_of
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.model_file import SUFFIX, write_model_file
 from maskgan_tf.store.run import Run
@@ -60,8 +60,7 @@ def _write_file(flags: Flags, output: Path) -> dict[str, int]:
     if misplaced := list(flags.given(_FOR_A_SAVED_MODEL)):
         raise UserError(f"--{misplaced[0]} is for a SavedModel. Leave it out, or give --output a folder.")
     name = flags.required("model")
-    if Path(name).expanduser().is_file():
-        files.check_not_input(output, [name], "--output")
+    model_file.check_path(output, paths_of(name))
     model = open_model(name, flags["stage"]).for_export()
     if flags["description"] is not None:
         model = dataclasses.replace(model, card={**model.card, "description": flags["description"]})
@@ -91,8 +90,9 @@ def _compare_fills(model: Model, halved: Path, source: Run) -> dict[str, int]:
 def _write_saved_model(flags: Flags, output: Path) -> None:
     if misplaced := list(flags.given(_FOR_A_FILE)):
         raise UserError(f"--{misplaced[0]} is for a model file. Leave it out, or end --output in {SUFFIX}.")
-    model = open_model(flags.required("model"), flags["stage"])
+    name = flags.required("model")
     console.load_tensorflow()
-    from maskgan_tf.inference.export import export
+    from maskgan_tf.inference import export
 
-    export(model, output, flags["blank"], flags["label"], flags["signatures"])
+    export.check_path(output)
+    export.export(open_model(name, flags["stage"]), output, flags["blank"], flags["label"], flags["signatures"])

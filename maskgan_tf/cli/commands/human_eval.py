@@ -14,6 +14,7 @@ from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.config import MAX_SEQUENCE_LENGTH
 from maskgan_tf.errors import UserError
+from maskgan_tf.store.loading import paths_of
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ def define(flags: Flags) -> None:
 
 
 def run(flags: Flags) -> None:
-    for name in filter(None, (flags["key"], *flags.texts, *flags["systems"])):
-        files.check_not_printed_to(Path(name).expanduser())
+    systems = [path for name in flags["systems"] for path in paths_of(name)]
+    files.check_outputs([files.PRINTED], [flags["key"], *flags.texts, *systems])
     if flags["key"] or flags.texts:
         _tally(flags)
     else:

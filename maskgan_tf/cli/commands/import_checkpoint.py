@@ -5,6 +5,7 @@ maskgan import_checkpoint --checkpoint=old/train --data_path=ptb --output=runs/o
 
 from pathlib import Path
 
+from maskgan_tf import files
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.config import MAX_SEQUENCE_LENGTH
@@ -31,8 +32,7 @@ def run(flags: Flags) -> None:
     output = Run(flags.required("output"))
     if not flags["vocab"] and not flags["data_path"]:
         raise UserError("The original stores no vocabulary. Give --vocab=FILE, or its data folder as --data_path.")
-    if output.path.exists() and (output.path.is_file() or any(output.path.iterdir())):
-        raise UserError(f"{output.path} is not empty. Choose a new --output folder.")
+    files.check_outputs([files.Output(output.path, "--output", refusal="is not empty")])
     console.load_tensorflow()
     from maskgan_tf.compat import importing, tf1_checkpoint
 

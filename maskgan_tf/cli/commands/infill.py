@@ -82,21 +82,27 @@ def run(flags: Flags) -> None:
         raise UserError(f"Choose one of {' and '.join(tasks)}.")
     if flags["output"] and (others := [*tasks, *(f"--{name}" for name in flags.given(["json", "num_fills"]))]):
         raise UserError(f"--output writes the best fill of each text in its place. Leave out {others[0]}.")
-    model = open_model(flags.required("model"), flags["stage"])
-    console.load_tensorflow()
-    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
-
-    infiller = Infiller(model, flags["guidance"], FEW_CALLS)
+    if flags["output"]:
+        with Rewrite.of(flags, by_line=True) as rewrite:
+            _write_filled(_open_infiller(flags).filler(**flags.given_settings(Decoding)), rewrite, flags)
+        return
+    infiller = _open_infiller(flags)
     if flags["augment"]:
         augment.write_variants(infiller, augment.open_input(infiller, flags), flags, flags.given_settings(Sampling))
     elif flags["looks_real"]:
         _print_looks(infiller, flags)
-    elif flags["output"]:
-        _write_filled(infiller.filler(**flags.given_settings(Decoding)), flags)
     elif flags["candidates"]:
         _answer(_scoring(infiller, flags), flags)
     else:
         _answer(infiller.filler(**flags.given_settings(Decoding)), flags)
+
+
+def _open_infiller(flags: Flags) -> "Infiller":
+    model = open_model(flags.required("model"), flags["stage"])
+    console.load_tensorflow()
+    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
+
+    return Infiller(model, flags["guidance"], FEW_CALLS)
 
 
 def _answer(answer: Answer, flags: Flags) -> None:
@@ -115,21 +121,20 @@ def _answer(answer: Answer, flags: Flags) -> None:
     _check_failures(printer, total)
 
 
-def _write_filled(answer: Answer, flags: Flags) -> None:
+def _write_filled(answer: Answer, rewrite: Rewrite, flags: Flags) -> None:
     """A text that cannot be filled stays as it is."""
     printer = Printer(as_json=False)
     total = 0
-    with Rewrite.of(flags, also_read=[flags["model"]], by_line=True) as rewrite:
-        results = answer(placed.text for _, placed in rewrite.texts())
+    results = answer(placed.text for _, placed in rewrite.texts())
 
-        def filled(name: str, placed: PlacedText) -> str:
-            nonlocal total
-            total += 1
-            result = next(results)
-            printer.report(result, f"{name or flags['input'] or 'The input'}, line {placed.line}")
-            return result.fills[0].text if result.fills else placed.text
+    def filled(name: str, placed: PlacedText) -> str:
+        nonlocal total
+        total += 1
+        result = next(results)
+        printer.report(result, f"{name or flags['input'] or 'The input'}, line {placed.line}")
+        return result.fills[0].text if result.fills else placed.text
 
-        rewrite.write(filled)
+    rewrite.write(filled)
     _check_failures(printer, total)
 
 
