@@ -129,7 +129,8 @@ class Evaluation:
         lacks_labels = quality["has_labels"] and quality["most_copied_label"] is None
         is_incomplete = lacks_labels or None in (quality["copied_share"], quality["sampling_temperature"])
         if is_incomplete and self._run and self._training and self._training_ids is not None:
-            quality |= summary.copying(infiller, self._training_ids, infiller.temperature)
+            quality |= summary.copied_share(infiller, self._training_ids, infiller.temperature)
+            quality |= summary.most_copied_label(infiller, self._training_ids, infiller.temperature)
             quality["next_step"] = summary.next_step(quality, self.model, self._run, self._training)
         if not self.model.vocabulary.is_final:  # A pretrained model that has met no corpus.
             quality["next_step"] = "fine_tune"

@@ -53,21 +53,26 @@ class Summary:
 def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     """Measures the run's last model on the validation text, and stores the results in its card.
 
-    It first chooses the temperature to write at. Then comes word accuracy, with a calibration from the same words.
-    If `seconds` are too few, the later measures use fewer samples or are left out.
+    It first chooses the temperature to write at, and counts the copies among samples, which it does however short the
+    time is. Then comes word accuracy, with a calibration from the same words. If `seconds` are too few, the other
+    measures use fewer samples or are left out.
     """
     end = time.monotonic() + seconds
     header = run.model_header()
     infiller = inputs.open_infiller(run.path, None)
     training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
-    temperature = choose_temperature(infiller, corpus.splits["valid"], training, _part_way(end, 0.4))
+    temperature = choose_temperature(infiller, corpus.splits["valid"], training, _part_way(end, 0.3))
+    copied = copied_share(infiller, training, temperature)
     gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
     calibration = CalibrationFit(infiller.tokenizer)
-    guesses = word_accuracy.guess(infiller, gaps, _part_way(end, 0.5), _part_way(end, 0.9), calibration)
+    deadlines = (_part_way(end, 0.5), _part_way(end, 0.9))
+    # A left-to-right model reads the text again for each word that it tries, so it cannot promise any number of them.
+    fewest = 0 if infiller.generator.causal_only else summary_text.FEWEST_WORDS_TO_COMPARE
+    guesses = word_accuracy.guess(infiller, gaps, *deadlines, calibration, fewest)
     gaps = gaps[: len(guesses)]
     quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)
     quality["calibration"] = calibration.numbers()
-    quality |= copying(infiller, training, temperature, _part_way(end, 0.8))
+    quality |= copied | most_copied_label(infiller, training, temperature, _part_way(end, 0.8))
     quality["next_step"] = next_step(quality, infiller.model, run, corpus.splits["train"])
     examples = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
 
@@ -109,16 +114,14 @@ def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap
     return {"baseline_word_accuracy": guesses.accuracy(1), "baseline_word_accuracy_in_five": guesses.accuracy(GUESSES)}
 
 
-def copying(infiller: Infiller, training: np.ndarray, temperature: float, deadline: float = math.inf) -> Quality:
-    """The share of raw draws that repeat the `training` text. None if time ran out."""
+def copied_share(infiller: Infiller, training: np.ndarray, temperature: float) -> Quality:
+    """The share of raw draws that repeat the `training` text."""
     vocabulary = infiller.model.vocabulary
-    share_of_time = 1 / 4 if vocabulary.labels else 1  # Labels need most of it.
-    texts = _unlabelled(infiller, temperature, _part_way(deadline, share_of_time))
+    texts = _unlabelled(infiller, temperature, math.inf)
     return {
         "sampling_temperature": temperature,
-        "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()) if texts else None,
+        "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()),
         "has_labels": bool(vocabulary.labels),
-        "most_copied_label": _most_copied_label(infiller, training, temperature, deadline),
     }
 
 
@@ -131,8 +134,10 @@ def _unlabelled(infiller: Infiller, temperature: float, deadline: float) -> list
     return samples.draw_for_users(infiller, bos_ids, temperature, 0, deadline)
 
 
-def _most_copied_label(infiller: Infiller, training: np.ndarray, temperature: float, deadline: float) -> Quality | None:
-    """The `label` whose samples are most often copies, and their `share`.
+def most_copied_label(
+    infiller: Infiller, training: np.ndarray, temperature: float, deadline: float = math.inf
+) -> Quality:
+    """The `label` whose samples are most often copies, and their `share`; or None if time ran out.
 
     The highest of many rough shares is too high, so the suspects are measured again with new samples.
     """
@@ -155,9 +160,9 @@ def _most_copied_label(infiller: Infiller, training: np.ndarray, temperature: fl
         suspects = sorted(rough, key=rough.__getitem__, reverse=True)[:_SUSPECTS]
     measured = shares(suspects, count, 2, deadline)
     if not measured:
-        return None
+        return {"most_copied_label": None}
     worst = max(measured, key=measured.__getitem__)
-    return {"label": worst, "share": measured[worst]}
+    return {"most_copied_label": {"label": worst, "share": measured[worst]}}
 
 
 def _unit(infiller: Infiller) -> str:
@@ -205,6 +210,8 @@ def next_step(quality: Mapping[str, Any], model: Model, run: Run, training: Spli
 
     if model.causal_only:
         return "train_mle"
+    if "mle" not in run.stages():  # The advice is about that stage, which was another run's.
+        return None
     if has_own_words and unknown > _MOSTLY_UNKNOWN:
         return "characters"
     if is_improving and passes < few_passes:
@@ -228,7 +235,7 @@ def _ran_out_of_time(run: Run) -> bool:
 def _progress(run: Run, training: Split) -> tuple[float, bool]:
     """About how often the mle stage went through the text, and whether its last validation was its best."""
     checks = [entry for entry in run.metrics() if entry["stage"] == "mle" and entry.get("valid_perplexity")]
-    if not checks or "mle" not in run.stages():
+    if not checks:
         return 0.0, True
     settings = run.model_header("mle").config.training
     windows = np.ceil(training.lengths / settled(settings.sequence_length)).sum()

@@ -110,11 +110,12 @@ def guess(
     deadline: float = math.inf,
     hard_deadline: float = math.inf,
     calibration: CalibrationFit | None = None,
+    fewest: int = 0,
 ) -> Guesses:
     """The model's guesses for the gaps, or for the first of them if time is short.
 
-    By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` in any case.
-    A `calibration` is fed the same predictions.
+    By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` once it has
+    `fewest`. A `calibration` is fed the same predictions.
     """
     allowed = guessable(infiller.tokenizer)
     answers = np.array([gap.answer for gap in gaps], int)
@@ -129,7 +130,7 @@ def guess(
         guessed = np.concatenate([guessed, best_ids(log_probs, allowed)])
         if calibration:
             calibration.add(log_probs, true_ids[rows])
-        if time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
+        if len(guessed) >= fewest and time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
             break
     return Guesses(answers[: len(guessed)], guessed)
 

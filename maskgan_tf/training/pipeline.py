@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from maskgan_tf.config import Config
+from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import summary
 from maskgan_tf.objectives.function import Function, TextFunction
@@ -54,19 +54,20 @@ def train(
 
     Raises:
         UserError: for bad data or settings, before anything is changed; and, after saving, if `reward_function` fails.
-        KeyboardInterrupt: after saving, on Ctrl-C or SIGTERM.
+        KeyboardInterrupt: after saving, on Ctrl-C.
+        SystemExit: after saving, on SIGTERM.
     """
     started = time.monotonic() if started is None else started
     function = None if reward_function is None else TextFunction.of(reward_function, "--reward_function")
     function_name = function.name if function else None
-    asked = config.given_values().keys()
+    asked = config.given_values()
     run = resolver.folder_for(config, defaults or {}, function_name)
     resolver.check_strategy(config, function_name)
     cluster = Cluster(config.training.strategy, config.training.worker_timeout)
     with cluster.watched(), run.locked() if cluster.is_chief else contextlib.nullcontext():
         config, start = resolver.resolve(config, defaults or {}, function_name)
         corpus = run_corpus.read_corpus(config, run, start)
-        config = recipe.settle(config, corpus)
+        config = recipe.settle(config, corpus, asked.get("stages", ()))
         run_corpus.describe(corpus, config, is_borrowed=start is not None or run.borrows_vocabulary())
         budget = Budget(config, chosen_stages(config, function), asked, started, summarize)
         context = TrainContext(config, corpus, run, cluster, budget, threading.Event(), listener)
@@ -76,6 +77,7 @@ def train(
             pipeline.train()
         if summarize and cluster.is_chief:
             pipeline.summarize()
+            pipeline.report_stages()
         pipeline.report_reward()
         cluster.wait()
     return run.path
@@ -90,6 +92,7 @@ class _Pipeline:
         self._config = context.config
         self._start = start
         self._has_recorded = False
+        self._trained: list[str] = []
         self._rule = None
         if function:
             function.seconds = context.config.gan.reward_timeout
@@ -124,6 +127,15 @@ class _Pipeline:
             log.info("Measuring the model on held-out text.")
             for line in summary.summarize(self._run, self._context.corpus, seconds).lines():
                 log.info("%s", line)
+
+    def report_stages(self) -> None:
+        earlier = [name for name in STAGES if name in self._run.stages() and name not in self._trained]
+        sentences = [f"Stages that ran: {', '.join(self._trained) or 'none'}."]
+        if earlier:
+            sentences.append(f"Trained earlier: {', '.join(earlier)}.")
+        if "mle" in self._trained and not any(map(self._run.has_begun, ("dis", "gan"))):
+            sentences.append("The adversarial stages did not run; --stages=dis,gan adds them.")
+        log.info("%s", " ".join(sentences))
 
     def report_reward(self) -> None:
         if self._rule:
@@ -229,6 +241,7 @@ class _Pipeline:
             return
         log.info("%s: %s.", stage, f"resumes at step {resumed.step}" if resumed else "begins")
         StageLoop(context, trainer, checkpointer, resumed, began).run()
+        self._trained.append(stage.name)
 
     def _opened_start(self) -> Model | None:
         """Only a stage with no model before it needs the start, so a run that has begun hardly ever does."""
@@ -275,11 +288,21 @@ class _Pipeline:
 
 @contextlib.contextmanager
 def _signals_set(stop: threading.Event) -> Iterator[None]:
-    """Makes Ctrl-C and SIGTERM ask for a save at the end of the step."""
+    """Makes Ctrl-C and SIGTERM ask for a save at the end of the step. SIGTERM then goes on to end the process."""
+    received = set()
+
+    def ask_to_stop(number: int, _frame: object) -> None:
+        received.add(number)
+        stop.set()
+
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    previous = {number: signal.signal(number, ask_to_stop) for number in numbers}
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+        if signal.SIGTERM in received:
+            if callable(callers_handler := previous[signal.SIGTERM]):
+                callers_handler(signal.SIGTERM, None)
+            raise SystemExit(128 + signal.SIGTERM)

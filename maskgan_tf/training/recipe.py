@@ -1,6 +1,7 @@
 """Settles the automatic settings: a recipe sized to the corpus, which the model's family may overrule."""
 
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,15 +43,23 @@ _WIDE = 384
 _WIDE_RECIPE = {"gan_steps": 60, "gan_batch_size": 8, "gan_learning_rate": 1e-4}
 
 
-def settle(config: Config, corpus: Corpus) -> Config:
-    """The config with a value for every setting that is open. A family may also change fixed defaults."""
+def settle(config: Config, corpus: Corpus, named: Collection[str] = ()) -> Config:
+    """The config with a value for every setting that is open. A family may also change fixed defaults.
+
+    The stages that the user has `named` get steps, even where they would have none by default.
+    """
     general = _general(config, corpus)
     values = config.values()
     sized = values | {"sequence_length": general["sequence_length"]}
-    chosen = general | family_of(config.model).defaults(corpus, sized)
+    chosen: dict[str, Any] = general | family_of(config.model).defaults(corpus, sized)
+    chosen["lm_steps"] = max(chosen["mle_steps"] // 20, 1)
+    steps_if_named = {f"{stage}_steps": chosen[f"{stage}_steps"] for stage in named}
+    if config.training.init_from or config.model.starts_from():
+        chosen["lm_steps"] = 0
     if config.gan.reward_weight:
         model = _filled_in(config, chosen).model
         chosen |= _for_user_reward(config, family_of(model).product_width(model))
+    chosen |= {name: steps for name, steps in steps_if_named.items() if not chosen[name]}
     return _filled_in(config, chosen)
 
 
@@ -74,7 +83,6 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
         "sampled_softmax": 0,
         "sequence_length": length,
         "batch_size": batch_size,
-        "lm_steps": 0 if training.init_from or config.model.starts_from() else steps // 20,
         "mle_steps": steps,
         "dis_steps": min(steps // 20, 100),
         "gan_steps": min(steps // 40, 50),
@@ -92,7 +100,7 @@ def _for_user_reward(config: Config, width: int) -> dict[str, object]:
         values |= _WIDE_RECIPE
     elif blanks not in ("mixed", "all") and not given.get("whole_text_share"):
         values |= _FILLS_RECIPE
-    if config.training.init_from and "stages" not in given:
+    if config.training.init_from:
         values["mle_steps"] = 0
     return values
 

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from maskgan_tf.config import STAGES, Config
+from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.models.settings import HUB_PREFIX
 from maskgan_tf.store.loading import open_model
@@ -43,9 +44,10 @@ _FOR_A_USER_REWARD = ("reward_weight", "dis_reward_weight", "whole_text_share", 
 def folder_for(config: Config, defaults: Mapping[str, Any], function_name: str | None = None) -> Run:
     """The run that a command means. `function_name` is that of its reward function, if it has one."""
     values = {**defaults, **given_values(config)}
-    if function_name and "init_from" in values and "base_directory" not in values:
+    if "init_from" in values and "base_directory" not in values and (function_name or not _names_text(values)):
         # A folder that is named after the data would often be the start itself.
-        name = f"{Path(values['init_from']).expanduser().resolve().stem}-{function_name.strip('<>_')}"
+        purpose = function_name.strip("<>_") if function_name else values.get("stages", ["tuned"])[-1]
+        name = f"{Path(values['init_from']).expanduser().resolve().stem}-{purpose}"
         return Run(Path("runs", re.sub(r"[^\w.-]", "_", name)))
     naming = {name: values[name] for name in _NAMING_THE_FOLDER if name in values}
     return Run(Config().replace(**naming).run_directory())
@@ -75,10 +77,17 @@ def resolve(
         start = open_start(config)
         layers = dict(defaults) | (_inherited(start, defaults) if start else {})
         given |= _fixed_by_start(given, start) if start else {}
+        if start and "init_from" in given and (function_name or not _names_text(layers | given)):
+            layers = _text_of(start, layers | given) | layers
     if function_name:
-        layers = _with_user_reward(layers, given, run, start)
+        layers = _with_user_reward(layers, run)
     else:
         _check_needs_no_function(layers, given, run)
+        if _leaves_out_adversarial_stages(start.config if start else config, {**defaults, **given}, run):
+            layers["stages"] = ("lm", "mle")
+    for stage in given.get("stages", ()):  # A stage that had no steps before gets some once it is named.
+        if layers.get(f"{stage}_steps") == 0:
+            del layers[f"{stage}_steps"]
     # The family that the user chose stays, even if all of its settings are at their defaults.
     blank = Config(model=type(config.model)())
     return blank.replace(**layers | given | {"base_directory": str(run.path)}), start
@@ -91,9 +100,20 @@ def check_strategy(config: Config, function_name: str | None) -> None:
 
 def check_has_text(config: Config, defaults: Mapping[str, Any]) -> None:
     values = {**defaults, **config.given_values()}
-    names_text = values.get("data_set", "text") != "text" or values.get("data_path")
-    if not names_text and not folder_for(config, defaults).has_trained():
+    if not (_names_text(values) or values.get("init_from") or folder_for(config, defaults).has_trained()):
         raise UserError("There is no text to train on. Give --data_path=FILE, or try --flagfile=demo.flags.")
+
+
+def _names_text(values: Mapping[str, Any]) -> bool:
+    return values.get("data_set", "text") != "text" or bool(values.get("data_path"))
+
+
+def _leaves_out_adversarial_stages(config: Config, asked: Values, run: Run) -> bool:
+    """They take much of a published model's time, and gain it nothing, so it gets them only if they are asked for."""
+    settings = run.config().model if run.has_trained() else config.model
+    their_settings = {"stages", "dis_steps", "gan_steps", *vars(config.gan)}
+    has_begun = run.has_begun("dis") or run.has_begun("gan")
+    return settings.is_pretrained and not has_begun and their_settings.isdisjoint(asked)
 
 
 def start_name(config: Config) -> str | None:
@@ -166,6 +186,8 @@ def _fixed_by_start(given: Values, start: Model) -> Values:
     values = _vocabulary_settings(start.config, start.vocabulary)
     if not start.vocabulary.is_final:
         values = {name: values[name] for name in ("lowercase", "token_pattern")}
+    elif given.get("min_count", start.config.data.min_count) <= DataConfig().min_count:
+        del values["min_count"]  # It also guards the new text, which may be private though the start's was not.
     return _fixed_by_borrowed_vocabulary(given, values, start.name)
 
 
@@ -213,8 +235,8 @@ def _fixed_by_borrowed_vocabulary(given: Values, values: Values, source: str) ->
     return {name: value for name, value in values.items() if name in ("vocab_size", "min_count")}
 
 
-def _with_user_reward(layers: Values, given: Values, run: Run, start: Model | None) -> Values:
-    """The `layers` of settings under those that the user has `given`, for a command that names a function."""
+def _with_user_reward(layers: Values, run: Run) -> Values:
+    """The `layers` of settings under those that the user has given, for a command that names a function."""
     if layers.get("reward_weight"):
         return layers
     if run.has_begun("gan"):
@@ -224,8 +246,6 @@ def _with_user_reward(layers: Values, given: Values, run: Run, start: Model | No
         )
     if run.has_trained():  # What it holds for its gan stage was chosen for one without a function.
         layers = {name: value for name, value in layers.items() if name not in REWARD_RECIPE}
-    elif start and "init_from" in given:
-        layers = _text_of(start, layers | given) | layers
     return layers | {"reward_weight": 1.0}
 
 
@@ -233,11 +253,8 @@ def _text_of(start: Model, values: Values) -> Values:
     """The start's data settings, unless the user names another text."""
     data = vars(start.config.data)
     named = {name: values[name] for name in _NAMING_THE_TEXT if name in values}
-    if not named and data["data_set"] == "text" and not data["data_path"]:
-        raise UserError(
-            f"{start.name} does not say which text it was trained on, and real text keeps the model's own natural. "
-            "Give --data_path=FILE."
-        )
+    if not named and (not _names_text(data) or data["data_set"] == "memory"):
+        raise UserError(f"{start.name} does not say which text it was trained on. Give --data_path=FILE.")
     return data if named.items() <= data.items() else {}
 
 

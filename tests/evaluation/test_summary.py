@@ -86,7 +86,8 @@ def test_the_summary_is_stored_without_text_and_shrinks_to_its_time(trained, tmp
 
     hurried = summary.summarize(run, corpus, seconds=0)
     assert 0 < hurried.quality["hidden_words"] < quality["hidden_words"]
-    assert hurried.quality["copied_share"] is None
+    assert hurried.quality["copied_share"] > 0.3
+    assert any("of its texts copy the training text" in line for line in hurried.lines())
     assert "restores a hidden word" in hurried.lines()[0]
 
 
@@ -106,7 +107,8 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
         return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
 
     monkeypatch.setattr(samples, "draw_for_users", draw)
-    quality = summary.copying(types.SimpleNamespace(model=model), np.array([0, 2, 0]), 0.7)
+    arguments = (types.SimpleNamespace(model=model), np.array([0, 2, 0]), 0.7)
+    quality = summary.copied_share(*arguments) | summary.most_copied_label(*arguments)
     assert quality["copied_share"] == 0
     assert quality["most_copied_label"] == {"label": "label50", "share": pytest.approx(0.4, abs=0.08)}
     assert "label50" in summary_text.lines(quality)[1]

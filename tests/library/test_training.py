@@ -2,13 +2,16 @@ import logging
 import multiprocessing
 import operator
 import os
+import pickle
 import signal
 import tempfile
 
 import nbclient
 import nbformat
+import pytest
 
 from maskgan_tf import Infiller
+from maskgan_tf.store.run import Run
 from maskgan_tf.training.loop import StageLoop
 from tests import helpers
 
@@ -31,6 +34,27 @@ def test_interrupted_quiet_training_gives_a_model_and_leaves_nothing_behind(tmp_
     assert "&#60;b&#62;Toy" in infiller._repr_html_()
     saved = Infiller.load(infiller.save("mine.maskgan"))
     helpers.assert_same_arrays(saved.model.weights, infiller.model.weights)
+
+
+def test_sigterm_saves_tells_the_scripts_own_handler_and_then_ends_the_script(tmp_path, monkeypatch):
+    handled = []
+    monkeypatch.setattr(StageLoop, "_log", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    previous = signal.signal(signal.SIGTERM, lambda number, _: handled.append(number))
+    settings = {"stages": "mle", "mle_steps": 999, "rnn_size": 2, "log_every": 1, "base_directory": tmp_path}
+    try:
+        with pytest.raises(SystemExit, match="143"):
+            Infiller.train(helpers.reviews(30), quiet=True, **settings)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    assert Run(tmp_path).checkpoint_header("mle").state.step > 0
+    assert handled == [signal.SIGTERM]
+
+
+def test_a_pickle_holds_no_path_and_no_name_of_a_column(infiller, trained):
+    assert infiller.model.config.data.label_field == "mood"
+    pickled = pickle.dumps(infiller)
+    for private in (trained.parent.name, "reviews.csv", "mood"):
+        assert private.encode() not in pickled
 
 
 def test_an_infiller_works_in_a_spawned_process(infiller):

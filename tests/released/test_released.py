@@ -71,13 +71,13 @@ def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
 )
 def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released, cli, name, flags, stage, step):
     before = Run(HERE / name)
-    cli("train", f"--base_directory={name}", *flags)
+    assert f"Stages that ran: {stage}." in cli("train", f"--base_directory={name}", *flags).err
     after = Run(name)
     assert after.checkpoint(stage).metadata["step"] == step
     assert after.vocabulary().tokens == before.vocabulary().tokens
     assert after.split("valid").ids.tolist() == before.split("valid").ids.tolist()
     assert not Path(name, "superseded").exists()
-    assert "already finished" in cli("train", f"--base_directory={name}", *flags).err
+    assert "Stages that ran: none. Trained earlier:" in cli("train", f"--base_directory={name}", *flags).err
 
 
 @pytest.mark.parametrize("name", ["finished", "format2/lstm", "format2/pretrained"])

@@ -90,6 +90,11 @@ def test_with_time_to_spare_every_step_is_taken(minutes):
     assert Machine(0.05, 4, 1).train(minutes).steps == {name[:-6]: steps for name, steps in STEPS.items()}
 
 
+def test_a_stage_that_was_named_runs_however_short_the_time_is():
+    budget = Budget(Config().replace(**STEPS, max_minutes=1), stages.ALL, ["stages"], 0.0, timer=lambda: 100.0)
+    assert all(map(budget.admits, stages.ALL))
+
+
 def test_time_that_the_main_stage_leaves_goes_to_the_others():
     steps = Machine(0.04, 4, 0.5).train(3).steps
     assert steps["mle"] == 2000

@@ -6,11 +6,14 @@ import pytest
 
 from maskgan_tf import Config, UserError
 from maskgan_tf.config import TrainingConfig
+from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
-from maskgan_tf.training import resolver
+from maskgan_tf.training import recipe, resolver
+from maskgan_tf.training.stages import chosen_stages
+from tests import tiny_bert
 
 RELEASED = Path(__file__).parent.parent / "released"
 
@@ -69,8 +72,66 @@ def test_what_a_starts_vocabulary_cannot_honour_is_refused(run, tmp_path, change
 
 def test_a_recipes_vocabulary_size_yields_to_the_start_and_is_not_recorded(run, tmp_path, said):
     values = resolved(init_from=run, base_directory=tmp_path / "new", vocab_size=77)
-    assert (values["vocab_size"], values["min_count"]) == (Run(run).config().data.vocabulary_limit, 1)
+    assert values["vocab_size"] == Run(run).config().data.vocabulary_limit
     assert "--vocab_size=77 is not used" in said.text
+
+
+def test_new_text_is_guarded_though_that_of_the_start_was_not(run, tmp_path):
+    start = {"init_from": run, "base_directory": tmp_path / "new"}
+    assert resolved(**start)["min_count"] == 1
+    assert resolved(**start, data_path="tickets.txt")["min_count"] == 2
+    assert resolved(**start, data_path="tickets.txt", min_count=1)["min_count"] == 1
+
+
+def test_a_start_brings_its_text_and_names_the_folder(run, tmp_path):
+    values = resolved(init_from=run, stages="dis,gan")
+    assert (values["data_path"], values["base_directory"]) == (Run(run).config().data.data_path, "runs/run-gan")
+    with pytest.raises(UserError, match="does not say which text"):
+        resolved(init_from=write_model_file(open_model(run), tmp_path / "a.maskgan"), stages="dis,gan")
+
+
+def steps_of_stages(function=None, **values):
+    """What a command would train, on the text of the released runs."""
+    config = Config().replace(data_path=RELEASED / "version_0_3/notes.txt", **values)
+    asked = config.given_values()
+    config, start = resolver.resolve(config, {}, function)
+    corpus = load_corpus(config.data, start.vocabulary if start else None)
+    config = recipe.settle(config, corpus, asked.get("stages", ()))
+    return {stage.name: stage.steps(config) for stage in chosen_stages(config) if stage.steps(config)}
+
+
+@pytest.mark.parametrize(
+    ("asked", "stages"),
+    [
+        ({}, "mle"),
+        ({"stages": "mle,dis,gan"}, "mle dis gan"),
+        ({"stages": "lm,mle,dis,gan"}, "lm mle dis gan"),
+        ({"gan_steps": 5}, "mle dis gan"),
+        ({"function": "rule"}, "mle gan"),
+        ({"function": "rule", "stages": "dis,gan"}, "dis gan"),
+    ],
+)
+def test_a_published_model_gets_the_adversarial_stages_when_they_are_asked_for(tmp_path, asked, stages):
+    start = tiny_bert.write(tmp_path / "bert")
+    assert list(steps_of_stages(pretrained=str(start), base_directory=tmp_path / "new", **asked)) == stages.split()
+
+
+def test_the_lstm_keeps_every_stage(tmp_path):
+    assert list(steps_of_stages(base_directory=tmp_path / "new")) == ["lm", "mle", "dis", "gan"]
+
+
+def test_a_stage_that_had_no_steps_gets_some_when_it_is_named_later(tmp_path):
+    run = Run(shutil.copytree(RELEASED / "version_0_3/modernbert", tmp_path / "run"))
+    run.update(config=run.config().replace(dis_steps=0, gan_steps=0).values())  # As 0.3.0 stored for a deep model.
+    assert steps_of_stages(base_directory=run.path, stages="dis,gan") == {"dis": 20, "gan": 10}
+    assert steps_of_stages(base_directory=run.path, stages="dis,gan", dis_steps=0) == {"gan": 10}
+
+
+@pytest.mark.parametrize(("start", "passes"), [("gpt2", 2), ("xlm_roberta", 5.5)])
+def test_a_small_corpus_gets_no_extra_passes(tmp_path, start, passes):
+    records = len((RELEASED / "version_0_3/notes.txt").read_text("utf-8").splitlines())
+    steps = steps_of_stages(init_from=RELEASED / "version_0_3" / start, base_directory=tmp_path / "new", batch_size=16)
+    assert 0.8 * passes < steps["mle"] * 16 / records <= passes
 
 
 def test_a_stage_to_start_from_needs_a_start(tmp_path):

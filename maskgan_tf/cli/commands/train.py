@@ -74,8 +74,7 @@ def run(flags: Flags) -> None:
     function = None
     if flags["reward_function"] is not None:
         function = TextFunction.of(flags["reward_function"], "--reward_function")
-    if not (function and config.training.init_from):  # Then the text is that of the model to start from.
-        resolver.check_has_text(config, translation.defaults)
+    resolver.check_has_text(config, translation.defaults)
     console.load_tensorflow()
     from maskgan_tf.training.pipeline import train
     from maskgan_tf.training.runtime import hardware

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.models import fine_tuning
 from maskgan_tf.models.blocks import Block
 from maskgan_tf.models.causal_lm.networks import CausalLmDiscriminator, CausalLmGenerator
 from maskgan_tf.models.causal_lm.transformer import CausalTransformer, TiedEmbedding
@@ -16,9 +17,7 @@ from maskgan_tf.models.settings import CausalLmSettings, FamilySettings, Sizes
 
 _TRAINED_WEIGHTS = 30e6  # By default, as many of the top layers learn as have about this many weights.
 _WINDOWS = (32, 128)
-_BATCH_TOKENS = 300
-_PASSES = 2.0  # A small corpus is learnt by heart after more.
-_STEPS = (60, 1_000)
+_SCHEDULE = fine_tuning.Schedule(batch_tokens=300, fewest_texts=4, passes=2, learning_rate=3e-4)
 
 
 def _trained_layers(sizes: Sizes) -> int:
@@ -35,25 +34,14 @@ class CausalLmFamily(Family):
 
     @classmethod
     def defaults(cls, corpus: Corpus, values: Mapping[str, Any]) -> dict[str, object]:
-        train = corpus.splits["train"]
-        length = int(np.clip(np.percentile(train.lengths, 98), *_WINDOWS))
-        text_length = min(train.num_tokens / len(train), length)
-        batch_size = values["batch_size"] or 2 * round(float(np.clip(_BATCH_TOKENS / text_length, 4, 32)) / 2)
-        return {
+        length = int(np.clip(np.percentile(corpus.splits["train"].lengths, 98), *_WINDOWS))
+        shared = fine_tuning.defaults(_SCHEDULE, corpus, length, values["batch_size"])
+        return shared | {
             "trained_layers": _trained_layers(CausalLmSettings(causal_sizes=values["causal_sizes"]).sizes),
-            "sequence_length": length,
-            "batch_size": batch_size,
             "mask_strategy": "all",
-            "learning_rate": 3e-4,
-            "mle_steps": int(np.clip(_PASSES * train.num_tokens / (batch_size * text_length), *_STEPS)),
-            "dis_steps": 20,
-            "gan_steps": 10,
-            "gan_batch_size": max(2 * (batch_size // 4), 2),
-            "dis_learning_rate": 1e-4,
-            "gan_learning_rate": 2e-6,
+            "gan_batch_size": max(2 * (shared["batch_size"] // 4), 2),
             "validate_every": 80,
             "validation_tokens": 1_500,
-            "patience": 3,
         }
 
     @classmethod

@@ -1,11 +1,12 @@
 """The pretrained family: what its networks share, how they start, and the recipe that suits a corpus."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.models import fine_tuning
 from maskgan_tf.models.blocks import Block
 from maskgan_tf.models.family import Family, WarmStart
 from maskgan_tf.models.interface import Critic, Discriminator
@@ -21,19 +22,9 @@ from maskgan_tf.models.settings import (
     MaskedLmSettings,
 )
 
-_STEPS = (150, 1_000)
-
-
-class _Schedule(NamedTuple):
-    batch_tokens: int
-    fewest_texts: int  # in a batch
-    passes: float  # A small corpus is learnt by heart after more.
-    learning_rate: float
-
-
-_TOP_LAYERS = _Schedule(batch_tokens=220, fewest_texts=8, passes=5.5, learning_rate=4.5e-5)
+_TOP_LAYERS = fine_tuning.Schedule(batch_tokens=220, fewest_texts=8, passes=5.5, learning_rate=4.5e-5)
 # The gradient then runs through every layer, so a token takes more memory and teaches more.
-_WITH_ADAPTERS = _Schedule(batch_tokens=160, fewest_texts=2, passes=3, learning_rate=7e-5)
+_WITH_ADAPTERS = fine_tuning.Schedule(batch_tokens=160, fewest_texts=2, passes=3, learning_rate=7e-5)
 
 
 class MaskedLmFamily(Family):
@@ -45,35 +36,20 @@ class MaskedLmFamily(Family):
 
     @classmethod
     def defaults(cls, corpus: Corpus, values: Mapping[str, Any]) -> dict[str, object]:
-        train = corpus.splits["train"]
-        length = max(values["sequence_length"], 32)
-        text_length = min(train.num_tokens / len(train), length)
         is_deep = MaskedLmSettings(pretrained_sizes=values["pretrained_sizes"]).sizes.is_deep
         rank = values["adapter_rank"]
         if rank is None and values["trained_layers"] is None and is_deep:
             rank = ADAPTER_RANK
         schedule = _WITH_ADAPTERS if rank else _TOP_LAYERS
-        texts = float(np.clip(schedule.batch_tokens / text_length, schedule.fewest_texts, 32))
-        batch_size = values["batch_size"] or 2 * round(texts / 2)
-        # A deep model's adversarial steps take minutes to compile and gigabytes to run, so --stages must ask for them.
-        is_adversarial = not is_deep or "lm" not in values["stages"]
-        return {
+        length = max(values["sequence_length"], 32)
+        return fine_tuning.defaults(schedule, corpus, length, values["batch_size"]) | {
             "adapter_rank": rank,
             "trained_layers": TRAINED_LAYERS,
             "neighbour_counts": int(np.clip(len(counting.count(corpus).keys), 1, MAX_NEIGHBOUR_COUNTS)),
-            "sequence_length": length,
-            "batch_size": batch_size,
             "mask_strategy": "sparse",
             "is_present_rate": 0.7,
-            "learning_rate": schedule.learning_rate,
-            "mle_steps": int(np.clip(schedule.passes * train.num_tokens / (batch_size * text_length), *_STEPS)),
-            "dis_steps": 20 if is_adversarial else 0,
-            "gan_steps": 10 if is_adversarial else 0,
-            "dis_learning_rate": 1e-4,
-            "gan_learning_rate": 2e-6,
             "validate_every": 120,
             "validation_tokens": 1_200,
-            "patience": 3,
         }
 
     @classmethod

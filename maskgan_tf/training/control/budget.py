@@ -18,8 +18,9 @@ _FEWEST_CHECKED_TOKENS = 2_000
 class Budget:
     """The clock of one training command, in seconds.
 
-    A stage is required if the user set its steps, or if it has the largest share. Any other is optional: no time is
-    set aside for it, and it runs only if enough is left. What one stage leaves goes to those after it.
+    A stage is required if the user named it or set its steps, or if it has the largest share. Any other is
+    optional: no time is set aside for it, and it runs only if enough is left. What one stage leaves goes to those
+    after it.
 
     Args:
         asked: the names of the settings that the user gave.
@@ -46,10 +47,11 @@ class Budget:
             self.checked_tokens = min(self.checked_tokens, affordable)
 
         self._main = max(self.stages, key=lambda stage: (not stage.is_warm_up, stage.time_share), default=None)
+        self._are_named = "stages" in asked
         self._required = [
             stage
             for stage in self.stages
-            if stage is self._main or stage.reward_function or f"{stage.name}_steps" in asked
+            if stage is self._main or self._are_named or stage.reward_function or f"{stage.name}_steps" in asked
         ]
         self._skipped: list[Stage] = []
         self._timer = timer
@@ -70,7 +72,7 @@ class Budget:
 
     def admits(self, stage: Stage) -> bool:
         """Whether there is time for a stage to begin."""
-        if self.limit == math.inf or stage is self._main:
+        if self.limit == math.inf or stage is self._main or self._are_named:
             return True
         if stage in self._required:
             return self.clock() < self.limit
