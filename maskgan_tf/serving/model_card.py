@@ -7,11 +7,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import regex
 
 from maskgan_tf.evaluation import summary_text
 from maskgan_tf.serving import schema
 from maskgan_tf.serving.settings import MAX_BODY_BYTES, MAX_TEXTS
 from maskgan_tf.store.model import Model
+from maskgan_tf.text.vocabulary import Vocabulary, is_phrase
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.infiller import Infiller
@@ -23,6 +25,11 @@ _EXAMPLE_CHARACTERS = 70
 _EXAMPLE_WORDS = 24
 _SENTENCE = re.compile(r".+?(?:[.!?؟।](?=\s|$)|[。！？])|.+", re.DOTALL)
 _EVERYDAY = "She walked into the kitchen and made herself a cup of coffee."
+_COMMON_WORDS = 12
+_MOST_COMMON_RANK = 200
+_TOKENS_A_RANK = 200  # By Zipf's law, the word of rank N then occurs some twenty times in N times this many tokens.
+_UNCAPITALISED = regex.compile(r"[\p{Ll}\p{Lo}\p{M}]+")
+_LONG_WORD = 6  # Letters. Most shorter words that are common would be so in any text.
 
 
 def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCard:
@@ -31,6 +38,9 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
     small_unit: Literal["letters", "tokens"] = "letters" if vocabulary.tokenizer == "char" else "tokens"
     # A model file may come from anyone, and its card may hold anything.
     quality = _as_dict(model.card.get("quality"))
+    data = _as_dict(model.card.get("data"))
+    if infiller.tokenizer.unit == "words" and (words := common_words(vocabulary, data.get("tokens"))):
+        data = data | {"common_words": words}
     return schema.ModelCard(
         name=_as_text(PurePath(model.name).name) or "",  # hf://FOLDER would show a local path.
         fingerprint=_fingerprint(model),
@@ -48,7 +58,7 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
         writes_sentences=infiller.writes_sentences,
         temperature=infiller.temperature,
         labels=infiller.labels,
-        data=_as_dict(model.card.get("data")),
+        data=data,
         quality=quality,
         quality_in_words=summary_text.lines(quality | {"next_step": None}),  # That advice is for its trainer.
         example=_example(infiller, seed),
@@ -58,6 +68,16 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
 
 def count_weights(model: Model) -> int:
     return sum(array.size for array in model.generator_weights().values())
+
+
+def common_words(vocabulary: Vocabulary, tokens: object) -> list[str]:
+    """Words that show what a training text of so many `tokens` was about. Names and rare words may be private."""
+    if vocabulary.published or not isinstance(tokens, int):  # A published vocabulary's order is not this text's.
+        return []
+    ranks = min(_MOST_COMMON_RANK, tokens // _TOKENS_A_RANK, len(vocabulary.word_ids()) // 2)
+    spellings = [vocabulary.spellings.get(token, token) for token in vocabulary.tokens[: max(ranks, 0)]]
+    words = [word for word in spellings if _UNCAPITALISED.fullmatch(word) and not is_phrase(word)]
+    return sorted(words, key=lambda word: len(word) < _LONG_WORD)[:_COMMON_WORDS]
 
 
 def _fingerprint(model: Model) -> str:

@@ -1,124 +1,38 @@
-"""The playground, end to end in Chromium, with a real mouse and keyboard."""
+"""The playground, end to end in Chromium, with a real mouse and keyboard. Proofread has a file of its own."""
 
-import csv
-import io
 import re
-import shutil
 import threading
 from urllib.parse import quote
 
 import pytest
-import requests
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from maskgan_tf.serving.model_card import common_words
+from maskgan_tf.text.vocabulary import Vocabulary
+from tests.serving.browser import (
+    OTHER_MACHINE,
+    PATIENCE_MS,
+    PHONE,
+    alternatives,
+    button,
+    changed_card,
+    copied,
+    downloaded,
+    has_focus_in,
+    holding,
+    open_file,
+    paste,
+    press,
+    put,
+    settled,
+    word,
+)
 from tests.serving.proxy import proxying
 from tests.serving.servers import running
 
 HOSTILE = '<img src=x onerror="document.title=1">'
-PATIENCE_MS = 30_000
-DESKTOP = {"width": 1280, "height": 800}
-OTHER_MACHINE = "other.test"  # The browser takes this for 127.0.0.1, but does not trust it as it does that.
 POEM = "The acting was g___d.\nThe pl___ was d___l___.\n" + "The music was very good.\n" * 11 + "The end___ was ___."
-
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def tab():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        flags = [f"--host-resolver-rules=MAP {OTHER_MACHINE} 127.0.0.1", "--no-proxy-server"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        tab = browser.new_context(ignore_https_errors=True, viewport=DESKTOP).new_page()
-        tab.set_default_timeout(PATIENCE_MS)
-        tab.problems = []
-        own = re.compile(rf"//(127\.0\.0\.1|{OTHER_MACHINE}):")
-        tab.on("pageerror", lambda error: tab.problems.append(error.stack))
-        tab.on("console", lambda message: "Content Security" in message.text and tab.problems.append(message.text))
-        tab.on("request", lambda request: own.search(request.url) or tab.problems.append(request.url))
-        tab.on("dialog", lambda dialog: dialog.accept())
-        yield tab
-
-
-@pytest.fixture
-def proxy(url):
-    """Each has a port of its own, so the browser has nothing stored for it."""
-    with proxying(url) as proxy:
-        yield proxy
-
-
-@pytest.fixture
-def page(tab, proxy):
-    tab.problems.clear()
-    tab.set_viewport_size(DESKTOP)
-    tab.goto(proxy.url)
-    expect(alternatives(tab).first).to_be_visible()
-    yield tab
-    assert tab.problems == []
-
-
-def word(page, text):
-    return page.locator(".prose:visible").get_by_text(text, exact=True).first
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def alternatives(page):
-    return page.locator(".alternatives bdi:visible")
-
-
-def settled(page):
-    expect(page.locator(".prose:visible")).to_have_attribute("aria-busy", "false")
-
-
-def paste(page, text):
-    page.locator("textarea:visible").press("Control+a")
-    page.keyboard.insert_text(text)
-
-
-def put(page, text):
-    paste(page, text)
-    settled(page)
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def copied(page, name="Copy"):
-    """Presses the button, and pastes."""
-    button(page, name).click()
-    expect(button(page, "Copied")).to_be_visible()
-    page.evaluate("document.body.append(Object.assign(document.createElement('textarea'), {id: 'pasted'}))")
-    page.press("#pasted", "Control+v")
-    return page.locator("#pasted").evaluate("area => (area.remove(), area.value)")
-
-
-def downloaded(page, name):
-    with page.expect_download() as event:
-        button(page, name).click()
-    return event.value.suggested_filename, event.value.path().read_bytes()
-
-
-def open_file(page, content, name="book.txt"):
-    with page.expect_file_chooser() as event:
-        button(page, "Open a file").click()
-    event.value.set_files({"name": name, "mimeType": "text/plain", "buffer": content})
-
-
-def changed_card(proxy, **changes):
-    card = requests.get(f"{proxy.target}/v1/model").json() | changes
-    proxy.answer = lambda route, body: route == "/v1/model" and (200, card)
-
-
-def has_focus_in(page, selector):
-    expect(page.locator(f"{selector}:focus-within")).to_have_count(1)
 
 
 def test_hiding_choosing_undoing_and_copying(page, infiller):
@@ -248,6 +162,7 @@ def test_shaping_a_blank(page):
     text = page.locator("#text")
     put(page, "The acting was ___.")
     page.click("#fill summary")
+    place = page.get_by_label("Starts with").bounding_box()
     page.get_by_role("spinbutton", name="Fewest words").fill("3")
     page.locator("[name=most]").press("Control+a")
     page.keyboard.type("12")
@@ -260,6 +175,7 @@ def test_shaping_a_blank(page):
     expect(page.locator("#fill .card .error")).to_contain_text("more than 4 letters")
     expect(alternatives(page)).to_have_count(0)
     expect(page.get_by_label("Starts with")).to_be_focused()
+    assert page.get_by_label("Starts with").bounding_box() == place
 
 
 def test_the_keyboard_alone(page):
@@ -276,9 +192,11 @@ def test_the_keyboard_alone(page):
     press(page, "2", "Enter")
     expect(page.locator("#blank-title")).to_have_text("Blank 1 of 2")
     settled(page)
-    press(page, "Enter", "Escape")
-    expect(page.locator("#fill .count")).to_have_text("Every blank is chosen")
+    press(page, "Enter", "Enter")
     expect(page.locator("#result")).to_be_focused()
+    for _ in range(4):
+        press(page, "Enter")
+        expect(page.locator("#fill .count")).to_have_text("Every blank is chosen")
 
 
 def test_nothing_is_offered_or_copied_while_its_answer_is_awaited(page, proxy):
@@ -305,9 +223,69 @@ def test_a_refused_request_can_be_tried_again(page, proxy):
     proxy.answer = lambda route, body: body and (503, {"error": "The server is busy."})
     put(page, "___ plot was dull.")
     expect(page.locator("#fill .bar")).to_contain_text("The server is busy.")
+    expect(page.locator("#fill .card .waiting")).to_be_hidden()
+    button(page, "Download").click()
+    expect(page.locator("#fill .files .notice")).to_contain_text("1 blank is not filled")
     proxy.answer = lambda route, body: None
-    button(page, "Try again").click()
+    button(page, "Try again").press("Enter")
     expect(page.locator("#result")).to_have_text("The plot was dull.")
+    expect(button(page, "Download anyway")).to_be_hidden()
+
+
+def test_a_number_that_is_pressed_early_waits_for_its_list(page, proxy, infiller):
+    with holding(proxy):
+        paste(page, "The plot was ___.")
+        press(page, "Escape", "n", "2")
+        expect(page.locator("#fill .card .waiting")).to_be_visible()
+    expect(page.locator("#result .chosen")).to_have_text(infiller.fill("The plot was ___.")[0].alternatives[0][1].text)
+
+
+@pytest.mark.parametrize("size", [{"width": 1280, "height": 800}, PHONE])
+def test_the_card_and_its_blank_stay_in_view_when_the_list_arrives(page, proxy, size):
+    page.set_viewport_size(size)
+    lines = "The music was very good.\n" * 40
+    with holding(proxy):
+        open_file(page, f"{lines}The plot was ___.\n{lines}The acting was ___.\n{lines}".encode())
+        expect(page.locator("#fill .count")).to_have_text("2 of 2 blanks left")
+        press(page, "n", "n")
+    expect(alternatives(page)).to_have_count(6)
+    expect(page.locator("#fill .card")).to_be_in_viewport(ratio=1)
+    press(page, "Shift+N")
+    bar, blank = (page.locator(selector).bounding_box() for selector in ("#fill .bar", "#result .active"))
+    assert blank["y"] >= bar["y"] + bar["height"]
+
+
+def test_a_gap_that_opens_a_line_of_verse_gets_a_capital(page):
+    line = "The acting was good, and the plot was great, and the music was dull\n"
+    put(page, f"{line * 4}___ was very good\n{line * 2}")
+    expect(page.locator("#result .filled")).to_have_text(re.compile("^[A-Z]"))
+
+
+def test_underscores_can_be_kept_and_hiding_keeps_a_line_break(page, proxy):
+    put(page, "Signed: ________\n___ plot was dull.")
+    button(page, "Keep as typed").click()
+    expect(page.locator("#fill .count")).to_have_text("1 of 2 blanks left")
+    settled(page)
+    assert proxy.log[-1][1]["texts"][0].count("___") == 1
+    page.reload()
+    settled(page)
+    assert re.fullmatch(r"Signed: ________\n\w+ plot was dull\.", copied(page))
+
+    put(page, "The plot was very\ngood.")
+    page.locator("#text").evaluate("box => box.setSelectionRange(9, 22)")
+    button(page, "Hide selection").click()
+    expect(page.locator("#text")).to_have_value("The plot <m:2>\n___.")
+
+
+def test_a_made_up_word_stays_out_of_the_text_until_it_is_chosen(page, proxy):
+    fill = {"blanks": ["xqueen"], "alternatives": [[{"text": "xqueen", "probability": 1e-6}]]}
+    proxy.answer = lambda route, body: body and (200, {"results": [{"fills": [fill]}]})
+    put(page, "The <w:xq*> spoke.")
+    expect(page.locator("#result")).to_have_text("The xq… spoke.")
+    expect(page.locator("#fill .card .error")).to_contain_text("may be made up")
+    expect(page.locator("#fill .percent")).to_have_text("")
+    alternatives(page).click()
+    expect(page.locator("#result")).to_have_text("The xqueen spoke.")
 
 
 def test_a_long_file_is_filled_from_the_screen_outwards_and_keeps_its_form(page, proxy):
@@ -337,85 +315,6 @@ def test_a_part_that_is_too_much_work_is_cut(page, proxy):
     proxy.answer = lambda route, body: body and body["texts"][0].count("___") > 1 and (413, {"error": "Too much."})
     put(page, "The pl___ was d___l and the mus___ was b___d.")
     expect(page.locator("#result")).to_have_text("The plot was dull and the music was bad.")
-
-
-def suggestion(text, was, *alternatives):
-    listed = [{"text": now, "probability": probability} for now, probability in alternatives]
-    start = text.index(was)
-    return {"start": start, "end": start + len(was), "now": listed[0]["text"], **listed[0], "alternatives": listed}
-
-
-def test_proofreading_a_dropped_file_gives_a_list_that_the_command_applies(page, proxy, cli, tmp_path):
-    text = "😀 The pl0t was gocd.\r\nThe rnusic =was bacl.\r\nThe ~ acting was clull.\r\nThe ending was grcat.\r\n"
-    changes = [
-        suggestion(text, "pl0t", ("plot", 0.7)),
-        suggestion(text, "gocd", ("good", 0.7)),
-        suggestion(text, "rnusic", ("magic", 0.6), ("music", 0.3)),
-        suggestion(text, "=was", ("was", 0.99)),
-        suggestion(text, "~ ", ("", 0.95)),
-        suggestion(text, "grcat", ("great", 0.7)),
-    ]
-    result = {"changes": changes, "doubts": [suggestion(text, "bacl", ("back", 0.3))]}
-    proxy.answer = lambda route, body: (
-        route == "/v1/correct" and body["texts"] == [text] and (200, {"results": [result]})
-    )
-    page.click("#tab-proofread")
-    page.evaluate(
-        """text => {
-            const dataTransfer = new DataTransfer();
-            dataTransfer.items.add(new File(["\\ufeff", text], "scan.txt"));
-            document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-        }""",
-        text,
-    )
-    count = page.locator("#proofread .count")
-    expect(count).to_have_text("7 of 7 changes left")
-    button(page, "Accept 2 changes").click()
-    press(page, "n", "a", "r", "2", "e")
-    page.keyboard.type('"bad"\n')
-    expect(count).to_have_text("1 of 7 changes left")
-    has_focus_in(page, "#proofread .card")
-    word(page, "clull").click()
-    page.keyboard.type("dull\n")
-    page.reload()
-    expect(count).to_have_text("1 of 8 changes left")
-
-    button(page, "Download").click()
-    expect(page.locator("#proofread .files .notice")).to_contain_text("1 suggestion would be left out")
-    mended = '\ufeff😀 The plot was gocd.\r\nThe music was "bad".\r\nThe acting was dull.\r\nThe ending was grcat.\r\n'
-    assert downloaded(page, "Download anyway") == ("scan-corrected.txt", mended.encode())
-    _, listed = downloaded(page, "List of changes")
-    rows = list(csv.DictReader(io.StringIO(listed.decode("utf-8-sig"))))
-    assert [(row["was"], row["apply"]) for row in rows[1:4]] == [("gocd", "no"), ("rnusic", "yes"), ("'=was", "yes")]
-    scan, changes_file, output = (tmp_path / name for name in ("scan.txt", "changes.csv", "mended.txt"))
-    scan.write_bytes(f"\ufeff{text}".encode())
-    changes_file.write_bytes(listed)
-    cli("correct", f"--input={scan}", f"--apply={changes_file}", f"--output={output}")
-    assert output.read_bytes() == mended.encode()
-
-
-def test_the_correctors_own_changes_and_the_surprise_of_an_unknown_word(page, infiller):
-    page.click("#tab-proofread")
-    text = "😀 The actinq was very good."
-    put(page, text)
-    changes = infiller.correct(text).changes
-    assert changes
-    expect(page.locator("#marked .suggested del")).to_have_text([change.was for change in changes])
-    expect(page.locator("#marked .suggested mark")).to_have_text([change.now for change in changes])
-
-    paste(page, "The plot was banana and the music was dull")
-    press(page, ".", "Tab")
-    settled(page)
-    expect(page.locator("#marked")).to_be_focused()
-    heat = dict(
-        page.locator("#marked > span").evaluate_all(
-            "all => all.map(word => [word.textContent, parseFloat(word.style.getPropertyValue('--heat') || 0)])"
-        )
-    )
-    assert max(heat, key=heat.get) == "banana"
-    word(page, "plot").hover()
-    expect(page.locator("#proofread .verdict")).to_contain_text("plot")
-    expect(page.locator(".legend .unknown")).to_be_visible()
 
 
 def test_results_stay_until_new_ones_are_asked_for(page, proxy):
@@ -452,6 +351,29 @@ def test_variants_of_a_text_that_is_too_much_for_one_request(page, service, monk
     expect(page.locator("#variants .texts p").first).to_have_text(re.compile(r"([^.]+\. ){12}Zebras"))
 
 
+def test_variants_of_a_foreign_text_have_a_warning_and_taking_a_text_can_be_undone(page):
+    page.click("#tab-variants")
+    page.fill("#source", "映画はとても良かった。")
+    button(page, "Make variants").click()
+    expect(page.locator("#variants .note")).to_contain_text("That is most of the text")
+    for undo in (button(page, "Undo").click, lambda: press(page, "Control+z")):
+        button(page, "Take the text from Fill").click()
+        expect(page.locator("#source")).to_have_value(re.compile("^The"))
+        undo()
+        expect(page.locator("#source")).to_have_value("映画はとても良かった。")
+
+
+def test_the_card_shows_the_labels_and_common_words_but_no_name_or_rare_word(page):
+    page.click("#tab-about")
+    for part in ("neg, pos", "was", "--description"):
+        expect(page.locator("#about")).to_contain_text(part)
+    tokens = ["the", "<eos>", "quenneville", "738291", "card", "payment", "zorblat", *"abcde"]
+    vocabulary = Vocabulary(tokens=tokens, tokenizer="word", layout="records", spellings={"quenneville": "Quenneville"})
+    assert common_words(vocabulary, 1_000_000) == ["payment", "the", "card"]
+    assert common_words(vocabulary, 300) == ["the"]
+    assert common_words(vocabulary, "many") == []
+
+
 def test_writing_and_text_that_looks_like_markup(page, proxy):
     page.select_option("#label", "neg")
     put(page, f"{HOSTILE} The plot was ___.")
@@ -479,10 +401,12 @@ def test_writing_and_text_that_looks_like_markup(page, proxy):
     assert all("music" in text for text in written.all_inner_texts())
     assert proxy.log[-1][1]["temperature"] == 0.1
 
-    proxy.answer = lambda route, body: body and (200, {"texts": [body["prompt"]] * 5})
-    button(page, "Write").click()
+    earlier = written.all_inner_texts()
+    with holding(proxy, lambda route, body: body and (200, {"texts": [body["prompt"]] * 5})):
+        button(page, "Write").click()
+        expect(page.locator("#write .note")).to_contain_text("Waiting")
     expect(page.locator("#write .note")).to_contain_text("adds nothing")
-    expect(written).to_have_count(0)
+    expect(written).to_have_text(earlier)
 
 
 def test_a_blank_for_a_sentence_is_offered_where_the_model_can_write_one(page, proxy, infiller):
@@ -550,6 +474,10 @@ def test_a_token_and_a_restart_behind_a_proxy_with_tls(page, service):
             page.evaluate("link => location.assign(link)", f"#token={quote(token)}")
             expect(alternatives(page).first).to_be_visible()
             assert page.evaluate("location.href") == proxy.url
+            with page.expect_response(lambda response: response.url.endswith("/v1/model") and response.ok):
+                page.evaluate("location.assign('#token=nope')")
+            page.reload()
+            expect(alternatives(page).first).to_be_visible()
         paste(page, "The plot ___ dull.")
         expect(page.locator("#stopped")).to_be_visible()
         with running(service, token=token) as proxy.target:

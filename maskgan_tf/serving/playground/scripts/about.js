@@ -21,6 +21,10 @@ const SOURCES = {
   demo: "The built-in demo text",
 };
 
+const MOST_LABELS = 12;
+const UNDESCRIBED =
+  "Its maker has not said what that text was. To say so, give --description to maskgan train or maskgan export.";
+
 const count = (value) => (typeof value === "number" ? value.toLocaleString("en") : undefined);
 
 function section(title, ...content) {
@@ -41,13 +45,20 @@ function details(...rows) {
 function originOf({ pretrained, stage }) {
   if (stage === "pretrained")
     return `This is ${pretrained ?? "a published model"} as published, with no further training.`;
-  if (!pretrained) return "It has learnt everything that it knows from the text described here.";
-  return `It started from the published model ${pretrained}, and was then tuned on the text described here.`;
+  if (!pretrained) return "It has learnt everything that it knows from its training text.";
+  return `It started from the published model ${pretrained}, and was then tuned on its training text.`;
 }
 
-function trainingText({ data: { kind, records, tokens } }) {
+function listOf(items, most = Infinity) {
+  if (!Array.isArray(items)) return "";
+  return items.slice(0, most).join(", ") + (items.length > most ? ` and ${count(items.length - most)} more` : "");
+}
+
+function trainingText({ labels, data: { kind, records, tokens, common_words: words } }) {
   const source = Object.hasOwn(SOURCES, kind) ? SOURCES[kind] : typeof kind === "string" && kind;
   return details(
+    ["Common words", listOf(words), "Some of its commonest longer words. Names and rare words are left out."],
+    ["Labels", listOf(labels, MOST_LABELS), "Its classes. Choose one at the top to get text of that class."],
     ["Read from", source, "The form in which the text was given."],
     ["Records", count(records), "Separate texts, such as lines or rows. Some were held out, to measure the model."],
     ["Tokens", count(tokens), "The words and marks, or the smaller units, that it was trained on."],
@@ -57,7 +68,6 @@ function trainingText({ data: { kind, records, tokens } }) {
 function itself(model) {
   const inherited = model.pretrained ? ` Nearly all of this comes from ${model.pretrained}.` : "";
   const units = model.unit === "words" ? "words and marks, or pieces of words" : "letters or other small units";
-  const labels = model.labels.length > 12 ? count(model.labels.length) : model.labels.join(", ");
   return details(
     ["Trained by", STAGES[model.stage], "The last stage of its training."],
     ["Weights", count(model.weights), `The numbers in which it holds what it has learnt.${inherited}`],
@@ -65,7 +75,6 @@ function itself(model) {
     ["Vocabulary", count(model.vocabulary_size), "How many different tokens it can write."],
     ["Window", `${model.window} tokens`, "How much text it reads at a time. What lies further off has no effect."],
     ["Reads ahead", model.reads_ahead ? "Yes" : "No", "Whether it reads the text after a blank before it guesses."],
-    ["Labels", labels, "The classes of its training texts. Choose one at the top to get text of that class."],
   );
 }
 
@@ -73,8 +82,9 @@ export function showModelCard(model) {
   const { description, quality_in_words: quality } = model;
   const sentences = quality.length ? quality : ["This model has not been measured."];
   const text = trainingText(model);
+  const advice = !description && model.stage !== "pretrained" && UNDESCRIBED;
   const sections = [
-    section("What it is", ...[description, originOf(model)].filter(Boolean).map(paragraph)),
+    section("What it is", ...[description, originOf(model), advice].filter(Boolean).map(paragraph)),
     section("How good it is", ...sentences.map(paragraph)),
     section("The model", itself(model)),
   ];

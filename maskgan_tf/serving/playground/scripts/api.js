@@ -16,6 +16,8 @@ export class Refusal extends Error {
 }
 
 let isStopped = false;
+// They are tried in turn, so that a wrong one does not cost the user a good one.
+let tokens = [sessionStorage.getItem("token")].filter(Boolean);
 
 function noteStopped(stopped) {
   if (stopped === isStopped) return;
@@ -23,14 +25,23 @@ function noteStopped(stopped) {
   server.dispatchEvent(new Event(stopped ? "stopped" : "back"));
 }
 
-export function useToken(token) {
-  sessionStorage.setItem("token", token.trim());
+export function offerTokens(offered) {
+  tokens = [...offered.map((token) => token.trim()), ...tokens];
+}
+
+/** Keeps the token that the server has taken, for a reload. */
+export function keepToken() {
+  try {
+    if (tokens.length) sessionStorage.setItem("token", tokens[0]);
+  } catch {
+    // With no room for it, the page asks again after a reload.
+  }
 }
 
 /** GETs a route, or POSTs `body` to it. */
 export async function call(route, body, signal) {
   const headers = { "Content-Type": "application/json" };
-  const token = sessionStorage.getItem("token");
+  const [token] = tokens;
   // A header cannot carry other characters, and no token has them.
   if (token && /^[!-~]+$/.test(token)) headers.Authorization = `Bearer ${token}`;
   let response = null;
@@ -47,6 +58,10 @@ export async function call(route, body, signal) {
   noteStopped(isGone);
   if (isGone) throw new Refusal("There is no answer, because the server has stopped.", 0);
   if (response.ok) return answer;
+  if (response.status === 401 && tokens.some((other) => other !== token)) {
+    tokens = tokens.filter((other) => other !== token);
+    return call(route, body, signal);
+  }
   if (response.status === 401) server.dispatchEvent(new Event("locked"));
   throw new Refusal(sentence ?? `The server answered with status ${response.status}.`, response.status);
 }

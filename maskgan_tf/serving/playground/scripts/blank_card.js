@@ -15,6 +15,7 @@ export class BlankCard extends Card {
     this.actions = actions;
     this.fields = Object.fromEntries([...node.querySelectorAll("details input")].map((input) => [input.name, input]));
     this.part(".reopen").addEventListener("click", () => actions.reopen(this.#shown.blank.source));
+    this.part(".keep").addEventListener("click", () => actions.choose([this.#shown.blank.source]));
     this.part(".put-back").addEventListener("click", actions.putBack);
     this.part(".remove").addEventListener("click", actions.remove);
     this.part(".onward").addEventListener("click", actions.next);
@@ -32,11 +33,14 @@ export class BlankCard extends Card {
     say(this.part(".about"), blank.original ? `was ${quoted(blank.original)}` : "");
     say(this.part(".error"), this.#mistake || (answer?.problem ?? ""));
     this.list(this.#mistake ? [] : (answer?.alternatives ?? []), this.actions.choose);
-    this.part(".waiting").hidden = isChosen || Boolean(answer || this.#mistake);
+    this.isWaiting = !isChosen && !answer && !this.#mistake;
+    this.part(".waiting").hidden = !this.isWaiting;
     this.part(".chosen").hidden = !isChosen;
     say(this.part(".chosen bdi"), blank.runs?.join("") ?? "");
     this.part(".own").hidden = isChosen;
-    this.part(".onward").hidden = !isChosen || !left;
+    this.part(".onward").hidden = !isChosen;
+    say(this.part(".onward"), left ? "Next blank" : "Done");
+    this.part(".keep").hidden = isChosen || Boolean(blank.original);
     this.part(".reopen").hidden = !isChosen;
     this.part(".put-back").hidden = !blank.original;
     // Without its gap, `th___t` would be a word that nobody wrote.

@@ -1,10 +1,12 @@
 // The card that opens beside a blank or a change: what the two kinds have in common.
 
-import { arrowKeysMove, element, percent, runNodes } from "./dom.js";
+import { LEAST_SHOWN, arrowKeysMove, element, percent, runNodes } from "./dom.js";
 
 const MOST_ALTERNATIVES = 6;
 
 export class Card {
+  /** Whether its alternatives have yet to come. */
+  isWaiting = false;
   #listed = "";
 
   /** `chooseOwn` takes the words that the user has typed. */
@@ -47,11 +49,14 @@ export class Card {
     if (listed === this.#listed) return;
     this.#listed = listed;
     const shown = alternatives.filter((each, rank) => rank < MOST_ALTERNATIVES || each.isShown);
+    // Figures that are all too small to give, as those of whole sentences are, would say nothing.
+    const hasFigures = shown.some((each) => each.probability >= LEAST_SHOWN);
     const first = shown.find((each) => each.isShown) ?? shown[0];
-    this.part(".alternatives").replaceChildren(...shown.map((each, rank) => this.#row(each, rank, each === first)));
+    const rows = shown.map((each, rank) => this.#row(each, rank, each === first, hasFigures));
+    this.part(".alternatives").replaceChildren(...rows);
   }
 
-  #row({ runs, probability, isShown }, rank, isFirst) {
+  #row({ runs, probability, isShown }, rank, isFirst, hasFigure) {
     const words = runs.join("");
     const spelt = words.trim() ? runNodes(runs) : [words ? "␣".repeat(words.length) : element("i", {}, "nothing")];
     const button = element(
@@ -59,7 +64,7 @@ export class Card {
       { className: isShown ? "shown" : "", tabIndex: isFirst ? 0 : -1, onclick: () => this.choose(runs, probability) },
       element("kbd", { ariaHidden: "true" }, rank + 1),
       element("bdi", { className: runs[0].trim() || runs[2]?.trim() ? "partly" : "" }, ...spelt),
-      element("span", { className: "percent" }, percent(probability)),
+      element("span", { className: "percent" }, hasFigure ? percent(probability) : ""),
     );
     button.style.setProperty("--share", `${100 * probability}%`);
     return element("li", {}, button);

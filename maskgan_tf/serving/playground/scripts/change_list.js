@@ -33,7 +33,7 @@ export function changeList(text, changes) {
   return BOM + [HEADER, ...rows].map((row) => `${row.map(asCell).join(",")}\r\n`).join("");
 }
 
-/** The apostrophe stops a spreadsheet from reading a formula, a number or a date. */
-const asText = (text) => (/^[=+\-@']|^\P{L}+$/u.test(text) ? `'${text}` : text);
+/** The apostrophe stops a spreadsheet from reading a formula, a number, a date, an error or a truth value. */
+const asText = (text) => (/^[-=+@'#\p{Nd}]|^(?:\P{L}+|true|false)$/iu.test(text) ? `'${text}` : text);
 
 const asCell = (value) => (/[",\r\n]/.test(value) ? `"${value.replaceAll('"', '""')}"` : value);

@@ -2,6 +2,9 @@
 
 import { directionOf } from "./words.js";
 
+export const LEAST_SHOWN = 0.001; // The least probability that is given as a figure.
+const MOST_UNKNOWN_NAMED = 8;
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
@@ -27,7 +30,7 @@ export function runNodes(runs) {
 }
 
 export function percent(share) {
-  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 0 && share < LEAST_SHOWN) return "<0.1%";
   if (share > 0.99) return ">99%";
   return `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 }
@@ -36,6 +39,14 @@ export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}
 
 /** In quotation marks, and apart from the direction of the sentence around it. */
 export const quoted = (text) => `“\u2068${text}\u2069”`;
+
+export function unknownSentence(unknown) {
+  const words = unknown.filter((word) => !/^\p{P}+$/u.test(word));
+  if (!words.length) return "";
+  const named = words.slice(0, MOST_UNKNOWN_NAMED).map(quoted);
+  const others = words.length - named.length;
+  return `The model does not know ${named.join(", ")}${others ? ` and ${others} more` : ""}.`;
+}
 
 /** A button that cannot be used stays able to hold the focus, so this checks `aria-disabled`. */
 export function onPress(button, action) {
@@ -56,6 +67,7 @@ export function setSlider(slider, value) {
 /** A sentence, with a button if something can be done about it. */
 export class Notice {
   #action = null;
+  #again = null;
 
   constructor(node) {
     this.node = node;
@@ -64,13 +76,20 @@ export class Notice {
     node.append(this.sentence, this.button);
   }
 
-  show(sentence, caption = "", action = null) {
+  /** A `source` that is a function gives the sentence anew at each `refresh`, until it gives none. */
+  show(source, caption = "", action = null) {
+    const sentence = typeof source === "function" ? source() : source;
+    this.#again = sentence ? () => this.show(source, caption, action) : null;
     const hasButton = Boolean(sentence && action);
     if (!hasButton && this.button === document.activeElement) this.node.closest("[tabindex]")?.focus();
     say(this.sentence, sentence);
     say(this.button, caption);
     this.button.hidden = !hasButton;
     this.#action = action;
+  }
+
+  refresh() {
+    this.#again?.();
   }
 }
 

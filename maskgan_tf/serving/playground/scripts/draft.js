@@ -8,14 +8,18 @@ import { cut, trimmed } from "./words.js";
  * A reading of a `MarkedText`. Each method gives the `MarkedText` after a change.
  *
  * A blank is `open` while its `source` stands in the text. Once the user has chosen its words, they stand there, and
- * a mark keeps the source and the `runs`. `original` is the text that a blank hides, if any.
+ * a mark keeps the source and the `runs`. `original` is the text that a blank hides, if any. A blank whose source is
+ * its own choice is `kept`: it was no gap.
  */
 export class Draft {
   constructor(marked, unit) {
     this.marked = marked;
     this.unit = unit;
     const hiding = marked.marks.filter((mark) => !mark.runs);
-    this.open = findBlanks(marked.text, unit).map((blank) => {
+    const kept = marked.marks.filter((mark) => mark.runs && marked.slice(mark) === mark.source);
+    /** The text as the model reads it, where nothing that is kept looks like a blank. */
+    this.readable = spliced(marked.text, kept, (mark) => " ".repeat(mark.source.length));
+    this.open = findBlanks(this.readable, unit).map((blank) => {
       const within = hiding.filter((mark) => blank.start <= mark.start && mark.end <= blank.end);
       return within.length
         ? { ...blank, original: spliced(marked.text, within, (mark) => mark.original, blank) }
@@ -27,9 +31,18 @@ export class Draft {
 
   /**
    * Hides a range, with the whole of any open blank that it touches, and without the spaces at its ends.
-   * `standIn` gives words for such a blank if it hides none.
+   * `standIn` gives words for such a blank if it hides none. Each line gets a blank of its own.
    */
   hide(range, standIn) {
+    let draft = this;
+    for (const { 0: line, index } of [...this.marked.slice(range).matchAll(/.+/g)].reverse()) {
+      const start = range.start + index;
+      draft = new Draft(draft.#hideInLine({ start, end: start + line.length }, standIn), this.unit);
+    }
+    return draft.marked;
+  }
+
+  #hideInLine(range, standIn) {
     const { text } = this.marked;
     const touched = this.open.filter((blank) => overlap(blank, range));
     const start = Math.min(range.start, touched[0]?.start ?? Infinity);

@@ -33,6 +33,11 @@ export function download(name, text) {
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
 }
 
+/** Downloads what was made from a file, with that file's byte order mark. */
+export function downloadAs(file, word, text) {
+  download(nameFrom(file, word), (file?.hasBom ? BOM : "") + text);
+}
+
 /** The name of what is made from a file: `sonnet.txt` gives `sonnet-filled.txt`. */
 export function nameFrom(file, word, extension = null) {
   const [, stem, own = ".txt"] = (file?.name ?? "text").match(/^(.+?)(\.\w+)?$/s);

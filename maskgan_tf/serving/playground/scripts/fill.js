@@ -3,15 +3,16 @@
 import { Answers } from "./answers.js";
 import { TOO_MUCH_WORK } from "./api.js";
 import { BlankCard, nothingFits } from "./blank_card.js";
-import { byId, counted, onPress, quoted, say } from "./dom.js";
+import { LEAST_SHOWN, byId, counted, onPress, say, unknownSentence } from "./dom.js";
 import { Draft, exampleOf } from "./draft.js";
 import { spliced } from "./marked_text.js";
-import { SENTENCE_BLANK, emptyRuns, isSentence, problemOf, runsOf } from "./markers.js";
+import { SENTENCE_BLANK, emptyRuns, isSentence, patternOf, problemOf, runsOf } from "./markers.js";
 import { partsOfBlanks } from "./parts.js";
 import { wholeWords } from "./words.js";
 import { Workbench } from "./workbench.js";
 
-const MOST_UNKNOWN_NAMED = 8;
+const NO_ANSWER = "The model has not answered. You can type your own words.";
+const ONLY_GUESSES = "No likely word has these letters, and those listed may be made up. Choose one, or type your own.";
 const TOO_LONG = "This blank is too much work for the server. Give it a shorter length, or a narrower range.";
 const NO_SENTENCE = "The model wrote no whole sentence that fits. Give the blank a length, or type your own.";
 
@@ -29,7 +30,7 @@ export class FillTab extends Workbench {
     reshape: (source) => this.change(this.#draft.reopen(this.current, source), "shaping"),
     putBack: () => this.closeCard(this.#draft.putBack(this.current)),
     remove: () => this.closeCard(this.#draft.remove(this.current)),
-    next: () => this.next(),
+    next: () => (this.left.length ? this.next() : this.closeCard()),
   });
 
   constructor() {
@@ -80,11 +81,11 @@ export class FillTab extends Workbench {
 
   update(delay) {
     if (this.#draft?.marked !== this.marked) this.#draft = new Draft(this.marked, this.model.unit);
-    const { open, blanks } = this.#draft;
+    const { open, blanks, readable } = this.#draft;
     const problems = open.map((blank) => [blank, { problem: problemOf(blank.source, this.model) }]);
     this.#answerOf = new Map(problems.filter(([, { problem }]) => problem));
     const asked = open.filter((blank) => !this.#answerOf.has(blank));
-    const parts = partsOfBlanks(this.marked.text, open, asked, this.model, (text) => this.#fills.get(text)?.error);
+    const parts = partsOfBlanks(readable, open, asked, this.model, (text) => this.#fills.get(text)?.error);
     this.#fills.want(parts, delay);
     this.#unknown = new Set(parts.flatMap((part) => this.#fills.get(part.text)?.unknown ?? []));
     this.partRefusal = null;
@@ -128,7 +129,8 @@ export class FillTab extends Workbench {
   showCard(blank) {
     const { open, blanks } = this.#draft;
     const place = { number: blanks.indexOf(blank) + 1, total: blanks.length, left: open.length };
-    this.card.show({ blank, answer: this.#answerOf.get(blank), model: this.model, ...place });
+    const answer = this.#answerOf.get(blank) ?? (this.#fills.failure && !blank.runs ? { problem: NO_ANSWER } : null);
+    this.card.show({ blank, answer, model: this.model, ...place });
   }
 
   takeWords(range) {
@@ -144,7 +146,8 @@ export class FillTab extends Workbench {
 
   #hide(range) {
     getSelection().removeAllRanges();
-    const marked = this.#draft.hide(range, (blank) => this.#wordsOf(blank));
+    const wordsAt = new Map(this.#draft.open.map((blank) => [blank.start, this.#wordsOf(blank)]));
+    const marked = this.#draft.hide(range, (blank) => wordsAt.get(blank.start) ?? blank.source);
     if (marked !== this.marked) this.goTo(range.start, marked);
   }
 
@@ -183,13 +186,8 @@ function problemIn({ error, status }, blank) {
 
 function answerOf({ source }, fill, alternatives) {
   const listed = ({ text, probability }) => ({ runs: runsOf(source, text), probability, isShown: text === fill });
-  return { runs: runsOf(source, fill), alternatives: alternatives.map(listed) };
-}
-
-function unknownSentence(unknown) {
-  const words = unknown.filter((word) => !/^\p{P}+$/u.test(word));
-  if (!words.length) return "";
-  const named = words.slice(0, MOST_UNKNOWN_NAMED).map(quoted);
-  const others = words.length - named.length;
-  return `The model does not know ${named.join(", ")}${others ? ` and ${others} more` : ""}.`;
+  // Letters that no word has can force a model to spell one of its own. That stays out of the text.
+  const isForced = /[?*]/.test(patternOf(source) ?? "") && alternatives[0]?.probability < LEAST_SHOWN;
+  const outcome = isForced ? { problem: ONLY_GUESSES } : { runs: runsOf(source, fill) };
+  return { ...outcome, alternatives: alternatives.map(listed) };
 }

@@ -9,7 +9,8 @@ export class History {
   #lastTime = 0;
 
   /** Takes what `JSON.stringify` made of an earlier history. */
-  constructor({ now, past = [], future = [] }) {
+  constructor({ now, past = [], future = [], isUsed = past.length + future.length > 0 }) {
+    this.isUsed = isUsed; // Whether the user has done anything, even if no step was kept.
     this.now = now;
     this.past = past;
     this.future = future;
@@ -23,6 +24,7 @@ export class History {
     this.past = latest([...this.past, patchBetween(state, earlier)]);
     this.now = state;
     this.future = [];
+    this.isUsed = true;
     this.#lastKind = kind;
     this.#lastTime = Date.now();
   }

@@ -1,7 +1,7 @@
 // Starts the playground: asks for the model, and connects the tabs.
 
 import { showModelCard } from "./about.js";
-import { call, server, useToken, watchServer } from "./api.js";
+import { call, keepToken, offerTokens, server, watchServer } from "./api.js";
 import { Notice, arrowKeysMove, byId, say } from "./dom.js";
 import { FillTab } from "./fill.js";
 import { MarkedText } from "./marked_text.js";
@@ -73,6 +73,7 @@ async function connect() {
     startNotice.show(error.status === 0 || error.status === 401 ? "" : error.message, "Try again", connect);
     return error;
   }
+  keepToken();
   const isFirst = !model;
   const isNew = JSON.stringify(card) !== JSON.stringify(model);
   model = card;
@@ -93,11 +94,8 @@ async function connect() {
 
 /** Tries the tokens in turn, and says so if the server takes none. */
 async function unlock(tokens, sentence) {
-  for (const token of tokens) {
-    useToken(token);
-    if ((await connect())?.status !== 401) return;
-  }
-  say(byId("token-error"), sentence);
+  offerTokens(tokens);
+  if ((await connect())?.status === 401) say(byId("token-error"), sentence);
 }
 
 /** A link may end in #token=SECRET. Browsers send that part to no server. Returns whether this one does. */
@@ -107,7 +105,7 @@ function takeTokenFromLink() {
   history.replaceState(null, "", location.pathname + location.search);
   // The browser writes < as %3C, but leaves a token's own % as it is.
   const decoded = written.replace(/%([\da-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)));
-  unlock(new Set([decoded, written]), "The token in that link is not this server's.");
+  unlock([decoded, written], "The token in that link is not this server's.");
   return true;
 }
 
@@ -160,6 +158,7 @@ function listenToUser() {
     location.reload();
   });
   storage.addEventListener("full", () => (byId("unsaved").hidden = false));
+  storage.addEventListener("kept", () => (byId("unsaved").hidden = true));
 }
 
 listenToServer();

@@ -19,10 +19,39 @@ export class MarkedText {
     return this.text.slice(start, end);
   }
 
+  /** How many of the marks are choices of the user's, and do not just hide words. */
+  get decisions() {
+    return this.marks.filter((mark) => mark.runs || "accepted" in mark).length;
+  }
+
+  /** With each accepted change made, and its mark holding the old words. Flipping that gives this text again. */
+  get flipped() {
+    let shift = 0;
+    const marks = this.marks.map((mark) => {
+      const start = mark.start + shift;
+      if (!mark.accepted) return { ...mark, start, end: mark.end + shift };
+      shift += mark.now.length - (mark.end - mark.start);
+      return { ...mark, start, end: mark.end + shift, now: this.slice(mark) };
+    });
+    const accepted = this.marks.filter((mark) => mark.accepted);
+    const text = spliced(this.text, accepted, (mark) => mark.now);
+    return new MarkedText(text, marks, this.file);
+  }
+
+  /** What comes before a place. */
+  upTo(place) {
+    return this.replace({ start: place, end: Infinity }, "");
+  }
+
+  /** The marks that replacing a range would break. One with no words belongs to what follows it. */
+  marksIn({ start, end }) {
+    return this.marks.filter((mark) => mark.start < end && (mark.end > start || mark.start === start));
+  }
+
   /** With `insert` in place of a range. Marks in the range are forgotten; `mark` describes a new one there. */
   replace(range, insert, mark = null) {
     const shift = insert.length - (range.end - range.start);
-    const before = this.marks.filter((each) => each.end <= range.start);
+    const before = this.marks.filter((each) => each.end <= range.start && each.start < range.start);
     const after = this.marks.filter((each) => each.start >= range.end);
     const moved = after.map((each) => ({ ...each, start: each.start + shift, end: each.end + shift }));
     const added = mark ? [{ ...mark, start: range.start, end: range.start + insert.length }] : [];
@@ -40,18 +69,6 @@ export class MarkedText {
     let place = 0;
     for (let count = 0; count < typedPlace; count++) place += this.text.startsWith("\r\n", place) ? 2 : 1;
     return place;
-  }
-
-  /** After an edit in a textarea, which replaced at least what was `selected`, and left `typed` and a `caret`. */
-  edited(typed, selected, caret) {
-    const earlier = this.typed;
-    if (earlier && selected.start === 0 && selected.end === earlier.length) return new MarkedText(typed);
-    const mostAtStart = Math.min(selected.start, caret);
-    const mostAtEnd = Math.min(earlier.length - selected.end, typed.length - caret);
-    const { head, tail } = sharedEnds(earlier, typed, mostAtStart, mostAtEnd);
-    const lineEnd = this.text.match(/\r\n?|\n/)?.[0] ?? "\n";
-    const range = { start: this.placeOfTyped(head), end: this.placeOfTyped(earlier.length - tail) };
-    return this.replace(range, typed.slice(head, typed.length - tail).replaceAll("\n", lineEnd));
   }
 
   /** The first place at which another differs from this one. */

@@ -2,14 +2,14 @@
 
 import { spliced } from "./marked_text.js";
 import { asOneMarker, isSentence, shapeOf } from "./markers.js";
-import { isShort } from "./words.js";
+import { isShort, nearest } from "./words.js";
 
 // Where a text may be cut, best first: after a paragraph, a sentence, a clause, a word, or any whole character.
 const BOUNDARIES = [
   /\n\s*\n/g,
   /[.!?؟।]["'”’)]*\s+|[。！？]/g,
   /[,;:]\s+|[，；]/g,
-  /(?<![-\s])\s+/g,
+  /(?<![-\u00ad¬\s])\s+/g,
   /[^\ud800-\udbff]/g,
 ];
 const LEAST_PART = 20;
@@ -19,12 +19,13 @@ const MOST_SPAN = 240;
 const MOST_LENGTHS = 6;
 const LEAST_CONTEXT = 100;
 const CONTEXT_A_TOKEN = 3;
+const MOST_VERSE_LINE = 100;
 
 /** The best place to cut from `from` to `to`, and of those that are as good, the nearest to `near`. */
 function boundary(text, from, to, near) {
   for (const pattern of BOUNDARIES) {
     const places = Array.from(text.slice(from, to).matchAll(pattern), (match) => from + match.index + match[0].length);
-    if (places.length) return places.reduce((a, b) => (Math.abs(b - near) < Math.abs(a - near) ? b : a));
+    if (places.length) return nearest(places, near);
   }
   return near;
 }
@@ -90,7 +91,7 @@ function widestGap(text, blanks) {
   return 1 + widths.indexOf(Math.max(...widths));
 }
 
-/** The context reaches past one other blank on each side at most. Such a blank is sent as one of any token. */
+/** As a rule, the context reaches past one other blank on each side at most. That is sent as a blank of any token. */
 function partAround(text, open, blanks, reach) {
   const first = open.indexOf(blanks[0]);
   const last = open.indexOf(blanks.at(-1));
@@ -98,9 +99,11 @@ function partAround(text, open, blanks, reach) {
   const to = Math.min(open[last + 2]?.start ?? text.length, open[last].end + reach);
   let start = from === 0 ? 0 : boundary(text, from, (from + open[first].start) >> 1, from);
   let end = to === text.length ? to : boundary(text, (to + open[last].end) >> 1, to, to);
-  const markers = open
-    .slice(Math.max(first - 1, 0), last + 2)
-    .filter((blank) => blank.end > start && blank.start < end);
+  // The server tells verse by the capitals that open its lines, so a blank that opens one gets whole lines before it.
+  const lineEndBefore = (place) => Math.max(text.lastIndexOf("\n", place - 1), 0);
+  const opensLine = blanks.some((blank) => !text.slice(lineEndBefore(blank.start), blank.start).trim());
+  if (opensLine && start - lineEndBefore(start) <= MOST_VERSE_LINE) start = lineEndBefore(start);
+  const markers = open.slice(0, last + 2).filter((blank) => blank.end > start && blank.start < end);
   start = Math.min(start, markers[0].start);
   end = Math.max(end, markers.at(-1).end);
   const marker = (blank) => (blanks.includes(blank) ? asOneMarker(blank.source) : "<m>");

@@ -1,15 +1,15 @@
 // The Proofread tab: the corrector's changes marked in place, in a text that is coloured by surprise.
 
 import { Answers } from "./answers.js";
-import { ChangeCard } from "./change_card.js";
+import { ChangeCard, proposalOf } from "./change_card.js";
 import { changeList } from "./change_list.js";
 import { byId, counted, onPress, say, showsValue } from "./dom.js";
-import { checksumOf, download, nameFrom } from "./files.js";
-import { MarkedText, byStart, overlap, spliced } from "./marked_text.js";
+import { checksumOf, download, downloadAs, nameFrom } from "./files.js";
+import { MarkedText, byStart, overlap } from "./marked_text.js";
 import { charactersWithin, partsOfText, workOfGuess } from "./parts.js";
 import { keepField } from "./storage.js";
 import { surpriseOf } from "./surprise.js";
-import { placed, trimmed, wholeWords } from "./words.js";
+import { joined, joinedPart, placed, trimmed, wholeWords } from "./words.js";
 import { Workbench } from "./workbench.js";
 
 // The corrector learns a text's slips from all that it is sent, so its parts are as large as is still quick.
@@ -28,6 +28,7 @@ export class ProofreadTab extends Workbench {
   #picked = null; // Words that the user has clicked, to replace them.
   #unread = 0; // The share of the text that the corrector has not answered for.
   #wordAt = []; // By place in the text, the word there with its probability.
+  #judged = ""; // The text that the sentence about a word is for.
   #sure = byId("sure");
   #colours = byId("colours");
 
@@ -46,13 +47,16 @@ export class ProofreadTab extends Workbench {
     }
     showsValue(this.#sure);
     onPress(this.part(".accept-all"), () => this.#acceptSureOnes());
-    onPress(this.part(".download-list"), () => this.#downloadList());
+    const downloadList = () => this.#downloadList();
+    onPress(this.part(".download-list"), () => this.deliver("Download", downloadList, () => this.#unreadCaveat));
     onPress(this.part(".take"), () => this.open(fillText()));
     addEventListener("scrollend", () => this.panel.offsetParent && this.#colours.checked && this.refresh());
   }
 
   use(model, label) {
     this.model = model;
+    this.#unread = 0;
+    this.#judged = "";
     for (const answers of this.answers) answers.reset({ label });
     for (const node of this.panel.querySelectorAll(".correcting")) node.hidden = !model.can_correct;
   }
@@ -63,12 +67,15 @@ export class ProofreadTab extends Workbench {
   }
 
   get result() {
-    const accepted = this.marked.marks.filter((change) => change.accepted);
-    return spliced(this.marked.text, accepted, (change) => change.now);
+    return this.marked.flipped.text;
+  }
+
+  get #unreadCaveat() {
+    return this.#unread ? "The model has not read all of the text yet, so some changes would be missing." : "";
   }
 
   get caveat() {
-    if (this.#unread) return "The model has not read all of the text yet.";
+    if (this.#unread) return this.#unreadCaveat;
     const open = this.left.filter((change) => !change.isDoubt).length;
     return open
       ? `${counted(open, "suggestion")} would be left out, as you have not accepted ${open === 1 ? "it" : "them"}.`
@@ -92,7 +99,9 @@ export class ProofreadTab extends Workbench {
   }
 
   update(delay) {
-    const { marks } = this.marked;
+    const { text, marks } = this.marked;
+    if (text !== this.#judged) say(this.part(".verdict"), "");
+    this.#judged = text;
     this.partRefusal = null;
     const suggested = this.model.can_correct ? this.#suggestions(2 * delay) : [];
     const kept = [...marks, ...suggested.filter((change) => !marks.some((mark) => overlap(mark, change)))];
@@ -109,9 +118,10 @@ export class ProofreadTab extends Workbench {
     this.part(".legend").hidden = !this.#colours.checked;
   }
 
-  #partsFor(answers, most) {
-    const parts = partsOfText(this.marked.text, most, (text) => answers.isTooMuch(text));
-    for (const part of parts) this.partRefusal ??= answers.get(part.text)?.error;
+  /** `asSent` gives the form in which a part's text is sent. */
+  #partsFor(answers, most, asSent = (text) => text) {
+    const parts = partsOfText(this.marked.text, most, (text) => answers.isTooMuch(asSent(text)));
+    for (const part of parts) this.partRefusal ??= answers.get(asSent(part.text))?.error;
     return parts.filter((part) => part.text.trim());
   }
 
@@ -131,16 +141,19 @@ export class ProofreadTab extends Workbench {
   #colour(delay) {
     const answers = this.#surprises;
     const most = Math.min(charactersWithin(this.model, workOfGuess(this.model)), MOST_COLOURED);
-    const parts = this.#colours.checked ? this.#partsFor(answers, most) : [];
+    const printed = this.#colours.checked ? this.#partsFor(answers, most, joined) : [];
+    const parts = printed.map(joinedPart);
+    const wordsOf = (part) => placed(answers.get(part.text)?.words ?? [], part);
+    // A word that is unknown without its hyphen may be a compound, so its part is also read as it is printed.
+    const mayBeCompound = (word) => !word.known && this.marked.slice(word).includes("\n");
+    const readTwice = printed.filter((_, index) => wordsOf(parts[index]).some(mayBeCompound));
     answers.want(
-      parts.filter((part) => this.distance(part) <= COLOURED_OFF_SCREEN),
+      [...parts, ...readTwice].filter((part) => this.distance(part) <= COLOURED_OFF_SCREEN),
       delay,
     );
     this.#wordAt = new Array(this.marked.text.length);
-    for (const part of parts) {
-      for (const word of placed(answers.get(part.text)?.words ?? [], part))
-        this.#wordAt.fill(word, word.start, word.end);
-    }
+    const words = [...readTwice.flatMap(wordsOf), ...parts.flatMap(wordsOf).filter((word) => !mayBeCompound(word))];
+    for (const word of words) this.#wordAt.fill(word, word.start, word.end);
   }
 
   /** The least likely of the model's words in a range, which need not be the browser's words. */
@@ -192,7 +205,7 @@ export class ProofreadTab extends Workbench {
   }
 
   /** Decides about the change whose card is open, and goes on to the next if this one was waiting for that. */
-  #decide(accepted, now = this.current.now) {
+  #decide(accepted, now = proposalOf(this.current)) {
     const change = this.current;
     const probability = change.alternatives.find((each) => each.text === now)?.probability ?? null;
     const changesNothing = now === undefined || now === this.marked.slice(change);
@@ -209,7 +222,7 @@ export class ProofreadTab extends Workbench {
 
   #withDecisions(changes) {
     const { text, marks, file } = this.marked;
-    const fields = ["start", "end", "now", "probability", "alternatives", "accepted"];
+    const fields = ["start", "end", "now", "probability", "alternatives", "accepted", "isDoubt"];
     const added = changes.map((change) => Object.fromEntries(fields.map((name) => [name, change[name]])));
     const others = marks.filter((mark) => !added.some((change) => overlap(change, mark)));
     return new MarkedText(text, [...others, ...added].sort(byStart), file);
@@ -220,7 +233,7 @@ export class ProofreadTab extends Workbench {
     const changes = this.spots.filter((change) => change.now !== undefined);
     download(nameFrom(file, "changes", ".csv"), changeList(text, changes));
     if (!file || file.checksum === checksumOf(text)) return;
-    const saveEdited = () => download(nameFrom(file, "edited"), text);
+    const saveEdited = () => downloadAs(file, "edited", text);
     this.notice.show(
       "The list fits the text as you have edited it, and not the file.",
       "Download that text",

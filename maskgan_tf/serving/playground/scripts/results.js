@@ -73,12 +73,18 @@ export class ResultsTab {
     this.#isWaitingForServer = false;
     this.failure.show("");
     this.part(".texts").ariaBusy = true;
+    say(this.part(".note"), "Waiting for the model…");
     const { error, ...answer } = await this.ask(signal).catch((refusal) => ({ error: refusal }));
     if (signal.aborted) return;
     this.part(".texts").ariaBusy = false;
     if (error) {
+      say(this.part(".note"), this.results?.note ?? "");
       this.#isWaitingForServer = error.status === 0;
       this.failure.show(error.message, "Try again", "status" in error ? () => this.send() : null);
+      return;
+    }
+    if (!answer.texts.length && this.results?.texts.length) {
+      say(this.part(".note"), `${answer.note} The texts below are the earlier ones.`);
       return;
     }
     this.results = { ...answer, ...origin };

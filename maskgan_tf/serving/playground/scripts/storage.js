@@ -5,8 +5,10 @@
 
 const PREFIX = "maskgan.1.";
 
-/** Fires "full" when something could not be kept. */
+/** Fires "full" when something could not be kept, and "kept" when everything is again. */
 export const storage = new EventTarget();
+
+const unsaved = new Set();
 
 export function load(name) {
   const saved = sessionStorage.getItem(PREFIX + name) ?? localStorage.getItem(PREFIX + name) ?? "null";
@@ -14,9 +16,14 @@ export function load(name) {
   return JSON.parse(saved);
 }
 
+/** Returns whether there was room. */
 export function save(name, value) {
-  saveForReload(name, value);
-  write(localStorage, name, JSON.stringify(value));
+  const saved = JSON.stringify(value);
+  const isKept = [sessionStorage, localStorage].map((store) => write(store, name, saved)).every(Boolean);
+  if (isKept) unsaved.delete(name);
+  else unsaved.add(name);
+  storage.dispatchEvent(new Event(unsaved.size ? "full" : "kept"));
+  return isKept;
 }
 
 /** For what is not the user's own work, and so must not replace the work of another browser tab. */
@@ -41,7 +48,8 @@ export function keepField(field) {
 function write(store, name, saved) {
   try {
     store.setItem(PREFIX + name, saved);
+    return true;
   } catch {
-    storage.dispatchEvent(new Event("full"));
+    return false;
   }
 }

@@ -1,7 +1,7 @@
 // The Variants tab: a text said again, with a few words changed.
 
 import { TOO_MUCH_WORK, call } from "./api.js";
-import { byId, counted, onPress, setText } from "./dom.js";
+import { byId, counted, onPress, say, setText, unknownSentence } from "./dom.js";
 import { charactersWithin, partsOfText, workOfGuess } from "./parts.js";
 import { ResultsTab, TEXTS } from "./results.js";
 import { cut, isShort } from "./words.js";
@@ -11,12 +11,21 @@ const GUESSES_A_WORD = 3;
 
 export class VariantsTab extends ResultsTab {
   #offered = "";
+  #replaced = ""; // The text that was in the box before the one from Fill.
+  #undo = this.part(".undo");
 
   constructor(fillText, openInFill) {
     super(byId("variants"), "variants.txt", openInFill);
     this.fillText = fillText;
     this.keepForm();
     onPress(this.part(".take"), () => this.#take());
+    onPress(this.#undo, () => this.#swap());
+    this.panel.addEventListener("keydown", (event) => {
+      const undoes = (event.ctrlKey || event.metaKey) && event.code === "KeyZ" && !event.shiftKey;
+      if (!undoes || this.#undo.hidden || this.textarea.value !== this.#offered) return;
+      event.preventDefault();
+      this.#swap();
+    });
   }
 
   /** Starts with the Fill tab's text, if the user has done nothing here yet. */
@@ -27,8 +36,26 @@ export class VariantsTab extends ResultsTab {
   }
 
   #take() {
+    const earlier = this.textarea.value;
+    const isOwn = earlier.trim() && earlier !== this.#offered;
     this.#offered = this.fillText().typed;
-    setText(this.textarea, this.#offered);
+    if (isOwn && earlier !== this.#offered) {
+      this.#replaced = earlier;
+      this.#undo.hidden = false;
+      say(this.#undo, "Undo");
+    }
+    this.#put(this.#offered);
+  }
+
+  #swap() {
+    const text = this.#replaced;
+    this.#replaced = this.textarea.value;
+    say(this.#undo, this.#undo.textContent === "Undo" ? "Redo" : "Undo");
+    this.#put(text);
+  }
+
+  #put(text) {
+    setText(this.textarea, text);
     this.textarea.dispatchEvent(new Event("input"));
   }
 
@@ -44,8 +71,21 @@ export class VariantsTab extends ResultsTab {
       parts.flatMap(({ input, variants }) => changedRuns(variants[index % variants.length] ?? input, input)),
     );
     const found = `The model found ${count ? counted(count, "good variant") : "no good variants"}.`;
-    return { texts, note: count < TEXTS ? `${found} A longer text, or more words to change, gives it more room.` : "" };
+    const advice = count < TEXTS ? `${found} A longer text, or more words to change, gives it more room.` : "";
+    const warning = await strangeness(text.slice(0, most).toWellFormed(), signal).catch(() => "");
+    return { texts, note: warning || advice };
   }
+}
+
+/** A sentence that names the words that the model does not know, if they are most of the text. */
+async function strangeness(text, signal) {
+  const withoutBlanks = text.replace(/[_＿<[]/g, " ");
+  const [{ unknown }] = (await call("v1/fill", { texts: [withoutBlanks] }, signal)).results;
+  const longestFirst = unknown.toSorted((a, b) => b.length - a.length);
+  const known = longestFirst.reduce((rest, word) => rest.replaceAll(word, ""), text);
+  const letters = (some) => some.replace(/\P{L}/gu, "").length;
+  if (letters(known) >= letters(text) / 2) return "";
+  return `${unknownSentence(unknown)} That is most of the text, so it cannot make good variants of it.`;
 }
 
 /** The server's result for each part of the text. */

@@ -1,8 +1,9 @@
 // What the Fill and Proofread tabs have in common: a text to open, edit, work through and download.
 
 import { copyWith } from "./clipboard.js";
-import { Notice, onPress, say, setText } from "./dom.js";
-import { BOM, download, nameFrom, readText } from "./files.js";
+import { Notice, counted, onPress, say, setText } from "./dom.js";
+import { Editor } from "./editing.js";
+import { downloadAs, readText } from "./files.js";
 import { History } from "./history.js";
 import { MarkedText } from "./marked_text.js";
 import { Prose } from "./prose.js";
@@ -31,6 +32,7 @@ export class Workbench {
   /** Why the server would not answer for one part of the text, if it would not. */
   partRefusal = null;
   #history;
+  #editor = new Editor();
   #place; // The card is that of the first spot that ends after this.
   #hasCard = hasMargin.matches; // On a narrow screen the card covers text, so it opens only when it is asked for.
   #hasVisited = false; // Whether the user has gone to that spot. If not, it is also the next one.
@@ -38,6 +40,7 @@ export class Workbench {
   #selected = { start: 0, end: 0 }; // In the textarea, before an edit.
   #words = { text: null, pieces: [] };
   #onScreen = null;
+  #earlyPick = null; // A number key that was pressed while the card waited for its alternatives.
 
   /** `resultName` goes into the name of the downloaded file. */
   constructor(panel, resultName) {
@@ -57,7 +60,9 @@ export class Workbench {
     this.#listenToTyping();
     this.#listenToButtons();
     document.addEventListener("keydown", (event) => panel.offsetParent && this.#onKey(event));
-    new ResizeObserver(() => this.#placeCard()).observe(this.prose.node);
+    panel.addEventListener("pointerdown", ({ target }) => this.notice.node.contains(target) || this.notice.show(""));
+    const sizes = new ResizeObserver(() => this.#fitWindow());
+    for (const selector of [".prose", ".card", ".bar"]) sizes.observe(this.part(selector));
   }
 
   part(selector) {
@@ -86,7 +91,7 @@ export class Workbench {
 
   /** Shows a text in place of none, if the user has done nothing here yet. */
   offer(marked) {
-    if (this.#history.past.length || this.#history.future.length) return;
+    if (this.#history.isUsed) return;
     this.#history.now = marked.serialized();
     this.marked = marked;
     saveForReload(this.panel.id, this.#history);
@@ -97,7 +102,7 @@ export class Workbench {
     this.#isEditing = false;
     this.spots = [];
     this.#pointAt(0);
-    this.change(marked);
+    this.#changeText(marked);
     if (document.activeElement !== this.textarea) this.prose.node.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
@@ -115,6 +120,16 @@ export class Workbench {
     this.#adopt(marked, kind ? TYPING_PAUSE_MS : 0);
   }
 
+  /** Says so if decisions go with the words that are replaced. */
+  #changeText(marked, kind = null) {
+    const earlier = this.marked;
+    this.change(marked, kind);
+    const lost = earlier.decisions - marked.decisions;
+    if (lost <= 0) return;
+    const sentence = `${counted(lost, "decision")} went with the text that was taken out.`;
+    this.notice.show(sentence, "Bring that text back", () => this.change(earlier));
+  }
+
   /** Asks again for whatever was refused. */
   retry(delay = 0) {
     for (const answers of this.answers) answers.retry();
@@ -129,6 +144,16 @@ export class Workbench {
     const focused = document.activeElement;
     const keepsFocus = focused !== this.card.node && this.card.node.contains(focused) && focused.offsetParent;
     if (hadFocus && !keepsFocus) this.#focus();
+    this.#pickWhenListed();
+  }
+
+  /** The key is forgotten if the user goes on to something else. */
+  #pickWhenListed() {
+    const pick = this.#earlyPick;
+    const stands = pick?.marked === this.marked && pick.start === this.current?.start;
+    if (stands && this.card.isWaiting) return;
+    this.#earlyPick = null;
+    if (stands) this.card.pick(pick.number);
   }
 
   /** Scrolls to where the user was working. */
@@ -184,7 +209,8 @@ export class Workbench {
 
   #adopt(marked, delay = 0) {
     this.marked = marked;
-    save(this.panel.id, this.#history);
+    // Where there is little room, the work matters more than the steps to undo.
+    if (!save(this.panel.id, this.#history)) save(this.panel.id, { ...this.#history, past: [], future: [] });
     this.notice.show("");
     this.retry(delay);
   }
@@ -213,17 +239,17 @@ export class Workbench {
   }
 
   #putCaret(place) {
-    const caret = new MarkedText(this.marked.text.slice(0, place)).typed.length;
+    const caret = this.marked.upTo(place).flipped.typed.length;
     this.textarea.setSelectionRange(caret, caret);
   }
 
-  /** Hands the result over, unless it is unfinished and the user has not yet said that this will do. */
-  #deliver(verb, deliver) {
+  /** Hands something over, unless there is a `caveat` and the user has not yet said that this will do. */
+  deliver(verb, handOver, caveat = () => this.caveat) {
     const anyway = () => {
       this.notice.show("");
-      deliver();
+      handOver();
     };
-    if (this.caveat) this.notice.show(this.caveat, `${verb} anyway`, anyway);
+    if (caveat()) this.notice.show(caveat, `${verb} anyway`, anyway);
     else anyway();
   }
 
@@ -237,14 +263,18 @@ export class Workbench {
       const replacesAll = textarea.selectionStart === 0 && textarea.selectionEnd === textarea.value.length;
       if (!replacesAll || !event.cancelable || event.isComposing || [...(event.data ?? "")].length < 2) return;
       event.preventDefault();
-      this.open(new MarkedText(event.data));
+      this.open(this.#editor.replaced(this.marked, event.data));
     });
     textarea.addEventListener("input", () => {
-      const marked = this.marked.edited(textarea.value, this.#selected, textarea.selectionEnd);
+      const marked = this.#editor.edited(this.marked, textarea.value, this.#selected, textarea.selectionEnd);
+      const hadSelection = this.#selected.start < this.#selected.end;
       this.#selected = selection(); // One insertion of several lines may come as several events.
       this.#isEditing = true;
-      this.#pointAt(marked.placeOfTyped(textarea.selectionEnd) - 1);
-      this.change(marked, "typing");
+      const shown = marked.flipped;
+      this.#pointAt(shown.upTo(shown.placeOfTyped(textarea.selectionEnd)).flipped.text.length - 1);
+      // A keystroke inside a decided word loses nothing: the word becomes the user's own text.
+      if (hadSelection) this.#changeText(marked, "typing");
+      else this.change(marked, "typing");
     });
   }
 
@@ -254,13 +284,10 @@ export class Workbench {
       if (chooser.files.length) await this.openFile(chooser.files[0]);
       chooser.value = ""; // So that the same file can be opened again.
     });
-    const saveResult = () => {
-      const { file } = this.marked;
-      download(nameFrom(file, this.resultName), (file?.hasBom ? BOM : "") + this.result);
-    };
+    const saveResult = () => downloadAs(this.marked.file, this.resultName, this.result);
     onPress(this.part(".open"), () => chooser.click());
-    onPress(this.part(".copy"), () => this.#deliver("Copy", () => copyWith(this.part(".copy"), this.result)));
-    onPress(this.part(".download"), () => this.#deliver("Download", saveResult));
+    onPress(this.part(".copy"), () => this.deliver("Copy", () => copyWith(this.part(".copy"), this.result)));
+    onPress(this.part(".download"), () => this.deliver("Download", saveResult));
     onPress(this.part(".next"), () => this.next());
     onPress(this.part(".edit"), () => this.#edit(!this.#isEditing));
     onPress(this.part(".undo"), () => this.#travel("undo"));
@@ -278,6 +305,7 @@ export class Workbench {
       if (key === "z" || key === "y") this.#travel(key === "z" && !event.shiftKey ? "undo" : "redo");
       else if (!this.onKey(`control+${key}`)) return;
     } else if (key === "escape") {
+      this.notice.show("");
       if (target === this.textarea) this.#edit(false);
       else this.closeCard();
     } else if (target.matches("textarea, select, input:not([type=checkbox], [type=range])")) {
@@ -285,7 +313,8 @@ export class Workbench {
     } else if (key === "n") {
       this.next(event.shiftKey ? -1 : 1);
     } else if (/^[1-9]$/.test(key) && this.current) {
-      if (!event.repeat) this.card.pick(Number(key));
+      if (!event.repeat) this.#earlyPick = { number: Number(key), marked: this.marked, start: this.current.start };
+      this.#pickWhenListed();
     } else if (event.repeat || !this.onKey(key)) {
       return;
     }
@@ -295,7 +324,7 @@ export class Workbench {
   // Showing
 
   #show() {
-    const { text, file, typed } = this.marked;
+    const { text, file } = this.marked;
     const isLong = !isShort(text);
     const hidesProse = isLong && this.#isEditing;
     const hidesFocus = isLong && !hidesProse && document.activeElement === this.textarea;
@@ -305,7 +334,8 @@ export class Workbench {
     this.part(".reader").hidden = hidesProse;
     this.part(".edit").hidden = !isLong;
     say(this.part(".edit"), hidesProse ? "Done editing" : "Edit text");
-    setText(this.textarea, typed);
+    setText(this.textarea, this.marked.flipped.typed);
+    this.notice.refresh();
     say(this.part(".file-name"), file?.name ?? "");
     say(this.part(".count"), this.progress);
     const disabled = {
@@ -364,6 +394,16 @@ export class Workbench {
     // The style sheet puts the card in the margin, level with the spot, or else just below it.
     if (lines.length) card.style.top = `${(hasMargin.matches ? lines[0].top : lines.at(-1).bottom) - top}px`;
     reader.style.minHeight = lines.length ? `${card.offsetTop + card.offsetHeight}px` : "";
+  }
+
+  /** Keeps the card that the user is working in clear of the bar, and of the foot of the window, as sizes change. */
+  #fitWindow() {
+    if (!this.panel.offsetParent) return;
+    document.documentElement.style.setProperty("--bar", `${this.part(".bar").offsetHeight}px`);
+    this.#placeCard();
+    const { top, bottom } = this.card.node.getBoundingClientRect();
+    const overflows = top < innerHeight && bottom > innerHeight;
+    if (overflows && this.card.node.contains(document.activeElement)) this.#reveal();
   }
 
   #reveal() {
