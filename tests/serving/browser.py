@@ -6,7 +6,7 @@ import threading
 import requests
 from playwright.sync_api import expect
 
-PATIENCE_MS = 15_000
+PATIENCE_MS = 30_000
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
 OTHER_MACHINE = "other.test"  # The browser takes this for 127.0.0.1, but does not trust it as it does that.

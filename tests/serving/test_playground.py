@@ -365,8 +365,8 @@ def test_variants_of_a_foreign_text_have_a_warning_and_taking_a_text_can_be_undo
 
 def test_the_card_shows_the_labels_and_common_words_but_no_name_or_rare_word(page):
     page.click("#tab-about")
-    for part in ("neg, pos", "was", "--description"):
-        expect(page.locator("#about")).to_contain_text(part)
+    for part in ("neg, pos", r"Common words[^.]*\bwas\b", "--description"):
+        expect(page.locator("#about")).to_contain_text(re.compile(part))
     tokens = ["the", "<eos>", "quenneville", "738291", "card", "payment", "zorblat", *"abcde"]
     vocabulary = Vocabulary(tokens=tokens, tokenizer="word", layout="records", spellings={"quenneville": "Quenneville"})
     assert common_words(vocabulary, 1_000_000) == ["payment", "the", "card"]

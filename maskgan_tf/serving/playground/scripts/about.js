@@ -22,8 +22,7 @@ const SOURCES = {
 };
 
 const MOST_LABELS = 12;
-const UNDESCRIBED =
-  "Its maker has not said what that text was. To say so, give --description to maskgan train or maskgan export.";
+const UNDESCRIBED = "To say here what the text was, give --description to maskgan train or maskgan export.";
 
 const count = (value) => (typeof value === "number" ? value.toLocaleString("en") : undefined);
 
@@ -54,10 +53,9 @@ function listOf(items, most = Infinity) {
   return items.slice(0, most).join(", ") + (items.length > most ? ` and ${count(items.length - most)} more` : "");
 }
 
-function trainingText({ labels, data: { kind, records, tokens, common_words: words } }) {
+function trainingText({ labels, data: { kind, records, tokens } }) {
   const source = Object.hasOwn(SOURCES, kind) ? SOURCES[kind] : typeof kind === "string" && kind;
   return details(
-    ["Common words", listOf(words), "Some of its commonest longer words. Names and rare words are left out."],
     ["Labels", listOf(labels, MOST_LABELS), "Its classes. Choose one at the top to get text of that class."],
     ["Read from", source, "The form in which the text was given."],
     ["Records", count(records), "Separate texts, such as lines or rows. Some were held out, to measure the model."],
@@ -82,9 +80,11 @@ export function showModelCard(model) {
   const { description, quality_in_words: quality } = model;
   const sentences = quality.length ? quality : ["This model has not been measured."];
   const text = trainingText(model);
+  const words = listOf(model.data.common_words);
+  const common = words && `Common words of that text, leaving out names: ${words}.`;
   const advice = !description && model.stage !== "pretrained" && UNDESCRIBED;
   const sections = [
-    section("What it is", ...[description, originOf(model), advice].filter(Boolean).map(paragraph)),
+    section("What it is", ...[description, originOf(model), common, advice].filter(Boolean).map(paragraph)),
     section("How good it is", ...sentences.map(paragraph)),
     section("The model", itself(model)),
   ];
