@@ -206,23 +206,17 @@ def test_the_box_has_the_accepted_changes_and_what_is_typed_there_is_what_is_dow
     expect(decisions(page)).to_have_count(4)
 
 
-@pytest.mark.parametrize(
-    ("pasted", "expected"),
-    [
-        (MENDED, MENDED),
-        (SCAN, MENDED),
-        (f"Page 1\n{MENDED}".replace("was guilty", "lied"), f"Page 1\r\n{MENDED}".replace("was guilty", "lied")),
-        (f"Page 1\n{SCAN}".replace("was guilty", "lied"), f"Page 1\r\n{MENDED}".replace("was guilty", "lied")),
-    ],
-    ids=["same", "original", "edited", "original edited"],
-)
-def test_a_trip_through_an_editor_keeps_the_decisions_and_the_file(reviewed, pasted, expected):
-    button(reviewed, "Edit text").click()
-    put(reviewed, pasted.replace("\r", ""))
-    expect(decisions(reviewed)).to_have_count(5)
-    name, content = downloaded(reviewed, "Download")
-    assert (name, content.decode().splitlines()) == ("scan-corrected.txt", (BOM + expected).splitlines())
-    assert content.endswith(b"\r\n")
+def test_a_trip_through_an_editor_keeps_the_decisions_and_the_file(reviewed):
+    def edited(text):
+        return f"Page 1\r\n{text}".replace("was guilty", "lied")
+
+    for pasted, expected in [(MENDED, MENDED), (SCAN, MENDED), (edited(SCAN), edited(MENDED)), (MENDED, MENDED)]:
+        button(reviewed, "Edit text").click()
+        put(reviewed, pasted.replace("\r", ""))
+        expect(decisions(reviewed)).to_have_count(5)
+        name, content = downloaded(reviewed, "Download")
+        assert (name, content.decode().splitlines()) == ("scan-corrected.txt", (BOM + expected).splitlines())
+        assert content.endswith(b"\r\n")
 
 
 def test_decisions_move_with_what_is_cut_and_pasted(reviewed):
@@ -360,7 +354,7 @@ def test_the_list_of_an_edited_text_is_applied_to_that_text_which_keeps_its_bom(
     select(page, "Monday")
     page.keyboard.type("Friday")
     press(page, "Escape")
-    for was, now in [("Nobody", "TRUE"), ("would", "#N/A"), ("speak", "1st"), ("him", "_"), ("year", "truer")]:
+    for was, now in [("Nobody", "TRUE"), ("would", "#N/A"), ("speak", "1e5"), ("him", "him?"), ("year", "1st")]:
         word(page, was).click()
         page.keyboard.type(f"{now}\n")
     expected = BOM + result(page)
@@ -368,7 +362,7 @@ def test_the_list_of_an_edited_text_is_applied_to_that_text_which_keeps_its_bom(
     changes.write_bytes(downloaded(page, "List of changes")[1])
     edited.write_bytes(downloaded(page, "Download that text")[1])
     rows = list(csv.DictReader(io.StringIO(changes.read_text("utf-8-sig"))))
-    assert [row["now"] for row in rows[4:9]] == ["truer", "'TRUE", "'#N/A", "'1st", "'_"]
+    assert [row["now"] for row in rows[4:9]] == ["1st", "'TRUE", "'#N/A", "'1e5", "'him?"]
     cli("correct", f"--input={edited}", f"--apply={changes}", f"--output={output}")
     assert output.read_bytes() == expected.encode()
 

@@ -5,6 +5,17 @@ import { BOM, checksumOf } from "./files.js";
 const HEADER = ["file", "line", "column", "was", "now", "probability", "apply", "alternatives", "context", "checksum"];
 const CONTEXT = 40;
 
+// The rule of `cli/spreadsheet_cells.py`, which takes an apostrophe off only these cells.
+const TRUTH =
+  "true|false|wahr|falsch|vrai|faux|verdadero|verdadeiro|vero|falso|waar|onwaar|sant|prawda|fałsz|истина|ложь";
+const MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+const DIGIT_OR_MARK = String.raw`[^\p{L}\p{Nl}\p{No}_]`;
+const NUMBER_WITH_LETTERS = String.raw`(?=.*\p{Nd})${DIGIT_OR_MARK}*(?:e|[ap]m?|${MONTH})${DIGIT_OR_MARK}*`;
+const NEEDS_GUARD = new RegExp(
+  String.raw`^(?:[-=+@'#].*|${DIGIT_OR_MARK}+|${NUMBER_WITH_LETTERS}|${TRUTH}|err:\p{Nd}+|.*\?.*)$`,
+  "isu",
+);
+
 /** A row for each of the `changes`, which are in order. Only those that are `accepted` are to be applied. */
 export function changeList(text, changes) {
   const checksum = checksumOf(text);
@@ -34,6 +45,6 @@ export function changeList(text, changes) {
 }
 
 /** The apostrophe stops a spreadsheet from reading a formula, a number, a date, an error or a truth value. */
-const asText = (text) => (/^[-=+@'#\p{Nd}]|^(?:\P{L}+|true|false)$/iu.test(text) ? `'${text}` : text);
+const asText = (text) => (NEEDS_GUARD.test(text) ? `'${text}` : text);
 
 const asCell = (value) => (/[",\r\n]/.test(value) ? `"${value.replaceAll('"', '""')}"` : value);
