@@ -42,7 +42,9 @@ def fork(keys: tf.Tensor, number: tf.Tensor | int) -> tf.Tensor:
 def uniforms(keys: tf.Tensor) -> tf.Tensor:
     """[..., 2]: two numbers between 0 and 1 from each key that `fork` gave."""
     steps = 1 << _RANDOM_BITS
-    return (tf.cast(tf.bitcast(keys, tf.int32) % steps, tf.float32) + 0.5) / steps
+    # Not by a bitcast, which TensorFlow's optimizer may merge with that of `fork` into one that fails.
+    halves = tf.stack([keys, tf.bitwise.right_shift(keys, 32)], axis=-1)
+    return (tf.cast(halves % steps, tf.float32) + 0.5) / steps
 
 
 def gumbel(keys: tf.Tensor) -> tf.Tensor:

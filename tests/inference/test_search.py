@@ -3,9 +3,10 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.decoding import search
+from maskgan_tf.decoding import sampling, search
 from maskgan_tf.inference.calibration import Calibration
 from tests import helpers
 
@@ -179,3 +180,11 @@ def test_allowed_and_banned_words(aligned):
     assert only.probability == pytest.approx({fill.text: fill.probability for fill in aligned.fill("___", 3)}["b"])
     with pytest.raises(UserError, match="no word"):
         aligned.fill("___", allow=["a"], ban=["a"])
+
+
+def test_a_traced_graph_draws_the_noise_that_eager_code_does():
+    def noise(keys):
+        return sampling.gumbel(sampling.fork(keys, 1))
+
+    keys = tf.range(5, dtype=tf.int64)
+    np.testing.assert_allclose(tf.function(noise)(keys), noise(keys), rtol=1e-6)
