@@ -22,7 +22,6 @@ _LENGTHS = (
     _Length(5_000_000, 8, 8_000),
     _Length(np.inf, 3, 12_000),
 )
-_FEWEST_STEPS = 300
 
 # The defaults with a user's reward. docs/rewards.md has the measurements behind them.
 REWARD_RECIPE = {
@@ -75,7 +74,7 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
     batch_size = training.batch_size or 32
     suited = next(each for each in _LENGTHS if train.num_tokens <= each.tokens)
     windows = int(np.ceil(train.lengths / length).sum())
-    steps = int(np.clip(suited.passes * windows / batch_size, _FEWEST_STEPS, suited.most_steps))
+    steps = int(np.clip(suited.passes * windows / batch_size, 1, suited.most_steps))
     return {
         "learning_rate": 0.001,
         "gen_keep_prob": 1.0,
@@ -84,8 +83,8 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
         "sequence_length": length,
         "batch_size": batch_size,
         "mle_steps": steps,
-        "dis_steps": min(steps // 20, 100),
-        "gan_steps": min(steps // 40, 50),
+        "dis_steps": int(np.clip(steps // 20, 1, 100)),
+        "gan_steps": int(np.clip(steps // 40, 1, 50)),
     }
 
 

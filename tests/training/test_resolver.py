@@ -127,11 +127,11 @@ def test_a_stage_that_had_no_steps_gets_some_when_it_is_named_later(tmp_path):
     assert steps_of_stages(base_directory=run.path, stages="dis,gan", dis_steps=0) == {"gan": 10}
 
 
-@pytest.mark.parametrize(("start", "passes"), [("gpt2", 2), ("xlm_roberta", 5.5)])
+@pytest.mark.parametrize(("start", "passes"), [("gpt2", 2), ("xlm_roberta", 5.5), ("../format2/lstm", 20)])
 def test_a_small_corpus_gets_no_extra_passes(tmp_path, start, passes):
     records = len((RELEASED / "version_0_3/notes.txt").read_text("utf-8").splitlines())
     steps = steps_of_stages(init_from=RELEASED / "version_0_3" / start, base_directory=tmp_path / "new", batch_size=16)
-    assert 0.8 * passes < steps["mle"] * 16 / records <= passes
+    assert 0.8 * passes < steps["mle"] * 16 / records <= 1.05 * passes  # A long record takes two windows.
 
 
 def test_a_stage_to_start_from_needs_a_start(tmp_path):
