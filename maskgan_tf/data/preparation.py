@@ -33,6 +33,7 @@ MIN_TOKENS = 50
 WHOLE_RECORD_TOKENS = 64
 _FEW_RECORDS = 10
 _MANY_RARE = 0.15
+_JUDGED_CHARACTERS = 200  # Of each sampled text, to tell whether it is prose.
 _MOSTLY_PRIVATE = 0.8  # Of the tokens. A list of names, or of proteins, has nothing else to learn.
 _CACHE_VERSION = 7
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
@@ -250,7 +251,7 @@ class _Preparation:
         if min_count == 1 or self._source.keeps_rare_words:
             return np.zeros(0, np.int64), ""
         spells = KINDS[self._tokenizer].unit != "words" or bool(self._given and self._given.has_spelling)
-        in_prose = privacy.is_prose(text.sample)
+        in_prose = privacy.is_prose(each[:_JUDGED_CHARACTERS] for each in text.sample)
         terms = privacy.PrivateTerms(
             text.texts(rows[counted]),
             min_count,

@@ -120,6 +120,11 @@ def test_the_terms_of_a_lone_record_are_in_order_and_cover_its_letters_and_digit
     assert covered >= {place for place, each in enumerate(text) if each.isalnum() and each != "猫"}
 
 
+@given(st.lists(st.sampled_from([*"aé1 .@_-/:猫\n", "7382", "WWW", "://"])).map("".join))
+def test_a_model_of_whole_words_is_kept_from_the_same_identifiers(text):
+    assert private_terms(text, spells=False) == list(filter(privacy.is_identifier, private_terms(text)))
+
+
 def made_up(parts, separator, length):
     rng = random.Random(0)
     return [separator.join(rng.choices(parts, k=length)) for _ in range(60)]
