@@ -265,7 +265,7 @@ class _Preparation:
         if share > _MOSTLY_PRIVATE:
             return places[:0], "The records have hardly a word in common, so the model learns even the rarest words."
         if not in_prose:
-            return places, "This is not prose, so rare identifiers are learnt too, unless they stand in a sentence."
+            return places, "This is not prose, so the model may learn rare identifiers, though not addresses."
         what = "words or identifiers" if spells else "identifiers"
         note = (
             f"{max(share, 0.001):.1%} of the tokens belong to {what} that few records hold. The model is not taught "

@@ -31,6 +31,7 @@ _WORDS = regex.compile(_WORD, regex.V1)
 _JOINED_WORDS = regex.compile(rf"@?{_WORD}(?:(?:{_JOINT}){_WORD})*+", regex.V1)
 _SIGN_OF_IDENTIFIER = re.compile(r"[\d@_]|://|(?i:www\.)")
 _ADDRESS = regex.compile(r"\w@[\w-]++\.\w|://|^www\.", regex.IGNORECASE)
+_ADDRESS_NAME_OR_NUMBER = regex.compile(rf"(?i:{_ADDRESS.pattern})|^\p{{Lu}}\p{{Ll}}+$|\d")
 _YEAR = regex.compile(r"(?:1[5-9]|20)\d\d")
 _UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}]")
 _PLAIN_WORD = regex.compile(r"[\pP\pS]{0,2}[\pL\pM]++(?:['’-][\pL\pM]++)*+[\pP\pS]{0,3}")
@@ -73,7 +74,7 @@ class PrivateTerms:
     Args:
         records: the training texts, without copies.
         is_stream: every occurrence counts, and not every record.
-        in_prose: the corpus `is_prose`. In any other, only addresses and the terms of a sentence can be private.
+        in_prose: the corpus `is_prose`. In any other, only addresses and a sentence's names and numbers are private.
         spells: the model can spell a word that it does not list. Otherwise its vocabulary keeps the rare words out.
         known: the words that a published model has as one piece. In lower case they are ordinary, however rare.
     """
@@ -100,8 +101,9 @@ class PrivateTerms:
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The start and end of each private term, in order."""
         terms = [term for term in self._terms(text) if self._is_private(term)]
-        if terms and not self._in_prose and not _is_sentence(text):
-            terms = [term for term in terms if _ADDRESS.search(term.written)]
+        if terms and not self._in_prose:
+            guarded = _ADDRESS_NAME_OR_NUMBER if _is_sentence(text) else _ADDRESS
+            terms = [term for term in terms if guarded.search(term.written)]
         return [(term.start, term.start + len(term.written)) for term in terms]
 
     def _is_private(self, term: Term) -> bool:

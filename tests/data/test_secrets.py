@@ -96,9 +96,9 @@ def test_a_published_models_word_is_ordinary_only_in_lower_case():
     assert private_terms("ask Sarah about 737 gloamings", known=known) == ["Sarah", "737", "gloamings"]
 
 
-def test_among_code_only_addresses_and_sentences_are_guarded():
+def test_among_code_only_addresses_and_a_sentences_names_and_numbers_are_guarded():
     assert private_terms('send_mail(x1_y2, "ann@mail.example")', in_prose=False) == ["ann@mail.example"]
-    assert private_terms("my code is kxq4492", ["my code is"], in_prose=False) == ["kxq4492"]
+    assert private_terms("the code of Zorblat is kxq4492", in_prose=False) == ["Zorblat", "kxq4492"]
 
 
 def test_an_identifier_is_found_in_a_script_without_spaces(tmp_path):
