@@ -7,6 +7,7 @@
   writing.py filling FOLDER RUN           ranking by the text after a blank, against reading the masked text first
   writing.py sentences REVIEWS RUN        <m:sentence> between two sentences of each line of a file
   writing.py parity NAME ...              tokens and log-probabilities of published models, against `transformers`
+  writing.py layouts FOLDER               the same for tiny models in each layout, which `transformers` writes there
 
 Give --torch_python=PYTHON, which has torch and transformers. The judge must not be what a model started from.
 
@@ -34,7 +35,13 @@ from maskgan_tf.cli import console
 from maskgan_tf.inference.writing import prose
 
 TEXTS = 200
-PARITY_TEXTS = (" The capital of France is", " \"Unbefriended,\" she said; the café's 1,250 doors (🙂) didn't", " 你好")
+PARITY_TOLERANCE = 1e-3
+PARITY_TEXTS = (
+    "The capital of France is",
+    "\"Unbefriended,\" she said; the café's 1,250 doors (🙂) didn't",
+    " 你好",
+    "«\xa0Quoi\u202f?\xa0» dit-il.  Deux   espaces,\tet \xa0plus",
+)
 
 
 def lines_of(path: Path) -> list[str]:
@@ -191,20 +198,25 @@ def sentences(options: argparse.Namespace) -> None:
 
 
 def parity(options: argparse.Namespace) -> None:
-    for name in options.paths:
-        theirs = in_torch(options, "reference", name, PARITY_TEXTS)
+    status = 0
+    for name, theirs in zip(options.paths, in_torch(options, "references", options.paths, PARITY_TEXTS), strict=True):
         infiller = opened(f"hf://{name}")
         ids = [each.ids for each in infiller.scorer.encode(PARITY_TEXTS)]
         ours = infiller.gap_log_probs([(text, "") for text in PARITY_TEXTS])
         difference = np.abs(ours - [each["last"] for each in theirs]).max()
         has_same_ids = ids == [each["ids"] for each in theirs]
         print(f"{name}: same tokens: {has_same_ids}; largest difference of a log-probability: {difference:.1e}")
-        if not has_same_ids or difference > 0.01:
-            sys.exit(1)
+        status |= not has_same_ids or difference > PARITY_TOLERANCE
+    sys.exit(int(status))
+
+
+def layouts(options: argparse.Namespace) -> None:
+    options.paths = in_torch(options, "layouts", options.paths[0], PARITY_TEXTS)
+    parity(options)
 
 
 def main() -> None:
-    jobs = {each.__name__: each for each in (split, samples, peer, judge, filling, sentences, parity)}
+    jobs = {each.__name__: each for each in (split, samples, peer, judge, filling, sentences, parity, layouts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("paths", nargs="+")

@@ -5,12 +5,16 @@ import math
 import random
 import sys
 import time
+from pathlib import Path
 
+import tokenizers
 import torch
 import transformers
 
 BATCH = 24
 PEAK_RATE = 2e-4
+END_OF_TEXT = "<|endoftext|>"
+OWN_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 
 
 def load(name: str) -> tuple:
@@ -51,10 +55,69 @@ def judge(name: str, pairs: list[list[str]]) -> list[float]:
 
 @torch.inference_mode()
 def reference(name: str, texts: list[str]) -> list[dict]:
-    """Each text's ids after the end marker, and the log-probabilities of all tokens at its end."""
+    """Each text's ids after the start token, and the log-probabilities of all tokens at its end."""
     model, tokenizer = load(name)
-    rows = [tokenizer.encode("<|endoftext|>" + text) for text in texts]
+    start = tokenizer.convert_tokens_to_ids(END_OF_TEXT) if tokenizer.chat_template else tokenizer.bos_token_id
+    if start >= model.config.vocab_size:
+        start = model.config.bos_token_id
+    rows = [[start, *tokenizer.encode(text, add_special_tokens=False)] for text in texts]
     return [{"ids": row[1:], "last": model(torch.tensor([row])).logits[0, -1].log_softmax(0).tolist()} for row in rows]
+
+
+def references(names: list[str], texts: list[str]) -> list[list[dict]]:
+    """A model that adds no space before a text is given one, as ours reads a first word so."""
+    found = []
+    for name in names:
+        adds_space = getattr(transformers.AutoTokenizer.from_pretrained(name), "add_prefix_space", False)
+        found.append(reference(name, [text if adds_space or not text[0].isalpha() else f" {text}" for text in texts]))
+    return found
+
+
+def layouts(parent: str, texts: list[str]) -> list[str]:
+    """Writes a tiny random model in each layout, with pieces that are learnt from the texts. Returns their folders."""
+    folders = []
+
+    def write(
+        name: str, special: list[str], config: dict | None = None, llama: bool = False, **options: object
+    ) -> Path:
+        learnt = tokenizers.ByteLevelBPETokenizer()
+        learnt.train_from_iterator(texts, vocab_size=330, min_frequency=1, special_tokens=special, show_progress=False)
+        folders.append(folder := Path(parent, name))
+        folder.mkdir(parents=True, exist_ok=True)
+        learnt.save_model(str(folder))
+        sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.4}
+        sizes |= {"vocab_size": learnt.get_vocab_size(), "bos_token_id": 0, "eos_token_id": min(1, len(special) - 1)}
+        if llama:
+            design = transformers.LlamaConfig(**sizes, intermediate_size=24, tie_word_embeddings=True)
+        else:
+            design = transformers.GPT2Config(**sizes)
+        transformers.AutoModelForCausalLM.from_config(design).save_pretrained(folder)
+        transformers.GPT2Tokenizer.from_pretrained(folder, **options).save_pretrained(folder)
+        stored = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(stored | (config or {})))
+        return folder
+
+    own = list(OWN_TOKENS.values())
+    write("usual", [END_OF_TEXT])
+    write("leftover_end_of_text", [*own, END_OF_TEXT], **OWN_TOKENS)
+    write("end_of_text_past_the_embedding", own)
+    write("prefix_space", [END_OF_TEXT], add_prefix_space=True)
+    folder = write("special_tokens_map", [END_OF_TEXT, *own], {"eos_token_id": 0})
+    (folder / "special_tokens_map.json").write_text(json.dumps(OWN_TOKENS))
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (folder / name).unlink()
+    for name in ("gelu", "gelu_python", "gelu_pytorch_tanh", "gelu_fast", "swish"):
+        write(name, [END_OF_TEXT], {"activation_function": name})
+    llamas = {
+        "llama": {},
+        "llama_gelu": {"hidden_act": "gelu_pytorch_tanh"},
+        "llama_theta_inside": {"rope_parameters": {"rope_type": "default", "rope_theta": 7.0}, "rope_theta": 50.0},
+        "llama_theta_beside": {"rope_parameters": {"rope_type": "default"}, "rope_theta": 7.0},
+        "llama_unscaled": {"rope_parameters": None, "rope_scaling": {"rope_type": "default"}, "rope_theta": 7.0},
+    }
+    for name, config in llamas.items():
+        write(name, own, config, llama=True, unk_token="</s>", **OWN_TOKENS)
+    return list(map(str, folders))
 
 
 def fine_tuned(name: str, lines: list[str], seconds: float, example: object) -> tuple:
@@ -120,5 +183,5 @@ if __name__ == "__main__":
     random.seed(0)
     torch.manual_seed(0)
     job, *arguments = json.load(sys.stdin)
-    jobs = {each.__name__: each for each in (judge, reference, peer, masked_text_first)}
+    jobs = {each.__name__: each for each in (judge, references, layouts, peer, masked_text_first)}
     print(json.dumps(jobs[job](*arguments)))

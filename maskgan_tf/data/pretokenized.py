@@ -17,6 +17,7 @@ from maskgan_tf.data.corpus import Split
 from maskgan_tf.data.tables import Record
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import learning
+from maskgan_tf.text.lookups.causal import TEXT_MARKERS
 from maskgan_tf.text.strings import split_corpus
 from maskgan_tf.text.tokenizer import KINDS, tokenizer_for
 from maskgan_tf.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
@@ -54,6 +55,8 @@ class PretokenizedCorpus:
     def read(self, records: Iterable[Record], sampled: bool = False) -> np.ndarray:
         """Adds the records that hold a token, and returns their row numbers."""
         first = len(self._record_lengths)
+        if TEXT_MARKERS in self._pattern:
+            records = (Record(text, each.label) for each in records for text in re.split(TEXT_MARKERS, each.text))
         for chunk in _chunks(progress.bar(records, desc="Reading", unit=" records"), self._line_break):
             self._add(chunk)
             if sampled:

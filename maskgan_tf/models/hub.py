@@ -4,7 +4,8 @@ import contextlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,8 @@ _SHARD_INDEX = "model.safetensors.index.json"
 _SHARD = re.compile(r"\w[\w.-]*\.safetensors")
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\w[\w.-]*(?:/\w[\w.-]*)*))?")
 _CONVERT = (
-    'python -c "import transformers as t; '
-    "[c.from_pretrained('NAME').save_pretrained('converted') for c in (t.AutoModelForMaskedLM, t.AutoTokenizer)]\""
+    "import transformers as t; "
+    '[c.from_pretrained({}, revision={}).save_pretrained("converted") for c in (t.{}, t.AutoTokenizer)]'
 )
 
 
@@ -69,16 +70,18 @@ class Repository:
         with self.reading(CONFIG):
             return dict(json.loads(path.read_text("utf-8-sig")))
 
-    def weight_files(self) -> list[Path]:
-        """Its one safetensors file, or all of its shards."""
+    def weight_files(self, auto_class: str) -> list[Path]:
+        """Its one safetensors file, or all of its shards. `auto_class` is what `transformers` opens it with."""
         if whole := self.file(_WEIGHTS):
             return [whole]
         index = self.file(_SHARD_INDEX)
         if index is None:
+            source = self._repository if self.revision else str(self.folder)
+            program = _CONVERT.format(json.dumps(source), json.dumps(self.revision or "main"), auto_class)
             raise UserError(
                 f"{self.name} has no {_WEIGHTS}. Weights in other formats can run code when they are opened, so they "
                 "are never read. If a pull request on the hub adds safetensors, name it as NAME@refs/pr/NUMBER. "
-                f"Or, if you trust the model, convert it and name the new folder:\n{_CONVERT}"
+                f"Or, if you trust the model, convert it and name the new folder:\npython -c {shlex.quote(program)}"
             )
         with self.reading(_SHARD_INDEX):
             shards = sorted(set(json.loads(index.read_text("utf-8-sig"))["weight_map"].values()))
@@ -115,11 +118,18 @@ class Repository:
         if huggingface_hub.try_to_load_from_cache(self._repository, file, revision=self.revision) is not None:
             return  # The cache remembers that the hub has no such file.
         if self._hub_failure:
+            if any(self.folder.glob("*.safetensors")):
+                return  # Weights are fetched last, or with everything else, so the model has no such file.
             raise self._hub_failure
         if _SHARD.fullmatch(file):
             log.info("Downloading %s of %s.", file, self.name)
-        with contextlib.suppress(errors.RemoteEntryNotFoundError):
+        try:
             huggingface_hub.hf_hub_download(self._repository, file, revision=self.revision)
+        except (errors.RemoteEntryNotFoundError, errors.LocalEntryNotFoundError) as error:
+            # A mirror's 404 may lack the hub's error code, and the client then wraps it.
+            responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+            if not any(response is not None and response.status_code == 404 for response in responses):
+                raise
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:
@@ -147,14 +157,22 @@ class Repository:
             ) from None
 
 
+def rotary_base(parameters: Mapping[str, Any], otherwise: float) -> float:
+    """From a config's `rope_parameters`, which may ask for nothing but a base."""
+    for key, usual in (("rope_type", "default"), ("type", "default"), ("partial_rotary_factor", 1)):
+        if parameters.get(key, usual) != usual:
+            raise UserError(f"The model's rotary positions have {key} = {parameters[key]}. Only {usual} is supported.")
+    return float(parameters.get("rope_theta") or otherwise)
+
+
 class Tensors:
     """A published model's weights, read strictly: each tensor is taken once, or is known to be of no use."""
 
-    def __init__(self, repository: Repository, rename: Callable[[str], str]) -> None:
+    def __init__(self, repository: Repository, rename: Callable[[str], str], auto_class: str) -> None:
         """`rename` turns a stored key into the one that the tensor is asked for by."""
         self._name = repository.name
         self._left: dict[str, tuple[Any, str]] = {}  # The file and the stored key of each tensor not yet taken.
-        for path in repository.weight_files():
+        for path in repository.weight_files(auto_class):
             with self._reading():
                 file = safetensors.safe_open(path, "numpy")
             self._left |= {rename(key): (file, key) for key in file.keys()}  # noqa: SIM118 - it is not a dictionary

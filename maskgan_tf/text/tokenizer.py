@@ -5,7 +5,7 @@ To add a kind, add an entry to `TOKENIZERS`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ from maskgan_tf.text.strings import (
 from maskgan_tf.text.vocabulary import CONTINUATION, END, Vocabulary
 
 Unit = Literal["words", "pieces", "other"]
+
+_HUGE_WORD_BYTES = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,7 @@ KINDS = TOKENIZERS | {
         opening_space=True,
     ),
 }
+KINDS[causal.PREFIX_SPACE_KIND] = replace(KINDS[causal.KIND], opening_space=True)
 
 
 class Encoded(NamedTuple):
@@ -92,7 +95,7 @@ class Encoded(NamedTuple):
     row: tf.Tensor  # int32 [N], the index of the token's text
     ids: tf.Tensor  # int32 [N]
     known: tf.Tensor  # bool [N], False where the model cannot read the word
-    words: tf.Tensor  # string [N], the token's whole word, as it is written in the text
+    words: tf.Tensor  # string [N], the token's whole word, as it is written; "" for the later pieces of a huge one
     starts_word: tf.Tensor  # bool [N], False for a word's later pieces
     starts: tf.Tensor  # int32 [N], where the token's word starts in its text, in bytes
     ends: tf.Tensor  # int32 [N], and where it ends
@@ -158,18 +161,18 @@ class Tokenizer(tf.Module):
         spellings = parts.values
         if self._opening_space:
             is_first = column == 1 if opens_text is None else (column == 1) & tf.gather(opens_text, row)
-            spellings = tf.where(is_first, " " + spellings, spellings)
+            spellings = tf.where(is_first & ~matches(spellings, " .*"), " " + spellings, spellings)
         found = self._lookup(tf.gather(spellings, word_parts))
         part = tf.gather(word_parts, found.word)  # [N], the index of each token's word among the parts
 
-        words = tf.gather(parts.values, part)
-        if self._leading_space:
-            _, words = split_off_space(words)
+        bare = split_off_space(parts.values)[1] if self._leading_space else parts.values
+        sizes = tf.gather(tf.strings.length(bare), part)
         offsets = splits_of(tf.strings.length(parts.values))
         ends = tf.gather(offsets, part + 1) - tf.gather(offsets, part - tf.gather(column, part))
         starts_word = differs_from_previous(part)
-        starts = ends - tf.strings.length(words)
-        return Encoded(tf.gather(row, part), found.ids, found.known, words, starts_word, starts, ends)
+        # A copy of a huge word for each of its pieces would cost the square of its length.
+        words = tf.gather(tf.concat([[""], bare], 0), tf.where(starts_word | (sizes <= _HUGE_WORD_BYTES), part + 1, 0))
+        return Encoded(tf.gather(row, part), found.ids, found.known, words, starts_word, ends - sizes, ends)
 
     def lookup(self, spellings: Sequence[str]) -> tf.RaggedTensor:
         """int64 [spelling, token]: the ids of each match of `pattern`, for a corpus that is already cut."""

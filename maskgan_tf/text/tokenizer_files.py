@@ -4,7 +4,7 @@ import base64
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 Json = Mapping[str, Any]
 
 _END_OF_TEXT = "<|endoftext|>"
+_LINE_BREAK = "Ċ"  # As a piece of byte-level BPE.
+_TURN_MARKERS = ("<|im_start|>", "<|im_end|>")  # A chat model declares these, but they do not part its documents.
 # For each role of `Published`: its key in tokenizer_config.json, and its usual spellings.
 _MASKED_ROLES = {
     "start": ("cls_token", "[CLS]", "<s>"),
@@ -27,8 +29,6 @@ _MASKED_ROLES = {
     "mask": ("mask_token", "[MASK]", "<mask>"),
     "padding": ("pad_token", "[PAD]", "<pad>"),
 }
-# A left-to-right model has no mask and needs no padding, so its end token stands in for them.
-_CAUSAL_ROLES = dict.fromkeys(_MASKED_ROLES, ("eos_token", _END_OF_TEXT)) | {"start": ("bos_token", _END_OF_TEXT)}
 _PLAIN_CLASSES = re.compile("(Bert|DistilBert|Electra|Roberta|XLMRoberta|Camembert|GPT2)Tokenizer(Fast)?")
 _CLASSES_OF_TOKENIZER_JSON = ("PreTrainedTokenizerFast", "TokenizersBackend")  # They do just what that file says.
 _PLACEHOLDER = re.compile(r"\[unused\d+\]|\|\|\|[A-Z_]+\|\|\|")  # Added tokens that ordinary text never holds.
@@ -38,15 +38,17 @@ class TokenizerFiles(NamedTuple):
     kind: str  # "bert" for WordPiece, "roberta" for byte-level BPE, or "sentencepiece"
     lowercase: bool
     published: Published  # Its only words are the end marker and the unknown word.
+    adds_prefix_space: bool
 
 
 @dataclass(frozen=True)
 class _Described:
-    """What the files say, in either layout. `options` are fields of `Published`."""
+    """What the files say, in either layout. `added` tokens may not be in `ids`. `options` go to `Published`."""
 
     kind: str
     ids: Mapping[str, int]
     merges: Sequence[str] = ()
+    added: Mapping[str, int] = field(default_factory=dict)
     lowercase: bool = False
     strips_accents: bool | None = None  # None: as `lowercase`
     adds_prefix_space: bool = False
@@ -60,18 +62,23 @@ class _UnsupportedError(Exception):
 def fetch(download: Callable[[str], Path | None]) -> None:
     """Asks for the files that `read` needs. `download` gives None for one that the model lacks."""
     download("tokenizer_config.json")
+    download("special_tokens_map.json")
     if not download("tokenizer.json"):
         for name in ("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"):
             download(name)
 
 
-def read(folder: Path, causal: bool = False) -> TokenizerFiles:
-    """`causal` says that it belongs to a left-to-right model, which has other special tokens."""
+def read(folder: Path, causal_config: Json | None = None) -> TokenizerFiles:
+    """`causal_config` is the config.json of a left-to-right model, which has other special tokens."""
     try:
-        config = _read_json(folder / "tokenizer_config.json")
+        config = _read_config(folder)
         _check_class(folder, config)
         contents = _read_contents(folder, config)
-        published = _published(contents, config, _CAUSAL_ROLES if causal else _MASKED_ROLES)
+        if causal_config is None:
+            published = _published(contents, _masked_roles(contents, config))
+        else:
+            contents = _within_embedding(contents, int(causal_config["vocab_size"]))
+            published = _published(contents, _causal_roles(contents, config, causal_config))
     except _UnsupportedError as error:
         raise UserError(
             f"The tokenizer in {folder} {error}. Supported are BERT's WordPiece, GPT-2's byte-level BPE, and "
@@ -79,12 +86,21 @@ def read(folder: Path, causal: bool = False) -> TokenizerFiles:
         ) from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise UserError(f"The tokenizer files in {folder} are damaged ({error}). Get them again.") from None
-    return TokenizerFiles(contents.kind, contents.lowercase, published)
+    return TokenizerFiles(contents.kind, contents.lowercase, published, contents.adds_prefix_space)
 
 
 def _read_json(path: Path) -> Json:
     """Empty if there is no such file."""
     return json.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+
+
+def _read_config(folder: Path) -> Json:
+    """tokenizer_config.json with the special tokens, as text. As in `transformers`, their map overrules an old one."""
+    config = _read_json(folder / "tokenizer_config.json")
+    special = _read_json(folder / "special_tokens_map.json")
+    merged = {**special, **config} if "added_tokens_decoder" in config else {**config, **special}
+    tokens = {key: value for key, value in merged.items() if key.endswith("_token") and isinstance(value, dict)}
+    return merged | {key: token["content"] for key, token in tokens.items()}
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -105,11 +121,13 @@ def _read_contents(folder: Path, config: Json) -> _Described:
     if (folder / "tokenizer.json").exists():
         contents = _from_tokenizer_json(_read_json(folder / "tokenizer.json"))
     else:
-        contents = _from_plain_files(folder)
-    adds_prefix_space = config.get("add_prefix_space", contents.adds_prefix_space)
-    if contents.kind == "roberta" and adds_prefix_space:
-        raise _UnsupportedError("puts a space before every text (add_prefix_space), which cannot be followed here")
-    if contents.kind == "sentencepiece" and not adds_prefix_space:
+        contents = _from_plain_files(folder, config)
+    named = [token for key, token in config.items() if key.endswith("_token")]
+    ids = {**{token: index for token, index in contents.added.items() if token in named}, **contents.ids}
+    if count := sum(token not in ids and not _PLACEHOLDER.fullmatch(token) for token in contents.added):
+        log.warning("The tokenizer's %d added tokens are not used: they are read as ordinary text.", count)
+    contents = replace(contents, ids=ids, adds_prefix_space=config.get("add_prefix_space", contents.adds_prefix_space))
+    if contents.kind == "sentencepiece" and not contents.adds_prefix_space:
         raise _UnsupportedError("puts no space before a text (add_prefix_space), which cannot be followed here")
     if contents.kind != "bert":
         return contents
@@ -124,7 +142,7 @@ def _read_contents(folder: Path, config: Json) -> _Described:
     return replace(contents, lowercase=lowercase, strips_accents=config.get("strip_accents", contents.strips_accents))
 
 
-def _from_plain_files(folder: Path) -> _Described:
+def _from_plain_files(folder: Path, config: Json) -> _Described:
     if (folder / "vocab.txt").exists():
         pieces = _read_lines(folder / "vocab.txt")
         contents = _Described("bert", {piece: index for index, piece in enumerate(pieces)}, lowercase=True)
@@ -133,13 +151,8 @@ def _from_plain_files(folder: Path) -> _Described:
         contents = _Described("roberta", _read_json(folder / "vocab.json"), merges)
     else:
         raise _UnsupportedError("is missing: there is no tokenizer.json, vocab.txt, or vocab.json with merges.txt")
-    _warn_of_added_tokens(_read_json(folder / "added_tokens.json").keys() - contents.ids.keys())
-    return contents
-
-
-def _warn_of_added_tokens(tokens: Collection[str]) -> None:
-    if count := sum(not _PLACEHOLDER.fullmatch(token) for token in tokens):
-        log.warning("The tokenizer's %d added tokens are not used: they are read as ordinary text.", count)
+    added = {token["content"]: int(index) for index, token in config.get("added_tokens_decoder", {}).items()}
+    return replace(contents, added={**_read_json(folder / "added_tokens.json"), **added})
 
 
 def _from_tokenizer_json(described: Json) -> _Described:
@@ -157,8 +170,7 @@ def _from_tokenizer_json(described: Json) -> _Described:
         for text, token in added.items()
         if token.get("special") or (contents.kind == "roberta" and not text.strip(" "))
     }
-    _warn_of_added_tokens(added.keys() - used.keys() - contents.ids.keys())
-    return replace(contents, ids={**contents.ids, **used})
+    return replace(contents, ids={**contents.ids, **used}, added={text: token["id"] for text, token in added.items()})
 
 
 def _steps(described: Json | None, key: str) -> dict[str, Json]:
@@ -234,7 +246,46 @@ def _replacements(compiled: bytes) -> dict[str, str]:
     return rules
 
 
-def _published(contents: _Described, config: Json, usual_roles: Mapping[str, Sequence[str]]) -> Published:
+def _masked_roles(contents: _Described, config: Json) -> dict[str, str]:
+    if contents.kind == "roberta" and contents.adds_prefix_space:
+        raise _UnsupportedError("puts a space before every text (add_prefix_space), which cannot be followed here")
+    return {
+        role: config.get(key) or next((spelling for spelling in usual if spelling in contents.ids), usual[0])
+        for role, (key, *usual) in _MASKED_ROLES.items()
+    }
+
+
+def _markers(contents: _Described) -> dict[int, str]:
+    """The pieces of byte-level BPE that no text is cut into, by id."""
+    merged = {merge.replace(" ", "") for merge in contents.merges}
+    return {index: piece for piece, index in contents.ids.items() if len(piece) > 1 and piece not in merged}
+
+
+def _within_embedding(contents: _Described, size: int) -> _Described:
+    """`transformers` adds the special tokens that a vocabulary lacks at its end, where the model has no row."""
+    markers = _markers(contents)
+    return replace(contents, ids={piece: at for piece, at in contents.ids.items() if at < size or at not in markers})
+
+
+def _causal_roles(contents: _Described, config: Json, model_config: Json) -> dict[str, str]:
+    """The tokenizer or the model declares them. Both name `_END_OF_TEXT` by default, so any other choice counts more.
+
+    Such a model has no mask and needs no padding, so its end token stands in for them.
+    """
+    markers = _markers(contents)
+
+    def chosen(key: str, *otherwise: str) -> str:
+        declared_ids = np.ravel(model_config.get(f"{key}_id", [])).tolist()  # One, or a list.
+        declared: list[Any] = [config.get(key), *map(markers.get, declared_ids)]
+        own = [token for token in declared if token not in (_END_OF_TEXT, *_TURN_MARKERS)]
+        return next((token for token in (*own, _END_OF_TEXT, *declared, *otherwise) if token in contents.ids), key)
+
+    end = chosen("eos_token", "</s>", _LINE_BREAK)
+    return dict.fromkeys(_MASKED_ROLES, end) | {"start": chosen("bos_token", "<s>", end)}
+
+
+def _published(contents: _Described, spellings: Mapping[str, str]) -> Published:
+    """`spellings` has the token of each role."""
     ids = contents.ids
     if not 0 <= min(ids.values()) <= max(ids.values()) < 2 * len(ids) + 1_000:
         raise ValueError("their ids do not run from 0")
@@ -249,9 +300,7 @@ def _published(contents: _Described, config: Json, usual_roles: Mapping[str, Seq
         raise ValueError("they list no merges")
 
     roles: dict[str, Any] = {}
-    for role, (key, *usual) in usual_roles.items():
-        token = config.get(key) or next((spelling for spelling in usual if spelling in ids), usual[0])
-        spelling = token if isinstance(token, str) else token["content"]
+    for role, spelling in spellings.items():
         if spelling not in ids:
             raise _UnsupportedError(f"has no {spelling} token")
         roles[role] = ids[spelling]

@@ -22,7 +22,9 @@ RESERVED = (UNKNOWN, END, "<m>", "___")
 MIN_RECORDS_A_PHRASE = 10
 # Words with a space between them, or a run of a script without spaces that is longer than its words are: Chinese
 # characters and hiragana, or Thai, Lao, Burmese and Khmer.
-_PHRASE = re.compile(r"(?s)\w.*\s.*\w|[\u3040-\u309f\u3400-\u9fff]{5}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{15}")
+_PHRASE = re.compile(
+    r"^\W*+\w\S*+\s\W*+\w|[\u3040-\u309f\u3400-\u9fff]{5}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{15}"
+)
 
 
 def is_phrase(token: str) -> bool:
@@ -97,6 +99,8 @@ class Vocabulary:
 
         published: a pretrained model's tokenizer, through whose pieces whole words are read.
         byte_pairs: in its place, a tokenizer whose pieces are the tokens themselves.
+        start: the id that such a model reads before a text. Earlier versions have None, and read the end marker.
+        keeps_spaces: whether it reads white space as it is. Earlier versions read any run of it as one space.
         grows: the words of the corpus are still to be added, with `learning.extended`.
         phrases_counted: every token that `is_phrase` is known to be in `MIN_RECORDS_A_PHRASE` records. Earlier versions
             did not count them.
@@ -126,6 +130,8 @@ class Vocabulary:
 
     published: Published | None = None
     byte_pairs: Published | None = None
+    start: int | None = None
+    keeps_spaces: bool = False
     grows: bool = False
     phrases_counted: bool = False
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import http.server
 import json
+import shutil
 import threading
 import time
 
@@ -157,6 +158,25 @@ def test_a_cached_model_opens_at_once_without_a_network(hub):
     with pytest.raises(UserError, match="Could not download our/other"):
         open_model("hf://our/other")
     assert hub.waits == []
+
+
+def test_a_cache_that_has_no_marks_for_missing_files_opens_without_a_network(hub, tmp_path):
+    tensors = tiny_bert.tensors_of(tiny_bert.PIECES)
+    (hub.folder / "model.safetensors").rename(hub.folder / "model-1.safetensors")
+    index = {"weight_map": dict.fromkeys(tensors, "model-1.safetensors")}
+    (hub.folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    first = open_model("hf://our/model")
+    stop(hub)
+    shutil.rmtree(tmp_path / "cache/models--our--model/.no_exist")
+    helpers.assert_same_arrays(open_model("hf://our/model").weights, first.weights)
+    next(tmp_path.glob("cache/*/snapshots/*/model-1.safetensors")).unlink()  # A download that was cut short.
+    with pytest.raises(UserError, match="Could not download"):
+        open_model("hf://our/model")
+
+
+def test_a_mirror_may_say_that_a_file_is_missing_without_the_hubs_code(hub):
+    hub.faults["special_tokens_map.json"] = (404, "")
+    assert open_model("hf://our/model").vocabulary.lowercase
 
 
 def test_a_cached_model_costs_no_request_for_the_files_that_it_lacks(hub):

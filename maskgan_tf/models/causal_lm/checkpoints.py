@@ -19,6 +19,12 @@ Json = Mapping[str, Any]
 Arrays = dict[str, np.ndarray]
 
 _UNUSED = re.compile(r".*\.attn\.(masked_)?bias|.*\.inv_freq")  # Constants that older libraries stored.
+# Ours, by the names that config.json has for them.
+_ACTIVATIONS = {
+    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_pytorch_tanh", "gelu_fast"), "gelu_tanh"),
+    **dict.fromkeys(("silu", "swish"), "silu"),
+}
 
 
 class _Design(NamedTuple):
@@ -29,6 +35,13 @@ class _Design(NamedTuple):
     sizes: Callable[[Json], Sizes]
     outer: Callable[[hub.Tensors, Sizes], Arrays]  # the embedding and the last norm
     block: Callable[[hub.Tensors, Sizes, int], Arrays]
+
+
+def _activation(config: Json, key: str, usual: str) -> str:
+    name = config.get(key, usual)
+    if name not in _ACTIVATIONS:
+        raise UserError(f"The model has {key} = {name}. Supported are: {', '.join(_ACTIVATIONS)}.")
+    return _ACTIVATIONS[name]
 
 
 def _gpt2_sizes(config: Json) -> Sizes:
@@ -42,7 +55,7 @@ def _gpt2_sizes(config: Json) -> Sizes:
         pieces=int(config["vocab_size"]),
         epsilon=float(config.get("layer_norm_epsilon", 1e-5)),
         norm_first=True,
-        activation="gelu_tanh",
+        activation=_activation(config, "activation_function", "gelu_new"),
     )
 
 
@@ -87,10 +100,8 @@ def _gpt2_block(tensors: hub.Tensors, sizes: Sizes, number: int) -> Arrays:
 
 
 def _llama_sizes(config: Json) -> Sizes:
-    rotary = config.get("rope_parameters") or config  # transformers 5 writes them under that key.
-    if rotary.get("rope_type", "default") != "default":
-        raise UserError(f"The model has rope_type = {rotary['rope_type']}, and only default is supported.")
-    return Sizes(
+    rotary = config.get("rope_scaling") or config.get("rope_parameters") or {}  # Its names in transformers 4 and 5.
+    sizes = Sizes(
         layers=int(config["num_hidden_layers"]),
         width=int(config["hidden_size"]),
         heads=int(config["num_attention_heads"]),
@@ -101,11 +112,14 @@ def _llama_sizes(config: Json) -> Sizes:
         norm="rms",
         norm_first=True,
         biases=False,
-        activation="silu",
+        activation=_activation(config, "hidden_act", "silu"),
         gated=True,
         key_heads=int(config.get("num_key_value_heads") or 0),
-        rotary_base=float(rotary.get("rope_theta", 10_000)),
+        rotary_base=hub.rotary_base(rotary, config.get("rope_theta") or 10_000),
     )
+    if config.get("head_dim") not in (None, sizes.head_width):
+        raise UserError(f"The model has head_dim = {config['head_dim']}, and only {sizes.head_width} is supported.")
+    return sizes
 
 
 def _llama_outer(tensors: hub.Tensors, sizes: Sizes) -> Arrays:
@@ -135,13 +149,8 @@ def _llama_block(tensors: hub.Tensors, sizes: Sizes, number: int) -> Arrays:
     }
 
 
-_GPT2_USUAL = {
-    "activation_function": "gelu_new",
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "add_cross_attention": False,
-}
-_LLAMA_USUAL = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "rope_scaling": None}
+_GPT2_USUAL = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False, "add_cross_attention": False}
+_LLAMA_USUAL = {"attention_bias": False, "mlp_bias": False}
 # By `model_type`.
 DESIGNS = {
     "gpt2": _Design("transformer.", _GPT2_USUAL, _gpt2_sizes, _gpt2_outer, _gpt2_block),
@@ -161,14 +170,14 @@ def load(repository: hub.Repository) -> tuple[CausalLmSettings, Vocabulary, Weig
         sizes = design.sizes(config)
 
     tokenizer_files.fetch(repository.file)
-    files = tokenizer_files.read(repository.folder, causal=True)
+    files = tokenizer_files.read(repository.folder, causal_config=config)
     if not files.published.merges:
         raise UserError(f"The tokenizer of {name} is not GPT-2's byte-level BPE, which this kind of model needs.")
-    vocabulary = conventions.with_usual_spacing(causal.vocabulary_of(files.published))
+    vocabulary = conventions.with_usual_spacing(causal.vocabulary_of(files.published, files.adds_prefix_space))
     if vocabulary.output_size > sizes.pieces:
         raise UserError(f"The tokenizer of {name} has more pieces than its weights do. They do not belong together.")
 
-    tensors = hub.Tensors(repository, lambda key: key.removeprefix(design.prefix))
+    tensors = hub.Tensors(repository, lambda key: key.removeprefix(design.prefix), "AutoModelForCausalLM")
     arrays = design.outer(tensors, sizes)
     arrays["embedding.table"] = arrays["embedding.table"][: vocabulary.output_size]  # It may have spare rows.
     arrays["head.bias"] = np.zeros(vocabulary.output_size, np.float32)

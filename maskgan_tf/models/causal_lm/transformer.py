@@ -1,7 +1,7 @@
 """A pretrained left-to-right Transformer, which reads K fills of B texts.
 
 A text is a row of C *columns*: the name of its class, if it has one; the token before the window; and its T tokens. The
-output at a column predicts the token in the next.
+output at a column predicts the token in the next. A model's start token takes the place of the first <eos>.
 
     columns   <eos> card arrival :   Where is my card ? <eos>       with the label card_arrival
     columns   -     -    -     <eos> Where is my card ? <eos>       with no label
@@ -111,6 +111,8 @@ class CausalTransformer(Layer):
         before = batch.inputs[:, :1]
         before = tf.where(self._class_numbers(before) > 0, self._after_name, before)
         opening = tf.concat([names, before], axis=1)
+        if self.vocabulary.start is not None:
+            opening = tf.where(opening == self.vocabulary.end, self.vocabulary.start, opening)
         exists = tf.concat([opening >= 0, tf.ones_like(batch.given)], axis=1)
         num_samples = dimension(tokens, 1)
         return TextColumns(

@@ -145,10 +145,8 @@ class _ModernBert(Architecture):
 
     def _rotary_base(self, config: Json, kind: str, otherwise: float) -> float:
         """transformers 5 writes it under `rope_parameters`."""
-        rotary = (config.get("rope_parameters") or {}).get(kind) or {}
-        if rotary.get("rope_type", "default") != "default":
-            raise UserError(f"The model has rope_type = {rotary['rope_type']}, and only default is supported.")
-        return float(rotary.get("rope_theta", otherwise))
+        parameters = config.get("rope_parameters") or {}
+        return hub.rotary_base(parameters | (parameters.get(kind) or {}), otherwise)
 
     def body(self, tensors: hub.Tensors, config: Json, sizes: Sizes) -> Layers:
         layers = {
@@ -215,7 +213,7 @@ def load(repository: hub.Repository) -> tuple[MaskedLmSettings, Vocabulary, Weig
     def rename(key: str) -> str:
         return key.removeprefix(architecture.prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
 
-    tensors = hub.Tensors(repository, rename)
+    tensors = hub.Tensors(repository, rename, "AutoModelForMaskedLM")
     table = tensors.take_tied(
         f"{architecture.table}.weight", f"{architecture.decoder}.weight", sizes.pieces, sizes.width
     )

@@ -22,41 +22,47 @@ from maskgan_tf.text.spelling import TokenContext
 from maskgan_tf.text.vocabulary import CONTINUATION, END, Published, Vocabulary
 
 KIND = "gpt2"
+PREFIX_SPACE_KIND = "gpt2_prefix_space"  # With add_prefix_space, which also puts one before an opening mark.
+# What gpt-2-simple taught people to wrap their texts in. Where a pattern has them, they are no part of the text.
+TEXT_MARKERS = r"<\|(?:start|end)oftext\|>"
 
 _SPACES = r"[ \t\pZ]"
 # Marks go with a word that follows them directly, so only at the start of a line does a match begin with a letter.
-PATTERN = rf"\n|{_SPACES}*(?:(?:{MARKS})?[\pL\pN][\pL\pN\pM]*(?:['’]\pL[\pL\pM]*)*|{MARKS})"
+_WORD = rf"(?:{MARKS})?[\pL\pN][\pL\pN\pM]*(?:['’]\pL[\pL\pM]*)*|{MARKS}"
+PATTERN = rf"\n|{TEXT_MARKERS}|{_SPACES}{{0,64}}(?:{_WORD})"
 
-_END_OF_TEXT = "<|endoftext|>"  # It parts the documents of pretraining, even where a chat model has another end token.
 _FRAGMENT = "\ufffd"  # How a piece with a part of a character is listed.
 _CONTINUES_WORD = regex.compile(rf"(?![{UNSPACED_SCRIPTS}])(?:[\pL\pN\pM]|['’]\pL)")
 
 
-def vocabulary_of(published: Published) -> Vocabulary:
-    """It writes no line break until `with_line_breaks` has seen one in a corpus."""
+def vocabulary_of(published: Published, adds_prefix_space: bool = False) -> Vocabulary:
+    """It writes no white space but the plain space, until `with_line_breaks` has seen more in a corpus."""
     is_text = {*byte_characters(), *(merge.replace(" ", "") for merge in published.merges)}
     written = piece_bytes(published.pieces)
     tokens = [_listed(its) if piece in is_text else "" for piece, its in zip(published.pieces, written, strict=True)]
-    tokens[published.pieces.index(_END_OF_TEXT) if _END_OF_TEXT in published.pieces else published.end] = END
+    tokens[published.end] = END
     return Vocabulary(
         tokens=tokens,
-        tokenizer=KIND,
+        tokenizer=PREFIX_SPACE_KIND if adds_prefix_space else KIND,
         layout="records",
         whole_records=True,
         pattern=PATTERN,
         byte_pairs=published,
+        start=published.start,
+        keeps_spaces=True,
         grows=True,
         phrases_counted=True,
     )
 
 
 def with_line_breaks(vocabulary: Vocabulary, spellings: Collection[str]) -> Vocabulary:
-    """Lets it write line breaks, if a corpus's `spellings` have them."""
+    """Lets it write the line breaks, no-break spaces and runs of spaces that a corpus's `spellings` have."""
+    seen = {spelling.removesuffix(spelling.lstrip()) for spelling in spellings}
     tokens = list(vocabulary.tokens)
-    pieces = _published(vocabulary).pieces
-    line_break = byte_characters()[ord("\n")]
-    if "\n" in spellings and line_break in pieces:
-        tokens[pieces.index(line_break)] = "\n"
+    for index, piece in enumerate(piece_bytes(_published(vocabulary).pieces)):
+        text = piece.decode("utf-8", "replace")
+        if text.isspace() and not tokens[index] and any(text in spaces for spaces in seen):
+            tokens[index] = text
     return dataclasses.replace(vocabulary, tokens=tokens)
 
 
@@ -85,7 +91,9 @@ class PieceLookup(Lookup):
         self._byte_pairs = BytePairs(dataclasses.replace(published, unknown=unknown))
 
     def __call__(self, words: tf.Tensor) -> Found:
-        words = tf.strings.regex_replace(words, f"^{_SPACES}+", " ")
+        if not self._vocabulary.keeps_spaces:
+            words = tf.strings.regex_replace(words, f"^{_SPACES}+", " ")
+        words = tf.strings.regex_replace(words, f"^ ?{TEXT_MARKERS}$", "")
         words = tf.strings.regex_replace(words, rf"^(?:[^\PL{UNSPACED_SCRIPTS}]|\pN)", r" \0")
         return self._found(*self._byte_pairs(words))
 

@@ -26,7 +26,8 @@ _DELETED = "\x01"  # Stands for the empty text, which a table cannot return.
 
 # Pieces do not join letters with marks, but they do join marks with each other, so a run of marks is one token.
 _MARKS = rf"[^{regexes.SPACE}\pL\pN\pM][^{regexes.SPACE}\pL\pN]+"
-PATTERN = f"[{regexes.SPACE}]*(?:{_MARKS}|{regexes.WORD})"
+# Without a bound, a run of spaces that leads to no word would be read again from each of them.
+PATTERN = f"[{regexes.SPACE}]{{0,64}}(?:{_MARKS}|{regexes.WORD})"
 
 
 class SentencePieceLookup(PublishedLookup):
