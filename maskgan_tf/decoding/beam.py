@@ -159,7 +159,10 @@ class BeamSearch:
             )
             where_in_word = tf.gather(pattern, live.rows), tf.gather(tokens_left, live.rows), live.take(matched)
             fits = tf.where(automata.permits(*where_in_word), fits, 0.0)
-        extensions = self._extensions(step, beam.state, live, fits, tf.gather(pattern, live.rows))
+        allowed = self._constraints.allowed
+        if self._constraints.allowed_first is not None:
+            allowed = tf.gather(tf.stack([allowed, self._constraints.allowed_first]), tf.gather(opens_blank, live.rows))
+        extensions = self._extensions(step, beam.state, live, fits, allowed, tf.gather(pattern, live.rows))
 
         shares = tf.where(live.mask, tf.nn.softmax(fills.scores), 0.0)  # Of the beam's probability.
         total = tf.reduce_sum(shares * extensions.total, axis=1)
@@ -198,9 +201,9 @@ class BeamSearch:
         return _Beam(state, matched, fills)
 
     def _extensions(
-        self, step: tf.Tensor, state: State, live: Positions, fits: tf.Tensor, pattern: tf.Tensor
+        self, step: tf.Tensor, state: State, live: Positions, fits: tf.Tensor, allowed: tf.Tensor, pattern: tf.Tensor
     ) -> _Extensions:
-        """`fits` is [N, V], and `pattern` [N]."""
+        """`fits` is [N, V], `allowed` that or [V], and `pattern` [N]."""
         constraints = self._constraints
         probabilities = tf.nn.softmax(self._decoder.logits(state, step, live))
         unknown = tf.gather(probabilities, constraints.unknown_id, axis=1) + tf.gather(
@@ -208,7 +211,7 @@ class BeamSearch:
         )
         fitting = tf.maximum(probabilities, _LEAST_PROBABILITY) * fits
         total = tf.reduce_sum(fitting, axis=1) + unknown * tf.gather(constraints.unknown_share, pattern)
-        permitted = fitting * constraints.allowed
+        permitted = fitting * allowed
         best, tokens = tf.math.top_k(permitted, self._branches)
         extensions = _Extensions(live.put(tokens), live.put(best), live.put(total), None, None)
         if not self._draws:

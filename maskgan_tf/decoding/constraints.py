@@ -20,8 +20,9 @@ import tensorflow as tf
 from tensorflow import bitwise
 
 from maskgan_tf.text import word_patterns
-from maskgan_tf.text.blanks import AFTER_SPACE, INSIDE, KINDS, LEFT_EDGES, TOKEN_OR_END, WORD, WORD_EDGE
+from maskgan_tf.text.blanks import AFTER_OPENING, AFTER_SPACE, INSIDE, KINDS, LEFT_EDGES, TOKEN_OR_END, WORD, WORD_EDGE
 from maskgan_tf.text.folding import LetterFolding
+from maskgan_tf.text.lookups.byte_pairs import piece_bytes
 from maskgan_tf.text.markers import MAX_CHOICE_CHARACTERS
 from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -35,7 +36,12 @@ _ONE = np.int64(1)
 
 
 class TokenClasses:
-    """bool [V] for each class of the tokens that a generator can write."""
+    """bool [V] for each class of the tokens that a generator can write.
+
+    Attributes:
+        pieces: for byte pairs, what each token writes.
+        as_word: for byte pairs, int32 [V]: the token that writes the same after a space, or else the token itself.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         vocabulary = tokenizer.vocabulary
@@ -51,6 +57,10 @@ class TokenClasses:
         self.continues_word = self.word | (self._continues & (tokenizer.spellings.numpy()[:size] == b"'"))
         if tokenizer.unit == "pieces":
             self.continues_word &= self._continues
+        self.pieces = piece_bytes(vocabulary.byte_pairs.pieces) if vocabulary.byte_pairs else []
+        self._has_space = np.array([piece.startswith(b" ") for piece in self.pieces] or False)
+        ids = {piece: index for index, piece in enumerate(self.pieces)}
+        self.as_word = np.array([ids.get(b" " + piece, index) for index, piece in enumerate(self.pieces)], np.int32)
 
     def fits(self) -> np.ndarray:
         """`Constraints.fits`."""
@@ -68,12 +78,16 @@ class TokenClasses:
             tokens = tokens & ~self._continues & ~self._is_ending
         elif left_edge == AFTER_SPACE:
             tokens = tokens & ~self._glued_left
+        elif left_edge == AFTER_OPENING:
+            tokens = tokens & ~self._has_space
         return tokens & ~self._is_elided if before_space else tokens
 
 
 def rule_number(kind: tf.Tensor, left_edge: tf.Tensor, before_space: tf.Tensor) -> tf.Tensor:
-    """The row of `Constraints.fits` for a token."""
-    return (kind * len(LEFT_EDGES) + left_edge) * 2 + tf.cast(before_space, tf.int32)
+    """The row of `Constraints.fits` for a token. An edge past `LEFT_EDGES` names a row that was added to the rules."""
+    rule = (kind * len(LEFT_EDGES) + left_edge) * 2 + tf.cast(before_space, tf.int32)
+    added = left_edge - len(LEFT_EDGES)
+    return tf.where(added < 0, rule, len(KINDS) * len(LEFT_EDGES) * 2 + added)
 
 
 class Automata(NamedTuple):
@@ -113,6 +127,7 @@ class Constraints(NamedTuple):
     unknown_id: int
     unknown_share: tf.Tensor  # float [1 + Q], the share of unknown words that match each pattern
     unknown_floor: tf.Tensor  # float [1 + Q], the chance of an unknown word, beyond what the model gives <unk>
+    allowed_first: tf.Tensor | None = None  # float [V], in place of `allowed` for the first token of a blank
     stops: Stops | None = None
 
 

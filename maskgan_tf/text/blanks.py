@@ -28,7 +28,7 @@ from maskgan_tf.text.markers import (
     MAX_TEXT_BYTES,
     MAX_TEXT_TOKENS,
 )
-from maskgan_tf.text.regexes import ELISION, SPACE
+from maskgan_tf.text.regexes import ELISION, SPACE, UNSPACED_SCRIPTS
 from maskgan_tf.text.strings import cut_around, following, matches, places_in_row, previous
 from maskgan_tf.text.tokenizer import Encoded, Tokenizer
 from maskgan_tf.text.word_patterns import WordPatterns
@@ -39,7 +39,18 @@ EMPTY = -1  # In place of a token: padding, or a slot that a blank of open lengt
 KINDS = TOKEN, WORD, TOKEN_OR_END = range(3)
 # What stands before a token: the edge of a word, a letter whose word the token may continue, or more of its own blank.
 # A sample may also start after a space that is meant, unlike the one that people type before any marker.
-LEFT_EDGES = WORD_EDGE, AFTER_LETTER, INSIDE, AFTER_SPACE = range(4)
+# Byte pairs bring their own spaces. They have none after an opening mark, and choose for themselves after any other.
+LEFT_EDGES = WORD_EDGE, AFTER_LETTER, INSIDE, AFTER_SPACE, AFTER_OPENING, AFTER_MARK = range(6)
+# A text that the next word touches. It ends in an opening bracket or quote, a hyphen, a currency sign or an elision.
+ENDS_OPEN = "|".join(
+    (
+        rf".*[(\[{{„¿¡（「『、。，；：！？{UNSPACED_SCRIPTS}]",
+        rf"""(?:.*[{SPACE}(\[{{])?["'“‘«‹]+""",
+        r".*[\pL\pN][-‐‑]",
+        rf"(?:.*[^\pN{SPACE}])?[{SPACE}]*\p{{Sc}}",
+        rf"(?:.*\PL)?{ELISION}",
+    )
+)
 
 _MOST_FREE_LETTERS = 7  # What `*` may stand for, where each letter is a token.
 _SMALL_VOCABULARY = 2_000
@@ -165,7 +176,7 @@ def parse(tokenizer: Tokenizer, texts: tf.Tensor, marker: str | tf.Tensor, with_
         extra=extra,
         choices=spare + 1,
         kind=tf.gather(blanks.kind, places.segment),
-        left_edge=tf.gather(_left_edges(given, column, blanks), places.segment),
+        left_edge=tf.gather(_left_edges(tokenizer, given, column, blanks), places.segment),
         before_space=tf.gather(following(matches(given, f"[{SPACE}].*")), places.segment),
         pattern=tf.where(is_blank, tf.gather(blanks.pattern, places.segment), 0),
     )
@@ -217,12 +228,17 @@ def _under_patterns(tokenizer: Tokenizer, blanks: _Blanks, patterns: WordPattern
     )
 
 
-def _left_edges(given: tf.Tensor, column: tf.Tensor, blanks: _Blanks) -> tf.Tensor:
+def _left_edges(tokenizer: Tokenizer, given: tf.Tensor, column: tf.Tensor, blanks: _Blanks) -> tf.Tensor:
     """int32 [P]: what stands before each marker. One that touches a letter or another marker may continue its word."""
     before = previous(given)
     touches_marker = (before == "") & (column > 1)
     may_continue = (touches_marker | matches(before, r".*[\pL\pN]")) & (blanks.pattern == 0)
-    return tf.where(may_continue, AFTER_LETTER, WORD_EDGE)
+    edges = tf.where(may_continue, AFTER_LETTER, WORD_EDGE)
+    if not tokenizer.vocabulary.byte_pairs:
+        return edges
+    before = tf.where(column > 1, "a", "") + before  # An earlier blank counts as a word.
+    edges = tf.where(matches(before, rf".*[^{SPACE}\pL\pN]"), AFTER_MARK, edges)
+    return tf.where(matches(before, ENDS_OPEN), AFTER_OPENING, edges)
 
 
 class _SlotPlaces(NamedTuple):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from maskgan_tf.text.blanks import ParsedTexts
+from maskgan_tf.text.blanks import ENDS_OPEN, ParsedTexts
 from maskgan_tf.text.regexes import SPACE, UNSPACED_SCRIPTS
 from maskgan_tf.text.spelling import REACH_AFTER, REACH_BEFORE, TokenContext, capitalised, in_capitals
 from maskgan_tf.text.strings import (
@@ -33,7 +33,7 @@ from maskgan_tf.text.tokenizer import Tokenizer
 from maskgan_tf.text.vocabulary import Vocabulary
 
 # After these, a marker with no space before it is meant to have none.
-_OPENERS = r"'“‘«„¿¡(\[{（「『、。，；：！？"
+_OPENER = rf".*['“‘«„¿¡(\[{{（「『、。，；：！？{UNSPACED_SCRIPTS}]"
 _NEW_LINE = r"\r?\n[ \t]*"
 
 
@@ -139,13 +139,14 @@ def _write(tokenizer: Tokenizer, segments: tf.Tensor, tokens: _FilledTokens) -> 
     """string [N]: each token with the spaces that it must bring. Only the tokens in blanks are used."""
 
     def opens_blank_after(pattern: str) -> tf.Tensor:
-        return tokens.opens_segment & tf.gather(previous(matches(segments, f".*{pattern}")), tokens.segment)
+        return tokens.opens_segment & tf.gather(previous(matches(segments, pattern)), tokens.segment)
 
     # The spacing is the user's where a marker follows a space, an opening bracket, or a script that has no spaces.
-    typed_space = opens_blank_after(f"[{SPACE}]")
-    wants_no_space = opens_blank_after(f"[{_OPENERS}{UNSPACED_SCRIPTS}]")
+    typed_space = opens_blank_after(f".*[{SPACE}]")
     usual_space = tokenizer.spaces(tokens.ids, tokens.context)
-    space_before = usual_space & ~typed_space & ~wants_no_space
+    space_before = usual_space & ~typed_space
+    if not tokenizer.vocabulary.byte_pairs:  # There the search has chosen a piece that fits.
+        space_before &= ~opens_blank_after(_OPENER if tokenizer.unit == "other" else f"{_OPENER}|{ENDS_OPEN}")
 
     # A fill keeps clear of a word that follows its marker directly.
     precedes_word = following(matches(segments, rf"(?:[^\PL{UNSPACED_SCRIPTS}]|\pN).*"))

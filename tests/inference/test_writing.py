@@ -5,6 +5,7 @@ import re
 import pytest
 
 from maskgan_tf import Infiller, UserError
+from maskgan_tf.errors import WorkLimitError
 from maskgan_tf.inference.writing import prose
 from maskgan_tf.inference.writing.drafts import chosen_temperature
 from maskgan_tf.models.settings import Sizes
@@ -56,6 +57,27 @@ def test_included_words_stand_where_they_belong(writer, temperature):
 def test_a_word_that_the_model_lacks_can_be_included(writer):
     texts = writer.sample(2, include=["zebra"], seed=0)
     assert [prose.has_phrase(text, "zebra") for text in texts] == [True, True]
+
+
+def test_an_included_amount_stands_apart(writer):
+    (text,) = writer.sample(1, prompt="The", include="$1", seed=0)
+    assert " $1" in text
+
+
+def test_a_phrase_can_be_banned_even_if_the_prompt_begins_it(writer):
+    result = writer.sample_result(20, prompt="The plot was", ban=["Was Good"], temperature=1, seed=0)
+    assert (len(result.texts), result.notices) == (20, ())
+    assert not any("was good" in text for text in result.texts)
+
+
+def test_a_phrase_that_the_model_insists_on_can_be_banned(writer):
+    (text,) = writer.sample(1, 3, "The plot", ban=["plot was"], temperature=0.1, seed=0)
+    assert "plot was" not in text
+
+
+def test_a_request_is_refused_before_it_starts_and_by_its_own_count(writer):
+    with writer.work_limit(2_000), pytest.raises(WorkLimitError, match=r"write 5 texts .* 2 words to include"):
+        writer.sample_many(5, 10, include="good,plot")
 
 
 def test_min_length(writer):
@@ -118,6 +140,8 @@ def test_a_masked_model_writes_no_sentence_and_says_once_what_would_write_better
     [
         ("Mr. Smith paid 3.50. Did he?", ["Mr. Smith paid 3.50.", " Did he?"]),
         ('"Go!" And then', ['"Go!"', " And then"]),
+        ("«\xa0Va\xa0!\xa0» Et", ["«\xa0Va\xa0!\xa0»", " Et"]),
+        ("So...no. Mr.? Yes", ["So...no.", " Mr.?", " Yes"]),
         ("好。不好", ["好。", "不好"]),
     ],
 )
@@ -129,4 +153,15 @@ def test_what_counts_as_a_repeat_or_an_included_word():
     assert prose.repeats("Please help me.", "Please help.")
     assert not prose.repeats("I need a new one.", "Please help.")
     assert prose.has_phrase("My Top-up failed", "top up")
-    assert not prose.has_phrase("My cards", "card")
+    assert prose.has_phrase("l’hôtel's door", "Hôtel")
+    assert prose.has_phrase("a $1 fee.", "$1")
+    for text, phrase in (("My cards", "card"), ("I can't", "can"), ("1 fee", "$1"), ("$1.50", "$1"), ("C", "C++")):
+        assert not prose.has_phrase(text, phrase)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "text"),
+    [("a", "$1", "a $1"), ("a", "#tag", "a #tag"), ("a", "(b)", "a (b)"), ('a "', "b", 'a "b'), ("a", ",", "a,")],
+)
+def test_what_is_kept_apart(left, right, text):
+    assert left + prose.space_between(left, right) + right == text

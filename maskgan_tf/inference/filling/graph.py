@@ -14,6 +14,8 @@ from maskgan_tf.decoding.search import Hypotheses, Search
 from maskgan_tf.decoding.selection import KeepBest, KeepDraws, SearchStrategy
 from maskgan_tf.decoding.windows import frame
 from maskgan_tf.inference.calibration import Calibration
+from maskgan_tf.inference.filling.healing import PromptHealer
+from maskgan_tf.inference.scoring.clozes import ClozeReader
 from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import count_through_last
 from maskgan_tf.store.model import Model
@@ -97,6 +99,8 @@ class FillGraph:
         self.calibration = calibration or Calibration.of(model.card)
         self.classes = TokenClasses(self.tokenizer)
         self._fits = tf.constant(self.classes.fits())
+        reader = ClozeReader(generator, self.vocabulary, self.window)
+        self._healer = PromptHealer(reader, self.tokenizer, self.classes) if self.vocabulary.byte_pairs else None
 
     @functools.cached_property
     def matcher(self) -> PatternMatcher:
@@ -184,6 +188,7 @@ class FillGraph:
         texts: tf.Tensor | None = None,
         closed: bool = True,
         stops: Stops | None = None,
+        more_rules: tf.Tensor | None = None,
     ) -> Hypotheses:
         """Searches for the fills of parsed texts.
 
@@ -192,7 +197,9 @@ class FillGraph:
             texts: string [B], which seed the draws if the options have a sampler.
             closed: whether a text ends where it stops, if the model's records do.
             stops: the tokens that finish a draw.
+            more_rules: float [rules, V], what fits after each left edge past `blanks.LEFT_EDGES`.
         """
+        fits = self._fits if more_rules is None else tf.concat([self._fits, more_rules], 0)
         selection: SearchStrategy
         if options.sampler:
             selection = KeepDraws(options.widths, options.sampler, options.sampler.keys(texts))
@@ -204,7 +211,7 @@ class FillGraph:
             generator=self.generator,
             window=self.window,
             texts=frame(self.vocabulary, slots, options.labels, closed),
-            constraints=self._constraints(options.allowed, automata)._replace(stops=stops),
+            constraints=self._constraints(options.allowed, automata)._replace(fits=fits, stops=stops),
             selection=selection,
             alternatives=options.alternatives,
             whole_text=whole_text,
@@ -219,26 +226,33 @@ class FillGraph:
         options: SearchOptions,
         least: tf.Tensor | int = 0,
         stops: tf.Tensor | None = None,
+        ends_word: tf.Tensor | bool = False,
     ) -> WrittenArrays:
         """Each prompt with up to `length` sampled tokens after it.
 
         Args:
             length, least: one number, or one for each prompt. The end marker is none of the first `least` tokens.
             stops: bool [V], the tokens that finish a text; by default the end of a record.
+            ends_word: whether the last word of each prompt must stay as it is. Otherwise it may be completed.
         """
         vocabulary = self.vocabulary
-        marked = tf.strings.regex_replace(prompts, _END_OF_PROMPT, " ") + _END_OF_PROMPT
+        given = tf.strings.regex_replace(prompts, _END_OF_PROMPT, " ")
+        healed = self._healer(given, options.labels, options.allowed, ends_word) if self._healer else None
+        marked = (healed.prompts if healed else given) + _END_OF_PROMPT
         parsed = _stretched(blanks.parse(self.tokenizer, marked, _END_OF_PROMPT, with_patterns=False), length)
         is_blank = parsed.slots.is_blank
         may_end = tf.cumsum(tf.cast(is_blank, tf.int32), axis=1) > tf.reshape(least, [-1, 1])
-        slots = parsed.slots._replace(
-            kind=tf.where(may_end, TOKEN_OR_END, TOKEN),
-            left_edge=tf.where(matches(prompts, _BEFORE_A_WORD)[:, None], AFTER_SPACE, parsed.slots.left_edge),
-        )
+        edges = _prompt_edges(given, parsed.slots.left_edge, ends_word)
+        if healed:
+            edges = tf.where(healed.rule[:, None] < 0, edges, len(blanks.LEFT_EDGES) + healed.rule[:, None])
+        slots = parsed.slots._replace(kind=tf.where(may_end, TOKEN_OR_END, TOKEN), left_edge=edges)
         options = options._replace(allowed=options.allowed | self.classes.end)
         if stops is None:
             stops = tf.constant(self.classes.end & (vocabulary.layout == "records"))
-        tokens = self.fill_slots(slots, options, texts=prompts, closed=False, stops=Stops(stops, vocabulary.end)).tokens
+        rules = healed.rules if healed else None
+        tokens = self.fill_slots(
+            slots, options, texts=prompts, closed=False, stops=Stops(stops, vocabulary.end), more_rules=rules
+        ).tokens
 
         is_stop = is_blank[:, None] & tf.gather(stops, tf.where(is_blank[:, None], tf.maximum(tokens, 0), 0))
         tokens = tf.where(tf.cumsum(tf.cast(is_stop, tf.int32), axis=2, exclusive=True) > 0, EMPTY, tokens)
@@ -294,7 +308,10 @@ class FillGraph:
             matching /= max(int(self.classes.starts_word.sum()), 1)
             shares = tf.concat([shares, matching**self.calibration.exponent], 0)
             floors = tf.concat([floors, tf.fill(tf.shape(matching), floor_under_pattern)], 0)
-        return Constraints(self._fits, tf.cast(allowed, tf.float32), automata, self.vocabulary.unknown, shares, floors)
+        allowed = tf.cast(allowed, tf.float32)
+        # A word is allowed or banned by its piece with a space, but after a mark it starts with another.
+        allowed_first = tf.gather(allowed, self.classes.as_word) if self.vocabulary.byte_pairs else None
+        return Constraints(self._fits, allowed, automata, self.vocabulary.unknown, shares, floors, allowed_first)
 
     def _alternative_probabilities(self, parsed: ParsedTexts, found: Hypotheses) -> tf.Tensor:
         """[P, A], of which only the rows of blanks of one token mean anything."""
@@ -306,6 +323,13 @@ class FillGraph:
             by_segment = tf.gather(by_segment, parsed.patterns.owner)
             has_pattern = parsed.patterns.as_typed[:, None] != ""
         return self.calibration.apply(tf.cast(by_segment, tf.float64), has_pattern)
+
+
+def _prompt_edges(prompts: tf.Tensor, edges: tf.Tensor, ends_word: tf.Tensor | bool) -> tf.Tensor:
+    """int32 [B, L]: the left `edges` that a marker after each prompt would have, as they are for a sample."""
+    changed = tf.where(ends_word, blanks.WORD_EDGE, edges)
+    changed = tf.where(matches(prompts, _BEFORE_A_WORD)[:, None], AFTER_SPACE, changed)
+    return tf.where(edges == blanks.AFTER_OPENING, edges, changed)
 
 
 def _stretched(parsed: ParsedTexts, length: tf.Tensor) -> ParsedTexts:

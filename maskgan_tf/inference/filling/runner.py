@@ -40,6 +40,7 @@ class AllowedWords(NamedTuple):
     unlisted: list[str]  # the allowed words that the vocabulary does not list
     banned_unlisted: list[str]
     notices: tuple[str, ...]
+    banned_phrases: list[str]  # what is banned and takes several tokens, so that no mask stops it
 
 
 class SearchRunner:
@@ -78,11 +79,17 @@ class SearchRunner:
         given = [part for part in options if part is not None]
         return function(to_tensor(texts), marker, *given, is_long=max(map(len, texts)) > LONG_TEXT)
 
-    def allowed_words(self, options: Sampling, writes_unlisted: bool = False) -> AllowedWords:
-        """Unless the caller `writes_unlisted` words, those that are not one token are ignored, with a notice."""
+    def allowed_words(
+        self, options: Sampling, writes_unlisted: bool = False, bans_phrases: bool = False
+    ) -> AllowedWords:
+        """What is not one token is ignored, with a notice, unless the caller `writes_unlisted` or `bans_phrases`."""
         graph = self.graph
-        allowed, allowed_unlisted, not_allowed = self._sort_words(options.allow)
-        banned, banned_unlisted, not_banned = self._sort_words(options.ban)
+        allowed, allowed_unlisted, not_allowed, allowed_phrases = self._sort_words(options.allow)
+        banned, banned_unlisted, not_banned, banned_phrases = self._sort_words(options.ban)
+        not_allowed += allowed_phrases
+        if not bans_phrases:
+            not_banned += banned_phrases
+        banned |= self.in_any_case(options.ban)
         if not (writes_unlisted and graph.tokenizer.unit == "words"):
             not_allowed += allowed_unlisted
             allowed_unlisted = []
@@ -96,23 +103,34 @@ class SearchRunner:
         mask = graph.classes.fill & ~banned & (allowed if options.allow else True)
         if not (mask.any() or allowed_unlisted):
             raise UserError(" ".join(["--allow and --ban leave no word that the model knows.", *notices]))
-        return AllowedWords(mask, allowed_unlisted, banned_unlisted, notices)
+        return AllowedWords(mask, allowed_unlisted, banned_unlisted, notices, banned_phrases)
 
-    def _sort_words(self, words: Sequence[str]) -> tuple[np.ndarray, list[str], list[str]]:
-        """Those that are listed, as bool [V]; those that are one word but not listed; and the rest."""
+    def in_any_case(self, words: Sequence[str]) -> np.ndarray:
+        """bool [V]: the tokens that are one of the words. The case of an atom or a note is part of its meaning."""
+        vocabulary = self.graph.vocabulary
+        fold = str if self.graph.tokenizer.unit == "other" else str.casefold
+        wanted = set(map(fold, words))
+        tokens = vocabulary.tokens[: vocabulary.output_size]
+        return np.array([fold(token) in wanted for token in tokens]) if wanted else np.zeros(len(tokens), bool)
+
+    def _sort_words(self, words: Sequence[str]) -> tuple[np.ndarray, list[str], list[str], list[str]]:
+        """Those that are listed, as bool [V]; one word but not listed; never written; and several listed tokens."""
         vocabulary = self.graph.vocabulary
         listed = np.zeros(vocabulary.output_size, bool)
         unlisted = []
         rest = []
+        phrases = []
         for word, encoded in zip(words, self.scorer.encode(words) if words else [], strict=True):
             ids = vocabulary.without_spelling(encoded.ids)
-            if len(ids) != 1 or word in RESERVED:
+            if len(ids) > 1 and word not in RESERVED and vocabulary.unknown not in ids:
+                phrases.append(word)
+            elif len(ids) != 1 or word in RESERVED:
                 rest.append(word)
             elif ids[0] == vocabulary.unknown:
                 unlisted.append(word)
             else:
                 listed[ids[0]] = True
-        return listed, unlisted, rest
+        return listed, unlisted, rest, phrases
 
     def _features(self, texts: list[str], decoding: Decoding, whole_text: bool) -> GraphFeatures:
         if decoding.blank is not None:

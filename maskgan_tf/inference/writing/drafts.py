@@ -67,11 +67,16 @@ class Drafter:
         self._record_ends = graph.classes.end & (graph.vocabulary.layout == "records")
 
         def write(
-            prompts: tf.Tensor, lengths: tf.Tensor, least: tf.Tensor, stops: tf.Tensor, *options: tf.Tensor
+            prompts: tf.Tensor,
+            lengths: tf.Tensor,
+            least: tf.Tensor,
+            stops: tf.Tensor,
+            ends_word: tf.Tensor,
+            *options: tf.Tensor,
         ) -> WrittenArrays:
-            return graph.write(prompts, lengths, SearchOptions(*options), least, stops)
+            return graph.write(prompts, lengths, SearchOptions(*options), least, stops, ends_word)
 
-        specs = [TEXTS, IDS, IDS, tf.TensorSpec([None], tf.bool), *SAMPLING_OPTIONS]
+        specs = [TEXTS, IDS, IDS, tf.TensorSpec([None], tf.bool), tf.TensorSpec([], tf.bool), *SAMPLING_OPTIONS]
         self._write = GraphFunction(write, specs, eager_calls)
         specs = [BATCH_SPEC, tf.TensorSpec(_FILLS, tf.int32), tf.TensorSpec(_FILLS, tf.bool), IDS]
         self._read = GraphFunction(self._read_graph, specs, eager_calls)
@@ -89,15 +94,21 @@ class Drafter:
         least: Sequence[int],
         each: int = 1,
         one_sentence: bool = False,
+        ends_word: bool = False,
     ) -> list[Continuation]:
-        """`each` draft of every prompt, of at most its `lengths` tokens. No record ends before its `least` tokens."""
+        """`each` draft of every prompt, of at most its `lengths` tokens. No record ends before its `least` tokens.
+
+        A draft may complete the last word of its prompt, unless it is `one_sentence` or the prompt `ends_word`.
+        """
         count = len(prompts)
         sampling = source.sampling
         labels = [self.graph.vocabulary.label_id(sampling.label)] * count
         sampler = sampler_of(sampling, source.seed, source.first_draws(prompts, each), self.temperature)
         options = SearchOptions(labels, source.allowed, [each] * count, each, 0, False, sampler)
         stops = self._sentence_ends if one_sentence else self._record_ends
-        written = self._write(to_tensor(prompts), lengths, least, stops, *options, is_long=max(lengths) > LONG_TEXT)
+        is_long = max(lengths) > LONG_TEXT
+        ends_word |= one_sentence
+        written = self._write(to_tensor(prompts), lengths, least, stops, ends_word, *options, is_long=is_long)
         drafts = []
         for prompt, texts, have_ended, problem in zip(prompts, *written, strict=True):
             if problem:

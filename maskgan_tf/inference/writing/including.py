@@ -8,7 +8,7 @@ repeated for each word. For `refund`:
     draft      I would like a | new card.        opening    I would like a refund
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,21 +41,23 @@ def openings(
     label = drafter.graph.vocabulary.label_id(source.sampling.label)
 
     found = [Opening(prompt, 0)] * size
-    for _ in words:
+    for turn in range(len(words)):
         unfinished = [each for each in found if _missing(each.text, words)]
         if not unfinished:
             break
         texts = [each.text for each in unfinished]
-        drafts = drafter.draw(source, texts, [length - each.tokens for each in unfinished], [0] * len(texts))
-        added = [[[*its, drafter.graph.vocabulary.end]] for its in drafter.ids([draft.added for draft in drafts])]
-        log_probs = drafter.log_probs(drafter.ids(texts), added, [label] * len(texts), [its[0] for its in ids.values()])
+        lengths = [length - each.tokens for each in unfinished]
+        drafts = drafter.draw(source, texts, lengths, [0] * len(texts), ends_word=turn > 0)
+        heads, added, all_cuts = zip(*_read(drafter, drafts), strict=True)
+        log_probs = drafter.log_probs(heads, added, [label] * len(texts), [its[0] for its in ids.values()])
 
         weights: dict[Opening, float] = {}
-        for opening, draft, cuts, (table,) in zip(unfinished, drafts, _cuts(drafter, drafts), log_probs, strict=True):
+        for opening, draft, cuts, (table,) in zip(unfinished, drafts, all_cuts, log_probs, strict=True):
+            missing = _missing(draft.prompt, words)
             for place, end in cuts.items():
                 before = draft.prompt + draft.added[:end]
                 takes_capital = prose.is_at_sentence_start(before) and not draft.added[end:].lstrip()[:1].islower()
-                for word in _missing(before, words):
+                for word in _missing(draft.added[:end], missing):
                     form = _capitalised(word) if takes_capital and drafter.graph.tokenizer.unit != "other" else word
                     space = prose.space_between(before, form) if drafter.graph.vocabulary.spaced else ""
                     longer = Opening(before + space + form, opening.tokens + place + len(ids[form]))
@@ -74,16 +76,23 @@ def _capitalised(word: str) -> str:
     return word[0].upper() + word[1:] if word.islower() else word
 
 
-def _cuts(drafter: Drafter, drafts: Sequence[Continuation]) -> list[dict[int, int]]:
-    """Where each draft's `added` can be cut between words: after so many tokens, at so many characters."""
+def _read(drafter: Drafter, drafts: Sequence[Continuation]) -> Iterator[tuple[list, list, dict[int, int]]]:
+    """Each draft's tokens that lie in its prompt, the others, and where its `added` can be cut between words.
+
+    A cut is after so many of those others, at so many characters. A draft is read whole, as a word may span both parts.
+    """
     vocabulary = drafter.graph.vocabulary
-    found = []
-    for draft, encoded in zip(drafts, drafter.scorer.encode([draft.added for draft in drafts]), strict=True):
-        as_bytes = draft.added.encode("utf-8", "surrogateescape")
-        places = np.cumsum(~vocabulary.is_spelling(np.array(encoded.ids, int))).tolist()
-        last_places = dict(zip(encoded.ends, places, strict=True))
-        found.append({0: 0} | {place: len(to_text(as_bytes[:end])) for end, place in last_places.items()})
-    return found
+    for draft, encoded in zip(
+        drafts, drafter.scorer.encode([each.prompt + each.added for each in drafts]), strict=True
+    ):
+        prompt, added = (part.encode("utf-8", "surrogateescape") for part in (draft.prompt, draft.added))
+        ids = vocabulary.without_spelling(encoded.ids).tolist()
+        ends = np.array(encoded.ends, int)[~vocabulary.is_spelling(np.array(encoded.ids, int))] - len(prompt)
+        first = int(np.sum(ends <= 0))
+        last_places = {end: place for place, end in enumerate(ends[first:].tolist(), 1)}
+        cuts = {place: len(to_text(added[:end])) for end, place in last_places.items()}
+        splits_word = draft.prompt[-1:].isalnum() and draft.added[:1].isalnum() and ends[first - 1] != 0
+        yield ids[:first], [[*ids[first:], vocabulary.end]], cuts if splits_word else {0: 0} | cuts
 
 
 def _drawn(weights: dict[Opening, float], count: int, rng: np.random.Generator) -> list[Opening]:

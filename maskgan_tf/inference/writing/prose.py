@@ -3,11 +3,21 @@
 import regex
 
 _ABBREVIATION = r"\b(?:Mrs?|Ms|Dr|St|Jr|vs|e\.g|i\.e|[A-HJ-Z])"
-SENTENCE_END = regex.compile(rf"(?:(?<!{_ABBREVIATION})\.|[!?…؟।])[.!?]*[\"'”’»)\]]*(?=\s|$)|[。！？][」』”）]*")
+# (*SKIP) keeps a run of marks that ends no sentence from being tried again at each of its marks.
+SENTENCE_END = regex.compile(
+    rf"(?:(?<!{_ABBREVIATION})\.|[!?…؟।])[.!?]*+(?:[\"'”’»)\]]|[\xa0\u202f]»)*+(*SKIP)(?=\s|$)|[。！？][」』”）]*"
+)
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)*")
 _UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}、。，；：！？]")
+# What a phrase is matched by: a number, an elision, a word, the possessive 's, or a symbol such as $ or +.
+_TERM = regex.compile(
+    rf"\d++(?:[.,]\d++)++|(?:[cdjlmnst]|qu)'(?=\w)|[{_UNSPACED}]|[^\W{_UNSPACED}]++(?:'(?!s\b)[^\W{_UNSPACED}]++)*+"
+    r"|(?<=\w)'s\b|[\pS%#@&]"
+)
+_STARTS_APART = regex.compile(r"[\p{Ps}\p{Pi}\"'¿¡#@.*_-]*+[\pL\pN\p{Sc}\p{So}&+=]")
+_ENDS_OPEN = regex.compile(r"(?r)(?:^|\s|[(\[{„¿¡]|(?<![^\s(\[{])[\"'“‘«]|\w-)\Z")
 _REPEATED_SHARE = 0.6  # Of the shorter sentence's words.
 _REPEATED_RUN = 4
 
@@ -18,14 +28,24 @@ def words(text: str) -> list[str]:
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    """Whether the text has these whole words in a row, in any letter case, or else this mark."""
-    wanted = words(phrase)
-    return tuple(wanted) in _runs(words(text), len(wanted)) if wanted else phrase in text
+    return count_phrase(text, phrase) > 0
+
+
+def count_phrase(text: str, phrase: str) -> int:
+    """How often the text has these whole words and symbols in a row, in any letter case, or else this mark."""
+    wanted = _terms(phrase)
+    return _terms(text).count(wanted) if wanted else text.count(phrase)
+
+
+def _terms(text: str) -> str:
+    return "".join(f" {term} " for term in _TERM.findall(text.casefold().replace("’", "'")))
 
 
 def space_between(left: str, right: str) -> str:
     """The space, if any, that must be added to keep two texts apart."""
-    needs_none = not left[-1:].strip() or not right[:1].isalnum() or _UNSPACED_LETTER.search(left[-1] + right[0])
+    needs_none = (
+        _ENDS_OPEN.match(left) or not _STARTS_APART.match(right) or _UNSPACED_LETTER.search(left[-1] + right[0])
+    )
     return "" if needs_none else " "
 
 

@@ -1,12 +1,14 @@
 """`Writer`: draws until it has enough texts that are whole, new, and as the options ask."""
 
+import dataclasses
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from maskgan_tf.errors import UserError, WorkLimitError
+from maskgan_tf.inference import work
 from maskgan_tf.inference.filling.runner import SearchRunner, seed_of
 from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Writing
@@ -22,6 +24,9 @@ MASKED_MODEL_ADVICE = (
 _DRAWS_AT_ONCE = 128
 _MOST_FRUITLESS_DRAWS = 100  # In a row.
 _SPARE_DRAWS = 1.1
+_BYTES_A_WORD = 4
+_STUBBORN_DRAFTS = 12
+_STUBBORN_SHARE = 0.9
 _MORE_MARKS = re.compile(r"[?!][.?!]|\.[?!]|(?<!\.)\.\.(?!\.)")  # What a model writes when it may not end yet.
 
 # Why a draw was dropped, and what to do if that is the commonest reason.
@@ -30,7 +35,7 @@ _UNFINISHED = "had not ended a sentence"
 _REPEATED = "repeated an earlier text"
 _SHORT = "were under --min_length"
 _LACKING = "lacked a word of --include"
-_BANNED = "spelt a banned word"
+_BANNED = "had a banned word or phrase"
 _REMEDIES = {
     _EMPTY: "Try another --prompt.",
     _UNFINISHED: "Raise --length.",
@@ -68,16 +73,26 @@ class Writer:
             raise UserError(f"--min_length={options.min_length} is more than --length={length}.")
         if both := [word for word in options.include if any(prose.has_phrase(word, each) for each in options.ban)]:
             raise UserError(f"{both[0]!r} is in both --include and --ban. Take it out of one.")
-        allowed = self._runner.allowed_words(options)
+        self._charge(prompt, count, length, options)
+        allowed = self._runner.allowed_words(options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
-        self._charge(prompt, count, length, options)
-        return self._texts(count, length, prompt, options, DrawSource(options, allowed.mask, seed_of(options)), notify)
+        source = DrawSource(options, allowed.mask, seed_of(options))
+        # The mask has dealt with the other words, unless pieces can spell them in another way.
+        if self._drafter.graph.tokenizer.unit != "pieces":
+            options = dataclasses.replace(options, ban=tuple(allowed.banned_phrases))
+        return self._texts(count, length, prompt, options, source, notify)
 
     def _charge(self, prompt: str, count: int, length: int, options: Writing) -> None:
-        self._runner.cost.charge_samples(prompt, count, length)
+        """One charge for the texts and for the drafts that place the words to include."""
+        prompt_tokens = 1 + len(prompt.encode(errors="replace")) // (
+            _BYTES_A_WORD if self._runner.cost.has_words else 1
+        )
+        drafts = count + max(count, including.FEWEST_DRAFTS) * len(options.include)
+        task = f"write {work.counted(count, 'text')} of up to {work.counted(length, 'word')}"
         if options.include:
-            self._runner.cost.charge_samples(prompt, max(count, including.FEWEST_DRAFTS) * len(options.include), length)
+            task += f", with {work.counted(len(options.include), 'word')} to include,"
+        work.charge(drafts * (prompt_tokens + length * (work.GUESS + 1)), task)
 
     def _texts(
         self, count: int, length: int, prompt: str, options: Writing, source: DrawSource, notify: Callable[[str], None]
@@ -101,6 +116,7 @@ class Writer:
                     break
             drafts = self._drafts(source, prompt, size, length, options)
             texts = [self._finished(draft) if options.temperature is None else draft.added for draft in drafts]
+            self._block_stubborn_phrases(source, drafts, options.ban)
             lengths = map(len, self._drafter.ids(texts)) if options.min_length else [0] * len(texts)
             for draft, added, tokens in zip(drafts, texts, lengths, strict=True):
                 text = draft.prompt + added
@@ -134,11 +150,29 @@ class Writer:
         if not openings:
             raise UserError(f"The words of --include do not fit in --length={length} tokens. Raise it.")
         lengths = [length - each.tokens for each in openings]
-        drafts = self._drafter.draw(
-            source, [each.text for each in openings], lengths, [least - each.tokens for each in openings]
-        )
+        fewest = [least - each.tokens for each in openings]
+        # An opening that ends in a word to include would lose it by one more letter.
+        ends_word = any(not prose.has_phrase(f"{each.text}x", word) for each in openings for word in options.include)
+        drafts = self._drafter.draw(source, [each.text for each in openings], lengths, fewest, ends_word=ends_word)
         start = len(prompt.lstrip("\n"))
         return [Continuation(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in drafts]
+
+    def _block_stubborn_phrases(self, source: DrawSource, drafts: list[Continuation], banned: Sequence[str]) -> None:
+        """If nearly every draft has a phrase, drawing again is no use. So the start of its last word is banned."""
+        for phrase in banned:
+            having = sum(self._adds(draft.prompt, draft.added, phrase) for draft in drafts)
+            if len(drafts) >= _STUBBORN_DRAFTS and having >= _STUBBORN_SHARE * len(drafts):
+                (ids,) = self._drafter.ids([" " + phrase.split()[-1]])
+                allowed = source.allowed & ~self._runner.in_any_case(
+                    [self._vocabulary.tokens[each] for each in ids[:1]]
+                )
+                source.allowed = allowed if allowed.any() else source.allowed
+
+    def _adds(self, prompt: str, added: str, phrase: str) -> bool:
+        """Whether the text has the phrase once more than its prompt does. It may begin in the prompt."""
+        count = str.count if self._drafter.graph.tokenizer.unit == "other" else prose.count_phrase
+        tail = prompt[-2 * len(phrase) - 1 :]
+        return count(tail + added, phrase) > count(tail, phrase)
 
     def _finished(self, draft: Continuation) -> str:
         """What the draft adds, up to the end of its record, or else of its last sentence or line."""
@@ -165,7 +199,7 @@ class Writer:
             return _SHORT
         if not all(prose.has_phrase(text, word) if has_words else word in text for word in options.include):
             return _LACKING
-        if self._drafter.graph.tokenizer.unit == "pieces" and any(prose.has_phrase(added, w) for w in options.ban):
+        if any(self._adds(draft.prompt, added, phrase) for phrase in options.ban):
             return _BANNED
         return None
 
