@@ -2,9 +2,11 @@
 
     python benchmarks/serving.py --model=runs/imdb [--soak=10000]
     python benchmarks/serving.py --model=runs/imdb --start
+    python benchmarks/serving.py --model=runs/imdb --beside
 
-Each text has 20 tokens, 3 of them blanks, and is written by the model. The clients run on the same machine, each on a
-connection of its own, and send their next request as soon as they have an answer.
+`--beside` sends the largest request of each kind that the server accepts, and times one-blank fills while it runs.
+Otherwise each text has 20 tokens, 3 of them blanks, and is written by the model. The clients run on the same machine,
+each on a connection of its own, and send their next request as soon as they have an answer.
 """
 
 import argparse
@@ -18,7 +20,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import psutil
@@ -32,6 +34,7 @@ TOKENS = 20
 BLANKS = 3
 CLIENTS = 32
 WARM_UP_SECONDS = 20  # The server answers eagerly until it has traced its graph.
+PAUSE_SECONDS = 0.5  # Between the fills that are sent beside a large request.
 ONE_LINE = "I want to ___ my card today."
 MALFORMED = [
     b'{"texts": ["cut off',
@@ -45,6 +48,34 @@ MALFORMED = [
     b"[" * 5000,
     b"",
 ]
+PROSE = "The prisoner said tbat he had never seen the watch before, and the jury did not believe a word of it"
+
+
+def prose(words: int, blank: str = "", every: int = 5) -> str:
+    """Few stretches of it recur, and one word in ten is misspelt."""
+    rng = random.Random(0)
+    drawn = rng.choices(PROSE.split(), k=words)
+    drawn = [word + rng.choice("aeilnrst") * (rng.random() < 0.1) for word in drawn]
+    return " ".join(blank if blank and at % every == every - 1 else word for at, word in enumerate(drawn))
+
+
+# For each kind of large request: its route, a size to start from, and its body at a given size.
+LARGE: dict[str, tuple[str, int, Callable[[int], dict]]] = {
+    "fill, many texts": ("/v1/fill", 1_000, lambda n: {"texts": [prose(20, "___")] * n}),
+    "fill, one text": ("/v1/fill", 12_000, lambda n: {"texts": [prose(n, "___")]}),
+    "fill, many fills": ("/v1/fill", 2_000, lambda n: {"texts": [prose(20, "<m:1-3>", 10)], "num_fills": n}),
+    "score, long blanks": ("/v1/score", 90, lambda n: {"text": "I <m:200> " * n, "fills": [["a"] * n]}),
+    "score, many fills": ("/v1/score", 1_000, lambda n: {"text": ONE_LINE, "fills": [prose(60)] * n}),
+    "sample, many texts": ("/v1/sample", 1_000, lambda n: {"count": n, "length": 80, "temperature": 1.0}),
+    "sample, one text": ("/v1/sample", 10_000, lambda n: {"length": n, "min_length": n, "temperature": 1.0}),
+    "augment": ("/v1/augment", 60_000, lambda n: {"texts": [prose(n)], "variants": 5}),
+    "correct": ("/v1/correct", 60_000, lambda n: {"texts": [prose(n)]}),
+    "correct, full stops": ("/v1/correct", 900_000, lambda n: {"texts": ["My card is lost" + "." * n + "and I"]}),
+    "surprise": ("/v1/surprise", 12_000, lambda n: {"texts": [prose(n)]}),
+    "looks_real": ("/v1/looks_real", 1_000, lambda n: {"texts": [prose(30)] * n}),
+    "fill-mask": ("/", 2_000, lambda n: {"inputs": prose(n, "[MASK]"), "parameters": {"targets": ["good", "bad"]}}),
+    "predict": ("/v1/models/maskgan:predict", 1_000, lambda n: {"instances": [prose(20, "___")] * n}),
+}
 
 
 def make_texts(infiller: "Infiller", count: int) -> list[str]:
@@ -68,8 +99,8 @@ class Client:
         self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
         return self
 
-    async def post(self, body: bytes) -> int:
-        head = f"POST /v1/fill HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    async def post(self, body: bytes, route: str = "/v1/fill") -> int:
+        head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         self._writer.write(head.encode() + body)
         head = (await self._reader.readuntil(b"\r\n\r\n")).decode().lower()
         json.loads(await self._reader.readexactly(int(head.partition("content-length:")[2].split()[0])))
@@ -164,6 +195,60 @@ async def measure_start(options: argparse.Namespace, server: subprocess.Popen[by
     print(json.dumps(figures))
 
 
+async def timed(port: int, server: psutil.Process, body: bytes, route: str = "/v1/fill") -> tuple[float, float, int]:
+    """Seconds on the clock, the server's processor time in all of its threads meanwhile, and the status."""
+    client = await Client().connect(port)
+    start = time.perf_counter()
+    used = sum(server.cpu_times()[:2])
+    status = await client.post(body, route)
+    client.close()
+    return round(time.perf_counter() - start, 2), round(sum(server.cpu_times()[:2]) - used, 2), status
+
+
+async def beside(port: int, server: psutil.Process, kind: str) -> dict[str, object]:
+    """Shrinks a request by a tenth until it is accepted. The first of a kind also has its graph to trace."""
+    route, size, body_at = LARGE[kind]
+    refusals = []
+    while True:
+        large = asyncio.create_task(timed(port, server, json.dumps(body_at(size)).encode(), route))
+        waits = []
+        while not (await asyncio.wait([large], timeout=PAUSE_SECONDS))[0]:
+            waits.append(await timed(port, server, body_of(ONE_LINE)))
+        seconds, cpu_seconds, status = large.result()
+        if status != 413 or size == 1:
+            break
+        refusals.append(seconds)
+        size = size * 9 // 10
+    assert all(each[2] == 200 for each in waits), waits
+    return {
+        "kind": kind,
+        "size": size,
+        "status": status,
+        "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
+        "slowest_refusal": max(refusals, default=None),
+        "fills": len(waits),
+        "longest_wait": max((each[0] for each in waits), default=None),
+        "longest_wait_cpu": max((each[1] for each in waits), default=None),
+    }
+
+
+async def measure_beside(options: argparse.Namespace, server: subprocess.Popen[bytes]) -> None:
+    process = psutil.Process(server.pid)
+    assert server.stdout
+    port = int(json.loads(server.stdout.readline())["url"].rpartition(":")[2])
+    if not options.cold:
+        for _ in range(3):
+            await send_all(port, [body_of(ONE_LINE)], 1)
+            while process.cpu_percent(interval=1) > 5:  # It is tracing.
+                pass
+        seconds, cpu_seconds, _ = await timed(port, process, body_of(ONE_LINE))
+        print(json.dumps({"kind": "alone", "seconds": seconds, "cpu_seconds": cpu_seconds}), flush=True)
+    for kind in LARGE:
+        if kind.startswith(tuple(options.beside or [""])):
+            print(json.dumps(await beside(port, process, kind)), flush=True)
+
+
 async def measure(options: argparse.Namespace, server: subprocess.Popen[bytes]) -> None:
     console.set_up()
     console.load_tensorflow()
@@ -190,11 +275,14 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of each measure of throughput")
     parser.add_argument("--soak", type=int, default=0, help="requests to send afterwards, one in ten malformed")
     parser.add_argument("--start", action="store_true", help="measures the start instead")
+    parser.add_argument("--beside", nargs="*", help="measures waits beside large requests: all, or these kinds")
+    parser.add_argument("--cold", action="store_true", help="with --beside, the fill's graph is not traced first")
     options = parser.parse_args()
+    chosen = measure_start if options.start else measure if options.beside is None else measure_beside
     command = [sys.executable, "-m", "maskgan_tf", "serve", f"--model={options.model}", "--port=0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
-            asyncio.run((measure_start if options.start else measure)(options, server))
+            asyncio.run(chosen(options, server))
         finally:
             server.terminate()
 

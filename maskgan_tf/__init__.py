@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.progress import import_tensorflow
+from maskgan_tf.settings import typed
 
 if TYPE_CHECKING:
     from maskgan_tf.inference.results import Fill
@@ -30,6 +31,8 @@ def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0,
         stage, guidance: as for `Infiller.load`.
         options: the other flags of `bin/evaluate`, by name.
     """
+    model = typed("model", model, str)
+    guidance = typed("guidance", guidance, float)
     import_tensorflow()
     from maskgan_tf.evaluation.evaluation import Evaluation
     from maskgan_tf.evaluation.options import Options

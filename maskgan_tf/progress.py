@@ -1,15 +1,20 @@
 """Showing progress in a terminal or a notebook, and importing TensorFlow without its notices."""
 
 import contextlib
+import functools
 import logging
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from maskgan_tf.errors import worded
+
 _PACKAGE = logging.getLogger("maskgan_tf")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow reads it once, whoever imports it.
 
 
 def _in_notebook() -> bool:
@@ -28,6 +33,21 @@ def bar(items: Iterable | None = None, shown: bool = True, **options: Any) -> tq
     return tqdm(items, file=_stream(), leave=False, disable=not shown, **options)
 
 
+class WarmedBar(tqdm):
+    """For a job whose first step includes a long start. Its estimate rests on the steps after that one."""
+
+    _first_step: tuple[float, float] | None = None  # When it ended, and how much was then done.
+
+    def update(self, n: float | None = 1) -> bool | None:
+        self._first_step = self._first_step or (time.monotonic(), n or 0)
+        return super().update(n)
+
+    @property
+    def format_dict(self) -> Any:
+        ended, done = self._first_step or (0.0, 0)
+        return super().format_dict | {"rate": (self.n - done) / max(time.monotonic() - ended, 1e-9)}
+
+
 class LineHandler(logging.Handler):
     """Prints the package's messages above any progress bar."""
 
@@ -44,6 +64,8 @@ class _SharedHandler(LineHandler):
         self._callers_level = _PACKAGE.getEffectiveLevel() if logging.root.handlers and _PACKAGE.propagate else None
 
     def emit(self, record: logging.LogRecord) -> None:
+        record.msg = worded(record.getMessage())
+        record.args = ()
         if self._callers_level is not None and record.levelno >= self._callers_level:
             logging.root.callHandlers(record)
         else:
@@ -69,11 +91,12 @@ def shown(quiet: bool = False) -> Iterator[None]:
         _PACKAGE.setLevel(level)
 
 
+@functools.cache
 def import_tensorflow() -> None:
-    """Some of TensorFlow's notices ignore every setting, so standard error is closed while it starts."""
-    if "tensorflow" in sys.modules:
-        return
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    """Some of TensorFlow's notices ignore every setting, so standard error is closed while it starts.
+
+    A script that has imported it already is still spared the notices of its search for a GPU.
+    """
     saved = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:

@@ -1,18 +1,23 @@
 """Declaring a setting once, with its default, help text and limits."""
 
+import contextlib
 import dataclasses
 import math
+import numbers
 import os
 import re
+import reprlib
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
-from maskgan_tf.errors import UserError, nearest
+from maskgan_tf.errors import UserError, WrongTypeError, nearest
 
 # An item of a list and its separator. A comma that stands where an item should is one: "a,,,b" has three.
 _ITEM = re.compile(r"\s*(,|[^,]+)(?:,|$)")
+_MAY_BE_NUMBERS = ("text_field", "label_field")  # pandas numbers the columns that have no names.
+_KINDS = {str: "a text", int: "a whole number", float: "a number", bool: "True or False", tuple: "a list of texts"}
 
 Value = TypeVar("Value")
 
@@ -68,10 +73,12 @@ class Settings:
 def checked(field: dataclasses.Field, value: Any) -> Any:
     """The value as the field's type, if it is within the field's limits."""
     kind = value_type(field)
+    if field.name in _MAY_BE_NUMBERS and isinstance(value, numbers.Integral):
+        value = f"{value:d}"
+    value = typed(field.name, value, kind)
+    if kind is tuple and field.type == tuple[str, ...]:
+        value = tuple(typed(field.name, item, str) for item in value)
     problem = f"--{field.name}={value} is not possible"
-    value = _converted(value, kind)
-    if not isinstance(value, kind):
-        raise UserError(f"{problem}: expected a value of type {kind.__name__}.")
     if isinstance(value, int | float):
         low = field.metadata["low"]
         high = field.metadata["high"]
@@ -87,12 +94,40 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     return value
 
 
-def _converted(value: object, kind: type) -> object:
-    """Takes a path for a string, a whole number for a float, and a list or "a,b" for a tuple."""
+def typed(name: str, value: object, kind: type[Value]) -> Value:
+    """The value of a keyword as Python's own `kind`, if it means just the same as that."""
+    value = _converted(native(value), kind)
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise WrongTypeError(f"--{name} takes {_KINDS[kind]}, and got {described(value)}.")
+    return value
+
+
+def native(value: Any) -> Any:
+    """A scalar, array or tensor of another library as Python's own value or list, and UTF-8 bytes as their text."""
+    for method in ("as_py", "to_pylist", "tolist", "to_list", "numpy"):
+        if callable(getattr(value, method, None)) and not hasattr(value, "columns"):
+            return native(getattr(value, method)())
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeDecodeError):
+            return value.decode()
+    return value
+
+
+def described(value: object) -> str:
+    """For a refusal: a short value itself, and otherwise its type."""
+    if isinstance(value, bytes | memoryview):
+        return "bytes that are not UTF-8"
+    return reprlib.repr(value) if value is None or isinstance(value, str | int | float) else f"a {type(value).__name__}"
+
+
+def _converted(value: Any, kind: type) -> object:
+    """Takes a path for a string, 2 and 2.0 for each other, and any collection or "a,b" for a tuple."""
     if kind is str and isinstance(value, os.PathLike):
-        return str(value)
+        return os.fsdecode(value)
     if kind is tuple and isinstance(value, str):
-        return tuple(item.strip() for item in _ITEM.findall(value) if item.strip())
-    if (kind, type(value)) in ((tuple, list), (float, int)):
+        return tuple(item.strip() for item in _ITEM.findall(value.rstrip()) if item.strip())
+    if kind is tuple and isinstance(value, Iterable) and not (isinstance(value, Mapping) or hasattr(value, "columns")):
+        return tuple(sorted(value, key=repr) if isinstance(value, Set) else value)
+    if (kind, type(value)) == (float, int) or ((kind, type(value)) == (int, float) and value.is_integer()):
         return kind(value)
     return value

@@ -1,5 +1,6 @@
 """Standard output for results; standard error for progress, free of TensorFlow's chatter."""
 
+import functools
 import gc
 import io
 import logging
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from maskgan_tf import progress
+from maskgan_tf import errors, progress
 from maskgan_tf.data import strict_json
 
 # What a terminal would obey: control codes but the tab and the line feed, and the overrides of writing direction.
@@ -32,13 +33,13 @@ class _SafeHandler(progress.LineHandler):
 
 
 def set_up() -> None:
-    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+    errors.is_command_line = True
+    for stream, on_error in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors=errors)
+            stream.reconfigure(encoding="utf-8", errors=on_error)
     logger = logging.getLogger("maskgan_tf")
     logger.handlers, logger.propagate = [_SafeHandler()], False
     logger.setLevel(logging.INFO)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or the first process takes all of a GPU's memory.
     os.environ["KERAS_BACKEND"] = "tensorflow"
 
@@ -47,10 +48,9 @@ def be_verbose() -> None:
     logging.getLogger("maskgan_tf").setLevel(logging.DEBUG)
 
 
+@functools.cache
 def load_tensorflow() -> None:
     """Imports TensorFlow quietly, and as quickly as a program that owns its process can."""
-    if "tensorflow" in sys.modules:
-        return
     gc.disable()  # Its millions of objects all stay alive, and collecting among them is slow.
     # Keras imports matplotlib and pandas whenever it can, which takes a second that a command seldom needs.
     hidden = [name for name in ("matplotlib", "pandas") if name not in sys.modules]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from maskgan_tf.data import labels
 from maskgan_tf.data.formats import (
     Cells,
     Contents,
@@ -22,6 +23,7 @@ from maskgan_tf.data.formats import (
 from maskgan_tf.data.formats.columns import KeyPath
 from maskgan_tf.data.text_files import MAX_RECORD_CHARS, head_of, inner_suffix
 from maskgan_tf.errors import UserError
+from maskgan_tf.settings import described
 
 READERS: dict[str, Callable[[TableFile], Contents]] = {
     "text": plain.read,
@@ -157,7 +159,16 @@ def _with_columns(file: TableFile, contents: Contents, known_labels: KnownLabels
     if any(_DOUBLY_ENCODED.search(row.text) for row in first_rows):
         warnings += ("some text looks garbled, like UTF-8 that was read as Latin-1. It is being read as it stands.",)
     rows = itertools.chain(first_rows, _rows(file, contents.unit, contents.entries, text_column, label_column))
+    names = contents.class_names.get(label_column or "")
+    # A model that was trained on the numbers goes on getting them.
+    if names and not (known_labels and set(names).isdisjoint(known_labels.classes)):
+        return Table(_with_class_names(rows, names), text_column, contents, label_column, warnings)
     return Table(rows, text_column, contents, label_column, warnings)
+
+
+def _with_class_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
+    by_number = {f"{number}": labels.name_of(number, names) for number in range(-1, len(names))}
+    return (row._replace(label=by_number.get(row.label or "", row.label)) for row in rows)
 
 
 def with_warnings(refusal: str, warnings: Iterable[str]) -> str:
@@ -232,8 +243,12 @@ def _find_columns(
 def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> None:
     """Refuses a column whose values are all lists or objects. A few such values cost only their rows."""
     values = [columns.value_at(cells, path) for cells in rows for path in columns.locate(cells, column)]
-    nested = [value for value in values if isinstance(value, list | dict)]
+    nested = [value for value in values if not columns.is_scalar(value)]
     if nested and len(nested) == sum(value is not None for value in values):
+        if not isinstance(nested[0], list | dict):
+            raise UserError(
+                f"{place}: {column!r} is not text, but holds {described(nested[0])}. Choose another {flag}."
+            )
         inner = [name for name in columns.by_column(rows) if name.startswith(f"{column}.")] or [f"{column}.0"]
         raise UserError(
             f"{place}: {column!r} is not text. Choose another {flag}, or a key inside it: {columns.listed(inner)}."
@@ -266,7 +281,7 @@ def _rows_of_entry(entry: Entry, text_column: str | None, label_column: str | No
         label_path_by_items = {(): label_paths[0]}
     for path in paths:
         value = columns.value_at(entry.value, path)
-        if isinstance(value, list | dict):
+        if not columns.is_scalar(value):
             yield Row("", None, entry, skipped=True)
             continue
         label = _nearest_label(entry, path, label_path_by_items)
@@ -278,8 +293,7 @@ def _nearest_label(entry: Entry, text_path: KeyPath, label_path_by_items: dict[K
     items = _list_items(text_path)
     for depth in range(len(items), -1, -1):
         if path := label_path_by_items.get(items[:depth]):
-            value = columns.value_at(entry.value, path)
-            return None if isinstance(value, list | dict) else columns.text_of(value).strip() or None
+            return columns.text_of(columns.value_at(entry.value, path)).strip() or None
     return None
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
-from maskgan_tf.errors import UserError
-from maskgan_tf.inference import work
+from maskgan_tf.errors import UserError, worded
+from maskgan_tf.inference import tensors, work  # First, since `tensors` imports TensorFlow quietly.
+from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.calibration import Calibration
@@ -22,16 +23,17 @@ from maskgan_tf.inference.correction.corrector import Corrector, Examples
 from maskgan_tf.inference.filling.batches import BatchFiller, column_results
 from maskgan_tf.inference.filling.candidates import CandidateScorer
 from maskgan_tf.inference.filling.graph import FillGraph
+from maskgan_tf.inference.filling.notations import MarkedText
 from maskgan_tf.inference.filling.runner import SearchRunner, refusal
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
 from maskgan_tf.inference.results import Correction, Fill, Fills, Result, Results, Word
 from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.scoring.words import WordScores
-from maskgan_tf.inference.tensors import to_text
 from maskgan_tf.inference.writing.drafts import Drafter, chosen_temperature
 from maskgan_tf.inference.writing.sentences import Filler, SentenceFiller
 from maskgan_tf.inference.writing.writer import MASKED_MODEL_ADVICE, Samples, Writer
+from maskgan_tf.settings import typed
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
@@ -57,6 +59,7 @@ class Infiller:
             guidance: adds that many times the discriminator's logit of each word to the generator's.
             eager_calls: how many calls of each kind run eagerly, before its graph is traced.
         """
+        guidance = typed("guidance", guidance, float)
         if not 0 <= guidance <= MAX_GUIDANCE:
             raise UserError(f"--guidance must be from 0 to {MAX_GUIDANCE}.")
         self.model = model
@@ -94,12 +97,17 @@ class Infiller:
 
     def fill_work(self, texts: Sequence[str], **options: Any) -> list[int]:
         """The work of filling each text, which it charges to the `work_limit` without doing it."""
-        return self.runner.cost.charge_fills(list(texts), Decoding(**options))
+        decoding = Decoding(**options)
+        if decoding.notation:
+            texts = [MarkedText(text, decoding.notation).with_blanks for text in texts]
+        costs = self.runner.cost.charge_fills(list(texts), decoding)
+        if self.model.vocabulary.has_spelling and not (decoding.allow or decoding.blank):
+            self.runner.cost.charge_pieces(texts)
+        return costs
 
     def fill(self, text: str, num_fills: int = 1, **options: Any) -> list[Fill]:
         """The best fills of one text, best first."""
-        if not isinstance(text, str):
-            raise UserError("fill takes one text. For a list or a column of texts, use results or fill_many.")
+        text = memory.text(text, "text", "For several, use results or fill_many.")
         return next(self.fill_many([text], num_fills, **options))
 
     def fill_many(
@@ -107,7 +115,7 @@ class Infiller:
     ) -> Iterator[list[Fill]]:
         """The fills of each text in turn. Texts are read and filled in batches, as they are needed."""
         logged: set[str] = set()
-        for result in self._results(texts, labels, "fill_many", num_fills=num_fills, **options):
+        for result in self._results(texts, labels, num_fills=num_fills, **options):
             if result.error:
                 raise refusal(result.input, result.error)
             _log(notice for notice in result.notices if notice not in logged)
@@ -121,28 +129,26 @@ class Infiller:
 
         `labels` has each text's class, in place of one `label` for all.
         """
-        return Results(self._results(texts, labels, "results", num_fills=num_fills, repeats_draws=True, **options))
+        return Results(self._results(texts, labels, num_fills=num_fills, repeats_draws=True, **options))
 
-    def _results(self, texts: Iterable, labels: Iterable | None, method: str, **options: Any) -> Iterator[Result]:
-        cells = memory.column(texts, method)
+    def _results(self, texts: Iterable, labels: Iterable | None, **options: Any) -> Iterator[Result]:
+        cells = memory.column(texts, "texts")
         for_all = self.filler(**options)
         if labels is None:
             return column_results(zip(cells, itertools.repeat(None)), lambda _: for_all)
 
         @functools.cache
-        def filler_for(label: object) -> Filler:
-            if label in (None, ""):
-                return for_all
-            labelled: dict[str, Any] = options | {"label": as_known(str(label), self.labels)}
-            return self.filler(**labelled)
+        def filler_for(label: str | None) -> Filler:
+            labelled: dict[str, Any] = options | {"label": label}
+            return for_all if label is None else self.filler(**labelled)
 
         if not self.labels:
-            raise UserError("This model has no labels. Train with label_field to use them.")
-        return column_results(_paired(cells, memory.column(labels, "labels")), filler_for)
+            raise UserError("This model has no labels. Train with --label_field to use them.")
+        return column_results(_paired(cells, memory.classes(labels)), filler_for)
 
     def filler(self, num_fills: int = 1, repeats_draws: bool = False, **options: Any) -> Filler:
         """A function from texts to their `Result`s, for many calls with the same options."""
-        decoding = Decoding(num_fills=num_fills, **options)
+        decoding = Decoding(num_fills=num_fills, **self._with_label(options))
         filler = BatchFiller(self.runner, decoding, self._discriminator if decoding.rerank else None, repeats_draws)
         return SentenceFiller(filler, self._drafter, self.runner, decoding, self.writes_sentences)
 
@@ -150,17 +156,21 @@ class Infiller:
         self, text: str, fills: str | Sequence[str | Sequence[str]], label: str | None = None, blank: str | None = None
     ) -> list[Fill]:
         """Scores your own fills, best first. Each has a string for every marker, or is one string."""
-        fills = [fills] if isinstance(fills, str) else fills
-        strings = [[fill] if isinstance(fill, str) else list(fill) for fill in fills]
-        return Fills(self._candidates(text, strings, label, blank))
+        text = memory.text(text, "text")
+        strings = [
+            list(memory.texts(fill if isinstance(fill, list) else [fill], "fills"))
+            for fill in memory.column([fills] if isinstance(fills, str | bytes) else fills, "fills")
+        ]
+        return Fills(self._candidates(text, strings, self._label(label), Decoding(blank=blank).blank))
 
     def word_probabilities(self, text: str, label: str | None = None) -> list[Word]:
         """Each word and mark, with the generator's probability of it when it alone is hidden."""
+        text = memory.text(text, "text")
         scores = self._score_words(text, label)
         words = []
         end = 0
         for word, log_prob, is_listed in zip(
-            map(to_text, scores.words), scores.log_probs, scores.is_listed, strict=True
+            map(tensors.to_text, scores.words), scores.log_probs, scores.is_listed, strict=True
         ):
             start = text.find(word, end)
             end = start + len(word)
@@ -177,8 +187,8 @@ class Infiller:
 
     def looks_real(self, text: str, label: str | None = None) -> list[tuple[str, float]]:
         """Each word and mark, with the probability that it belongs there and was not swapped in, at even odds."""
-        scores = self._score_words(text, label)
-        return list(zip(map(to_text, scores.words), scores.looks_real.tolist(), strict=True))
+        scores = self._score_words(memory.text(text, "text"), label)
+        return list(zip(map(tensors.to_text, scores.words), scores.looks_real.tolist(), strict=True))
 
     def sample(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> list[str]:
         """New texts: `prompt`, then up to `length` tokens (by default the training length).
@@ -190,7 +200,7 @@ class Infiller:
 
     def sample_many(self, count: int, length: int | None = None, prompt: str = "", **options: Any) -> Iterator[str]:
         """As `sample`, yielding each batch as it is drawn."""
-        texts = self._writer(count, length, prompt, Writing(**options), lambda notice: _log([notice]))
+        texts = self._write(count, length, prompt, options, lambda notice: _log([notice]))
         _log(self._unsaid_advice)
         self._unsaid_advice = ()
         return texts
@@ -198,22 +208,29 @@ class Infiller:
     def sample_result(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> Samples:
         """As `sample`, but it returns its `notices` with the `texts`, and logs nothing."""
         notices = list(self._advice)
-        texts = list(self._writer(count, length, prompt, Writing(**options), notices.append))
-        return Samples(texts, tuple(notices))
+        texts = list(self._write(count, length, prompt, options, notices.append))
+        return Samples(texts, tuple(map(worded, notices)))
+
+    def _write(
+        self, count: int, length: int | None, prompt: str, options: dict[str, Any], notify: Callable[[str], None]
+    ) -> Iterator[str]:
+        length = None if length is None else typed("length", length, int)
+        writing = Writing(**self._with_label(options))
+        return self._writer(typed("count", count, int), length, memory.text(prompt, "prompt"), writing, notify)
 
     def notices(self, **options: Any) -> tuple[str, ...]:
         """Sentences about those of `sample`'s options that have no effect, such as a banned word that is unknown."""
-        return self.runner.allowed_words(Writing(**options)).notices
+        return self.runner.allowed_words(Writing(**self._with_label(options))).notices
 
     def augment(
         self, texts: Sequence[str], variants: int = 1, share: float = CHANGED_SHARE, **options: Any
     ) -> list[list[str]]:
         """For each text, up to `variants` that change that share of its words. `Augmenter` has the other options."""
-        return self._augmenter(texts, variants, share, **options)
+        return self._augmenter(texts, variants, share, **self._with_label(options))
 
     def correct(self, text: str, **options: Any) -> Correction:
         """The text with its wrong words mended, and the list of changes. `correct_many` has the options."""
-        return next(self.correct_many([text], **options))
+        return next(self.correct_many([memory.text(text, "text", "For several, use correct_many.")], **options))
 
     def correct_many(
         self,
@@ -229,12 +246,23 @@ class Infiller:
             progress: is called with the number of words that have just been done.
             options: `threshold`, `keep` and `label`.
         """
-        cells = ("" if cell is None else str(cell) for cell in memory.column(texts, "correct_many"))
-        return self.corrector(cells, Correcting(**options), examples, progress)
+        if progress is not None and not callable(progress):
+            raise UserError("--progress takes a function, which is called with a number of words.")
+        if keep := protection.compiled(options.get("keep")):
+            options["keep"] = keep.pattern
+        correcting = Correcting(**self._with_label(options))
+        return self.corrector(memory.texts(texts, "texts"), correcting, examples, progress)
 
     @functools.cached_property
     def corrector(self) -> Corrector:
         return Corrector(self.scorer, self.graph.calibration.unknown)
+
+    def _label(self, label: object) -> str | None:
+        """A class, which may be a number, as the model spells it."""
+        return as_known(memory.label(label, "label"), self.labels)
+
+    def _with_label(self, options: dict[str, Any]) -> dict[str, Any]:
+        return options | {"label": self._label(options.get("label"))}
 
     def _score_words(self, text: str, label: str | None) -> WordScores:
         """For a text in which no marker counts."""
@@ -243,7 +271,7 @@ class Infiller:
         (encoded,) = self.scorer.encode([text])
         if len(encoded.ids) > markers.MAX_TEXT_TOKENS:
             raise refusal(text, blanks.TOO_LONG)
-        return self.scorer.words([text], [self.model.vocabulary.label_id(label)])
+        return self.scorer.words([text], [self.model.vocabulary.label_id(self._label(label))])
 
     @functools.cached_property
     def _augmenter(self) -> Augmenter:
@@ -264,4 +292,4 @@ def _paired(texts: Iterator, labels: Iterator) -> Iterator[tuple]:
 
 def _log(notices: Iterable[str]) -> None:
     for notice in notices:
-        log.warning("%s", notice)
+        log.warning("%s", worded(notice))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from maskgan_tf.errors import worded
 from maskgan_tf.inference import display
 
 MOST_ALTERNATIVES = 8
@@ -89,6 +90,10 @@ class Result:
     unknown: tuple[str, ...] = ()
     error: str | None = None
     notices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "error", self.error and worded(self.error))
+        object.__setattr__(self, "notices", tuple(map(worded, self.notices)))
 
     def to_json(self) -> dict[str, Any]:
         """A line of `bin/infill --json`."""
@@ -220,16 +225,20 @@ class ScoredBlanks(NamedTuple):
         return Fill("".join(segments), self.blanks, self.score, self.probability, spans, listed, self.unknown)
 
 
-def alternatives_among(fills: Sequence[ScoredBlanks], blank: int, share_of_tokens: float) -> list[Alternative]:
-    """A blank's alternatives, from the fills in hand, which are best first.
+def alternatives_among(fills: Sequence[ScoredBlanks], sizes: Sequence[int]) -> list[list[Alternative]]:
+    """Each blank's alternatives, from the fills in hand, which are best first. `sizes` counts each blank's tokens.
 
     These fills hold only part of the probability. Each blank is taken to lose the rest by its share of the tokens,
     which is exact where there is one blank.
     """
     distinct = {tuple(fill.blanks): fill.probability for fill in reversed(fills)}
     total = sum(distinct.values())
-    scale = min(total, 1) ** share_of_tokens / total if total > 0 else 0
-    return ranked_alternatives((blanks[blank], probability * scale) for blanks, probability in distinct.items())
+    tokens = sum(sizes)
+    scales = [min(total, 1) ** (size / tokens) / total if total > 0 else 0 for size in sizes]
+    return [
+        ranked_alternatives((blanks[blank], probability * scale) for blanks, probability in distinct.items())
+        for blank, scale in enumerate(scales)
+    ]
 
 
 def ranked_alternatives(weighted: Iterable[tuple[str, float]]) -> list[Alternative]:

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import tensorflow as tf
-
 from maskgan_tf.errors import UserError
+from maskgan_tf.inference import work
+from maskgan_tf.progress import import_tensorflow
+
+import_tensorflow()  # A worker that unpickles an `Infiller` gets here first.
+import tensorflow as tf  # noqa: E402
 
 TEXTS = tf.TensorSpec([None], tf.string)
 IDS = tf.TensorSpec([None], tf.int32)
@@ -49,13 +52,16 @@ class GraphFunction:
 
     def __call__(self, *arguments: Any, is_long: bool = False) -> Any:
         """A call that `is_long` runs so many steps that it is worth tracing at once."""
+        work.give_way()
         self._calls += 1
-        if is_long or (self._tracing and self._tracing.done()):
+        if self._tracing and self._tracing.done():
             self._eager_calls = 0
-        if self._eager_calls != UNTIL_TRACED and self._calls > self._eager_calls:
-            return as_numpy(self.traced(*arguments))
+        if is_long or (self._eager_calls != UNTIL_TRACED and self._calls > self._eager_calls):
+            result = as_numpy(self.traced(*arguments))
+            self._eager_calls = 0  # Only now, so that another thread's short call does not wait for the tracing.
+            return result
         result = as_numpy(self._function(*map(_as_tensors, self._specs, arguments)))
-        if self._eager_calls == UNTIL_TRACED and self._calls == 2:
+        if self._eager_calls == UNTIL_TRACED and self._calls >= 2 and not self._tracing:
             self._tracing = _TRACER.submit(self.traced, *arguments)  # A graph's first run is slow too.
         return result
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from maskgan_tf.errors import UserError, WorkLimitError
+from maskgan_tf.errors import UserError, WorkLimitError, with_keywords
 from maskgan_tf.serving import api, hugging_face, schema, tensorflow_serving
 from maskgan_tf.serving.guards import Guards
 from maskgan_tf.serving.schema import RefusalError, reply
@@ -29,9 +29,6 @@ _FAILURES = {
     429: "The queue is full, on Hugging Face's route.",
     503: "The queue is full.",
 }
-# Messages are written for the command line, where an option has dashes.
-_OPTIONS = [*schema.FillRequest.model_fields, *schema.SampleRequest.model_fields]
-_OPTION_AS_FLAG = re.compile(rf"--({'|'.join(_OPTIONS)})\b")
 
 
 def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
@@ -88,10 +85,9 @@ def _as_refusal(error: Exception) -> RefusalError:
     match error:
         case RefusalError():
             return error
-        case WorkLimitError():
-            return RefusalError(413, str(error))
         case UserError():
-            return RefusalError(400, _OPTION_AS_FLAG.sub(r"`\1`", str(error)))
+            status = 413 if isinstance(error, WorkLimitError) else 400
+            return RefusalError(status, with_keywords(error.with_flags, "`{}`"))
         case RequestValidationError():
             return RefusalError(422, _first_mistake(error))
         case HTTPException(status_code=400):

@@ -1,10 +1,14 @@
-"""The queue in front of the model, which runs one batch at a time.
+"""The queue in front of the model.
 
 Nothing waits for a batch to fill: a batch is whatever arrived while the last one ran. A long request is taken a batch
-at a time, in turn with the others. Every batch runs under the work limit, and is charged to its requests.
+at a time, in turn with the others. A batch that outlasts its turn goes on in its own thread while the next one starts,
+and pauses between its steps for cheaper ones. Every batch runs under the work limit, and is charged to its requests.
 """
 
 import asyncio
+import math
+import threading
+import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -20,6 +24,10 @@ _BATCH_ITEMS = 128
 # Both in terms of the most work that one request may ask for.
 _BATCH_SHARE = 0.1
 _QUEUE_MULTIPLE = 4
+_OVERRUN = 4  # A price is an estimate, so a request is stopped only at this many times its price.
+_TURN_SECONDS = 0.25
+_PRECEDENCE_SECONDS = 2.0  # A batch that has run so long is not a quick one, whatever its price.
+_THREADS = 32
 
 
 @dataclass(eq=False)
@@ -28,6 +36,7 @@ class _QueuedRequest:
     key: Hashable | None
     items: Sequence[Any]
     costs: Sequence[int] | None
+    price: int
     done: asyncio.Future[list[Any]]
     answers: list[Any] = field(default_factory=list)
     spent: int = 0
@@ -41,14 +50,31 @@ class _QueuedRequest:
 _Batch = dict[_QueuedRequest, Sequence[Any]]  # The items that each request has in it.
 
 
+@dataclass(eq=False)
+class _RunningBatch:
+    """A batch in its thread."""
+
+    batch: _Batch
+    meter: work.WorkMeter | None = None
+    started: float = field(default_factory=time.monotonic)
+    resumed: float = -math.inf
+    has_ended: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def size(self) -> int:
+        """The price of its costliest request, or what it has spent if that is more."""
+        return max(self.meter.spent if self.meter else 0, *(request.price for request in self.batch))
+
+
 class Batcher:
-    """All but the model's own calls runs on the event loop, so nothing here needs a lock."""
+    """Only the event loop changes the queue, so nothing here needs a lock."""
 
     def __init__(self, max_work: int, max_queue: int) -> None:
         self.max_work = max_work
         self._max_queue = max_queue
         self._requests: list[_QueuedRequest] = []  # In the order of their next turns.
-        self._worker = ThreadPoolExecutor(1, "model")
+        self._running: dict[_RunningBatch, asyncio.Task[None]] = {}
+        self._workers = ThreadPoolExecutor(_THREADS, "model")
         self._draining: asyncio.Task[None] | None = None
 
     async def map(
@@ -57,42 +83,76 @@ class Batcher:
         items: Sequence[Item],
         costs: Sequence[int] | None = None,
         key: Hashable | None = None,
+        price: int = 0,
     ) -> list[Answer]:
         """An answer for each item, from `function`, which takes any number of them.
 
         Args:
             costs: the work of each item, if that is known in advance. Otherwise each item is a batch of its own.
             key: calls with equal keys have the same `function`, and may share a batch. None shares with no other.
+            price: the work of all the items, if that is not the sum of their `costs`.
         """
-        self._admit(sum(costs or ()))
+        price = price or sum(costs or ())
+        self._admit(price)
         if not items:
             return []
-        request = _QueuedRequest(function, key, items, costs, asyncio.get_running_loop().create_future())
+        request = _QueuedRequest(function, key, items, costs, price, asyncio.get_running_loop().create_future())
         self._requests.append(request)
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
+        self._wake()
         try:
             return await request.done
         finally:
             self._requests.remove(request)
 
-    async def call(self, function: Callable[[], Answer]) -> Answer:
-        (answer,) = await self.map(lambda _: [function()], [None])
+    async def call(self, function: Callable[[], Answer], price: int = 0) -> Answer:
+        (answer,) = await self.map(lambda _: [function()], [None], price=price)
         return answer
 
-    def _admit(self, cost: int) -> None:
-        waiting_work = sum(sum(request.costs or ()) for request in self._requests)
-        if len(self._requests) >= self._max_queue or waiting_work + cost > _QUEUE_MULTIPLE * self.max_work:
+    def _admit(self, price: int) -> None:
+        waiting_work = sum(request.price for request in self._requests)
+        if len(self._requests) >= self._max_queue or waiting_work + price > _QUEUE_MULTIPLE * self.max_work:
             raise RefusalError(503, "The server is busy. Try again in a moment.", {"Retry-After": "1"})
+
+    def _wake(self) -> None:
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
         while batch := self._next_batch():
-            await self._run(batch)
+            running = _RunningBatch(batch)
+            self._running[running] = asyncio.create_task(self._take_turn(running))
+            await asyncio.wait([self._running[running]], timeout=_TURN_SECONDS)
             self._requests.sort(key=batch.__contains__)  # Those that have had a turn go to the back.
+
+    async def _take_turn(self, running: _RunningBatch) -> None:
+        try:
+            await self._run(running.batch, running)
+        finally:
+            running.has_ended.set()
+            del self._running[running]
+            self._wake()
+
+    def _may_start(self, request: _QueuedRequest) -> bool:
+        """Each running batch of its size or more halves what may start. That bounds the memory that they take."""
+        if request.done.done() or any(request in each.batch for each in self._running):
+            return False
+        rivals = sum(2 * each.size >= request.price for each in self._running)
+        return rivals == 0 or max(request.price, 1) * 2**rivals <= self.max_work
+
+    def _give_way(self, running: _RunningBatch) -> None:
+        """Runs in the batch's thread, between its steps. After each pause it has a whole turn, so it never starves."""
+        if all(request.done.cancelled() for request in running.batch):
+            raise RefusalError(400, "The client has gone.")
+        if time.monotonic() >= running.resumed + _TURN_SECONDS:
+            for other in self._running.copy():
+                seconds = other.started + _PRECEDENCE_SECONDS - time.monotonic()
+                if other.size < running.size and seconds > 0:
+                    other.has_ended.wait(seconds)
+                    running.resumed = time.monotonic()
 
     def _next_batch(self) -> _Batch:
         """The first request's next items, and those of like requests as far as there is room."""
-        waiting = [request for request in self._requests if not request.done.done()]
+        waiting = list(filter(self._may_start, self._requests))
         if not waiting:
             return {}
         first = waiting[0]
@@ -118,14 +178,14 @@ class Batcher:
     def _has_room(self, size: int, cost: int) -> bool:
         return size == 0 or (size < _BATCH_ITEMS and (size + 1) * cost <= _BATCH_SHARE * self.max_work)
 
-    async def _run(self, batch: _Batch) -> None:
+    async def _run(self, batch: _Batch, running: _RunningBatch) -> None:
         first = next(iter(batch))
         try:
-            answers = iter(await asyncio.get_running_loop().run_in_executor(self._worker, self._answer, batch))
+            answers = iter(await asyncio.wrap_future(self._workers.submit(self._answer, batch, running)))
         except Exception as error:
             if len(batch) > 1:  # Each alone, so that only the request at fault fails.
                 for request, part in batch.items():
-                    await self._run({request: part})
+                    await self._run({request: part}, running)
             elif not first.done.done():
                 first.done.set_exception(error)
             return
@@ -134,11 +194,13 @@ class Batcher:
             if len(request.answers) == len(request.items) and not request.done.done():
                 request.done.set_result(request.answers)
 
-    def _answer(self, batch: _Batch) -> Sequence[Any]:
-        """Runs in the model's thread. The requests share the batch's work in proportion to their costs."""
+    def _answer(self, batch: _Batch, running: _RunningBatch) -> Sequence[Any]:
+        """Runs in the batch's thread. The requests share the batch's work in proportion to their costs."""
         items = [item for part in batch.values() for item in part]
         spent_before = max(request.spent for request in batch)
-        with work.limit(self.max_work) as meter:
+        with work.limit(max(self.max_work, _OVERRUN * sum(request.price for request in batch))) as meter:
+            running.meter = meter
+            meter.pause = lambda: self._give_way(running)
             meter.spent = spent_before
             answers = next(iter(batch)).function(items)
         costs = {request: request.cost_of_next(len(part)) for request, part in batch.items()}

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from maskgan_tf.inference.options import MAX_FILLS
-from maskgan_tf.inference.results import Alternative, Fill, Result
+from maskgan_tf.inference.options import MAX_FILLS, Decoding
+from maskgan_tf.inference.results import MOST_ALTERNATIVES, Alternative, Fill, Result
+from maskgan_tf.inference.work import SearchCost
 from maskgan_tf.serving.schema import Name, Names, RefusalError, Text, Texts, reply
 from maskgan_tf.serving.service import Service
 from maskgan_tf.text.markers import DEFAULT_MARKER
@@ -69,9 +70,24 @@ async def _ranked(service: Service, texts: list[str], top_k: int, targets: list[
         raise RefusalError(400, "The text has no mask. Write [MASK] or <mask> for the token to fill in.")
     texts = [_THEIR_MASK.sub("<m>", text) for text in texts]
     targets = list(dict.fromkeys(target.strip() or target for target in targets))
+    price = await service.price(_charge, service.cost, texts, top_k, targets)
     if targets:
-        return await service.batcher.map(lambda some: [_scored(service, text, targets) for text in some], texts)
+        return await service.batcher.map(
+            lambda some: [_scored(service, text, targets) for text in some], texts, price=price
+        )
     return [_best(result) for result in await service.fill(texts, num_fills=top_k)]
+
+
+def _charge(cost: SearchCost, texts: list[str], top_k: int, targets: list[str]) -> None:
+    """For what this route adds to filling: the reply repeats the text for each mask, and so does scoring."""
+    for text in texts:
+        masks = re.findall(DEFAULT_MARKER, text)
+        cost.charge_copies(text, len(masks) * (min(top_k, MOST_ALTERNATIVES) if len(masks) > 1 else top_k))
+        if targets and len(masks) > 1:
+            cost.charge_fills([text], Decoding())
+        plain = re.sub(DEFAULT_MARKER, "", text)
+        for mask in masks if targets else ():
+            cost.charge_scores(plain + mask, targets)
 
 
 def _best(result: Result) -> _Ranked:

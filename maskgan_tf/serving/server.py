@@ -5,9 +5,11 @@ import contextlib
 import errno
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +29,9 @@ _KEEP_ALIVE_SECONDS = 75  # Longer than the usual clients and proxies, so that t
 _SHUTDOWN_SECONDS = 300
 HEADER_SECONDS = 10.0
 _WANTED_OPEN_FILES = 8_192
+_FEWEST_GRAPH_THREADS = 4
+# After each eager op, a thread waits this long for Python's lock if another is busy, as one that traces a graph is.
+_SWITCH_SECONDS = 0.0002
 
 
 class _Connection(H11Protocol):
@@ -77,7 +82,8 @@ def max_connections() -> int:
 
 
 def claim_port(settings: ServerSettings) -> socket.socket:
-    """A socket that is bound and does not listen yet."""
+    """A socket that is bound and does not listen yet. It is the server's first step, before TensorFlow starts."""
+    _reserve_graph_threads()
     try:
         found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, proto=socket.IPPROTO_TCP)
     except (socket.gaierror, UnicodeError):
@@ -94,6 +100,13 @@ def claim_port(settings: ServerSettings) -> socket.socket:
     return listener
 
 
+def _reserve_graph_threads() -> None:
+    """A long graph keeps one of TensorFlow's threads to itself, so even on one core a short graph needs another."""
+    usual = os.environ.get("TF_NUM_INTEROP_THREADS", "")
+    threads = int(usual) if usual.isdecimal() else os.cpu_count() or 1
+    os.environ["TF_NUM_INTEROP_THREADS"] = str(max(threads, _FEWEST_GRAPH_THREADS))
+
+
 def serve(
     infiller: "Infiller", settings: ServerSettings, listener: socket.socket, announce: Callable[[str], None], seed: int
 ) -> None:
@@ -104,6 +117,7 @@ def serve(
     log.info("Warming up %s.", infiller.model.name)
     logging.getLogger("maskgan_tf.inference").setLevel(logging.ERROR)  # Its warnings quote users' words.
     server = http_server(create_app(Service(infiller, settings, seed), settings))
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.collect()
     gc.freeze()  # What is loaded is many objects. A full collection among them would hold up a request.
     try:

@@ -1,5 +1,6 @@
 """`Service`: a model behind its queue. The routes of all three protocols go through it."""
 
+import asyncio
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ class Service:
     def __init__(self, infiller: "Infiller", settings: ServerSettings, seed: int = 0) -> None:
         """Fills one blank, since the first call of a model is the slowest. `seed` chooses the card's example."""
         self.infiller = infiller
+        self.cost = infiller.runner.cost
         work_limit = settings.max_work or _default_work_limit(model_card.count_weights(infiller.model))
         self.batcher = Batcher(work_limit, settings.max_queue)
         self._describe = functools.partial(model_card.describe, infiller, work_limit, seed)
@@ -36,15 +38,21 @@ class Service:
             self._card = await self.batcher.call(self._describe)
         return self._card
 
+    async def price(self, charge: Callable[..., object], *arguments: Any) -> int:
+        """What a function such as those of `cost` charges. Too much is refused here, before it waits in the queue."""
+        with self.infiller.work_limit(self.batcher.max_work) as meter:
+            await asyncio.to_thread(charge, *arguments)
+        return meter.spent
+
     async def fill(self, texts: Sequence[str], **options: Any) -> list[Result]:
         """Batched with every waiting request that has the same options."""
-        decoding = Decoding(**options)
-        with self.infiller.work_limit(self.batcher.max_work):  # Too much is refused before it waits in the queue.
-            costs = self.infiller.fill_work(texts, **options)
-        return await self.batcher.map(functools.partial(self.infiller.results, **options), texts, costs, decoding)
+        costs: list[int] = []
+        price = await self.price(lambda: costs.extend(self.infiller.fill_work(texts, **options)))
+        function = functools.partial(self.infiller.results, **options)
+        return await self.batcher.map(function, texts, costs, Decoding(**options), price)
 
     async def each(
-        self, texts: Sequence[str], name: str, function: Callable[[str], Sequence[object]]
+        self, texts: Sequence[str], name: str, function: Callable[[str], Sequence[object]], price: int
     ) -> list[dict[str, object]]:
         """For each text, what `function` gives under `name`, or else an `error`."""
 
@@ -56,7 +64,7 @@ class Service:
             except UserError as error:
                 return {"input": text, name: [], "error": str(error)}
 
-        return await self.batcher.map(lambda some: list(map(result, some)), texts)
+        return await self.batcher.map(lambda some: list(map(result, some)), texts, price=price)
 
     async def notices(self, **options: Any) -> dict[str, list[str]]:
         """The `notices` of a reply about these options for sampling; empty if there are none."""

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf import Config, UserError
+from maskgan_tf import Config, UserError, errors
 from maskgan_tf.cli import flag_files
 from maskgan_tf.cli.commands import train
 from maskgan_tf.cli.flags import Flags
@@ -110,3 +110,18 @@ assert main(["infill", "--model=nowhere", "a"]) == main(["nope"]) == 2
 def test_a_list_can_hold_a_comma(words, separator, trailing):
     typed = separator.join(words) + separator * (trailing and bool(words))
     assert Sampling(ban=typed).ban == tuple(words)
+
+
+@pytest.mark.parametrize(
+    ("message", "in_python"),
+    [
+        ("--top_k=3 needs the model's --seed (or --label).", "top_k=3 needs the model's `seed` (or `label`)."),
+        ("In 'ls --all' or \"it's --all\": raise --length.", "In 'ls --all' or \"it's --all\": raise `length`."),
+        ("Run bin/export --model=a --half on models--gpt2.", "Run bin/export --model=a --half on models--gpt2."),
+    ],
+)
+def test_a_message_names_a_keyword_in_python_and_a_flag_in_a_command(monkeypatch, cli, message, in_python):
+    monkeypatch.setattr(errors, "is_command_line", False)
+    assert str(UserError(message)) == in_python
+    assert "--seed=-1 is not possible" in cli("train", "--seed=-1", status=2).err
+    assert str(UserError(message)) == message

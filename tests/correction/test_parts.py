@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -63,3 +64,15 @@ def test_passages_hold_every_word_once_in_its_place(parts):
 )
 def test_a_mended_word_keeps_capitals_and_line_breaks(was, words, want):
     assert passages.in_form_of(was, words, opens_sentence=False) == want
+
+
+@given(st.text(".!… \n\t_)", max_size=8))
+def test_the_linear_patterns_find_the_ends_that_the_plain_ones_do(gap):
+    assert bool(passages._SENTENCE_END.search(gap)) == bool(re.search(r"[.!?…]\W*\s", gap))
+    assert bool(passages._RECORD_END.search(gap)) == bool(re.search(r"[.!?…][^\w\n]*\n|\n\s*\n", gap))
+
+
+def test_a_run_of_a_million_full_stops_is_one_gap():
+    """In quadratic time this would take hours."""
+    first, *_ = passages.cut("My card is lost, and so is" + "." * 1_000_000 + "my new phone", 0, [], most_words=8)
+    assert len(first.tokens) == 8

@@ -54,6 +54,11 @@ def test_numbers_come_back_as_the_sheet_shows_them(tmp_path):
     assert rewritten(saved(workbook, tmp_path))[0] == "text,b,c,d,e,f\nA B,00123,15%,30:00:00,012-345,0.125\n"
 
 
+def test_an_emoji_that_is_stored_as_two_escapes_is_kept(tmp_path):
+    workbook, _ = workbook_of(["text"], ["so good _xD83D__xDE00_"], ["cut _xD83D_ short"])
+    assert pairs(saved(workbook, tmp_path)) == [("so good 😀", None), ("cut  short", None)]
+
+
 def test_far_cells_add_no_empty_rows_or_columns(tmp_path):
     workbook, sheet = workbook_of(["text"], ["a b"], [], ["c d"])
     sheet["A100000"].number_format = "0.0"
@@ -70,7 +75,7 @@ def test_a_sheet_is_chosen_by_name(tmp_path):
     data.append(["a b"])
     path = saved(workbook, tmp_path)
     assert pairs(path, sheet="data") == [("a b", None)]
-    with pytest.raises(UserError, match="which column.*not 'Data'. Choose one with --sheet"):
+    with pytest.raises(UserError, match="which column.*not 'Data'. Choose one with -*sheet"):
         pairs(path)
     with pytest.raises(UserError, match="one of: 'Sheet', 'Data'"):
         pairs(path, sheet="Other")

@@ -71,7 +71,7 @@ def test_ptb_downloads_in_order_and_checks_its_checksums(tmp_path, url, monkeypa
     for split in ("train", "valid", "test"):
         (tmp_path / f"ptb.{split}.txt").write_bytes(content)
     monkeypatch.setattr(catalogue, "PTB_URL", url)
-    with pytest.raises(UserError, match=r"(?s)Checksum.*--data_path"):
+    with pytest.raises(UserError, match=r"(?s)Checksum.*data_path"):
         load_corpus(DataConfig(data_set="ptb"))
     monkeypatch.setattr(
         catalogue,
@@ -94,7 +94,7 @@ def test_a_refused_or_silent_download_ends_and_names_the_option(monkeypatch, lis
         url = f"http://127.0.0.1:{port.getsockname()[1]}/a.tar.gz"
         monkeypatch.setattr(imdb, "_DOWNLOAD_URL", url)
         monkeypatch.setattr(imdb.Builder, "url_infos", {url: tfds.download.checksums.UrlInfo(1, "0", "a.tar.gz")})
-        with pytest.raises(UserError, match="--data_path"):
+        with pytest.raises(UserError, match="data_path"):
             load_corpus(DataConfig(data_set="imdb"))
 
 

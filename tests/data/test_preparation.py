@@ -79,8 +79,8 @@ def test_overlap_with_a_held_out_file_is_reported(tmp_path, logged, layout, flag
         (["too short"], {}, r"a\.txt has only 3 tokens.*at least 50"),
         (["a"] * 99, {"token_pattern": "(?<=a)b"}, "RE2"),
         (["a"] * 99, {"token_pattern": "a*"}, "empty"),
-        (["a"] * 99, {"encoding": "klingon"}, "--encoding"),
-        (["a"] * 99, {"data_set": "wiki"}, "--data_set"),
+        (["a"] * 99, {"encoding": "klingon"}, "encoding"),
+        (["a"] * 99, {"data_set": "wiki"}, "data_set"),
     ],
 )
 def test_unusable_data_is_refused(tmp_path, lines, settings, message):

@@ -71,7 +71,7 @@ def test_every_way_of_saving_gives_the_same_corpus(tmp_path, name, tokenizer):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_need_the_flag(tmp_path, encoding):
     assert fingerprint(tmp_path / "a.csv", table(), encoding) == fingerprint(tmp_path / "b.csv", table())
-    with pytest.raises(UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16-le' else 2}.*--encoding"):
+    with pytest.raises(UserError, match=rf"a\.csv, line {1 if encoding == 'utf-16-le' else 2}.*encoding"):
         load_corpus(DataConfig(data_path=tmp_path / "a.csv"))
 
 
@@ -89,7 +89,7 @@ def test_a_folder_is_its_files_in_natural_order(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "field", "message"),
     [
-        ("a.csv", "question,answer\nwhy,because\n", None, "--text_field, one of: 'question', 'answer'"),
+        ("a.csv", "question,answer\nwhy,because\n", None, "text_field`?, one of: 'question', 'answer'"),
         ("a.csv", "question,answer\nwhy,because\n", "body", "no single column 'body'"),
         ("a.csv", "id,text\n1,fine\n2,one, two\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,text\n1,fine\n2,"never closed\n3,lost\n', None, "line 3: .*quote"),
@@ -98,20 +98,20 @@ def test_a_folder_is_its_files_in_natural_order(tmp_path):
         ("a.txt", "fine\na\0b", None, "line 2: a NUL byte"),
         ("a.jsonl", '{"text": ["a"]}\n', None, "is not text"),
         ("a.txt", "fine\n" + "x" * (MAX_RECORD_CHARS + 1), None, "line 2: longer than the limit"),
-        ("a.csv", "1,great stuff\n0,poor\n", None, "--text_field=2"),
+        ("a.csv", "1,great stuff\n0,poor\n", None, "text_field=2"),
         ("a.csv", "7,great\n8,poor\n", "3", "no single column '3'"),
         ("a.csv", "id,review,remarks\n1,good,I liked it\n2,bad,not for me\n", None, "which column"),
-        ("a.txt", '{"text": "a"}\n{"text": "b"}\n', None, "JSON Lines.*--format=jsonl"),
-        ("a.txt", '{"text": "a"}\n{"text": "b"}\n', "text", "--format=jsonl"),
-        ("a.txt", '[\n {\n  "text": "a"\n }\n]', None, "--format=jsonl"),
-        ("a.txt", "ham\tsee you\nspam\twin now\n", None, "tab.*--format=tsv"),
-        ("a.txt", "label,text\nham,see you\n", None, "--format=csv"),
+        ("a.txt", '{"text": "a"}\n{"text": "b"}\n', None, "JSON Lines.*format=jsonl"),
+        ("a.txt", '{"text": "a"}\n{"text": "b"}\n', "text", "format=jsonl"),
+        ("a.txt", '[\n {\n  "text": "a"\n }\n]', None, "format=jsonl"),
+        ("a.txt", "ham\tsee you\nspam\twin now\n", None, "tab.*format=tsv"),
+        ("a.txt", "label,text\nham,see you\n", None, "format=csv"),
         ("a.json", '[{"text": "a"},\n{"text": ]', None, "line 2"),
         ("a.json", "[2, 3]", None, "item 1"),
         ("a.json", "[" * 100_000, None, "nested"),
         ("a.csv.gz", "text\nnot packed\n", None, "Cannot read"),
-        ("a.xlsx", "text\nnot a workbook\n", None, "Excel workbook.*--format"),
-        ("a.parquet", "text\nnot parquet\n", None, "Parquet file.*--format"),
+        ("a.xlsx", "text\nnot a workbook\n", None, "Excel workbook.*format"),
+        ("a.parquet", "text\nnot parquet\n", None, "Parquet file.*format"),
         ("a.csv", "text,hello there\nimage,look here\ntext,bye now\n", None, "no header row"),
         ("a.tar.gz", "", None, "Unpack it"),
     ],

@@ -38,7 +38,7 @@ def test_what_is_protected(text, free):
 
 def test_keep_is_a_regular_expression():
     assert free_words("my credit card and cards", r"credit cards?") == "my and cards"
-    with pytest.raises(UserError, match="--keep"):
+    with pytest.raises(UserError, match="keep="):
         protection.compiled("(")
     assert free_words("my Credit card", re.compile("CREDIT CARD", re.IGNORECASE)) == "my"
 

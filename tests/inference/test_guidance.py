@@ -43,5 +43,5 @@ def test_the_commands_take_guidance(trained, cli):
 
 @pytest.mark.parametrize("settings", [{"architecture": "paper"}, {"discriminator": "cnn"}], ids=str)
 def test_another_discriminator_is_refused(settings):
-    with pytest.raises(UserError, match="--guidance needs"):
+    with pytest.raises(UserError, match="guidance`? needs"):
         Guided(helpers.random_model(**settings)[0], 1.0)

@@ -44,7 +44,7 @@ def test_what_is_supplied_is_written_in_the_same_convention(infiller, notation, 
     ("text", "name"), [("ca[..]", "leiden"), ("h••ds", "eebo"), ("a □□", "eebo"), ("<gap/>", "tei")]
 )
 def test_without_the_flag_a_notice_names_it(infiller, text, name):
-    assert f"--notation={name}" in infiller.results([text])[0].notices[0]
+    assert f"notation={name}" in infiller.results([text])[0].notices[0]
 
 
 PARTS = ["pl", "ot", " ", "[..]", "[", "]", "•", "〈◊〉", "<gap/>", "<hi>", "___", "<m>", ".", "\n"]

@@ -67,7 +67,7 @@ def test_min_length(writer):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"length": 3, "min_length": 4}, "more than --length"),
+        ({"length": 3, "min_length": 4}, "more than -*length"),
         ({"include": "good", "ban": "good"}, "in both"),
         ({"include": "good,plot,music", "length": 2}, "do not fit"),
         ({"include": [" "]}, "none of them empty"),

@@ -115,7 +115,13 @@ def _memory_cap():
         ("/v1/sample", {"count": 1000, "length": 10_000}),
         ("/v1/augment", {"texts": ["The plot was good. " * 200], "variants": 1000}),
         ("/v1/correct", {"texts": ["The plot was good. " * 200]}),
-        ("/v1/surprise", {"texts": ["The plot was good. " * 200]}),
+        ("/v1/correct", {"texts": ["My card is lost" + "." * 50_000 + "and I"]}),
+        ("/v1/correct", {"texts": ["The plot was good."] * 200}),
+        ("/v1/fill", {"texts": ["The pl[..] was good. " * 200], "notation": "leiden"}),
+        ("/v1/fill", {"texts": ["The plot was good. " * 200 + "___"], "num_fills": 200}),
+        ("/v1/fill", {"texts": ["I <m:200>"], "decode": "greedy"}),
+        ("/v1/score", {"text": TEXT, "fills": ["very good"] * 1000}),
+        ("/v1/surprise", {"texts": ["The plot was good."] * 200}),
         ("/v1/looks_real", {"texts": ["The plot was good. " * 200]}),
         ("/", {"inputs": "I <m:200> " * 10}),
         ("/", {"inputs": TEXT, "parameters": {"targets": [f"w{n}" for n in range(5000)]}}),
@@ -123,9 +129,34 @@ def _memory_cap():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_every_route_refuses_too_much_work_in_words(post, service, monkeypatch, route, body):
+def test_every_route_refuses_too_much_work_before_it_starts(post, service, monkeypatch, route, body):
     monkeypatch.setattr(service.batcher, "max_work", 10_000)
+    monkeypatch.setattr(service.batcher, "_max_queue", 0)  # Whatever reaches the queue gets another status.
     assert "too much work" in post(route, body, 413, timeout=60)["error"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("/v1/correct", {"texts": ["The actinq was good. " * 20]}),
+        ("/v1/augment", {"texts": ["The plot was good. " * 20]}),
+        ("/v1/surprise", {"texts": ["The plot was good. " * 20]}),
+        ("/v1/sample", {"count": 50}),
+    ],
+)
+def test_a_fill_is_answered_between_two_steps_of_a_long_request(post, service, monkeypatch, route, body):
+    filled = []
+    give_way = service.batcher._give_way
+
+    def fill_at_the_first_step(running):
+        if not filled:
+            filled.append(None)
+            filled.append(post("/v1/fill", {"texts": [TEXT]}, timeout=60))
+        give_way(running)
+
+    monkeypatch.setattr(service.batcher, "_give_way", fill_at_the_first_step)
+    post(route, body)
+    assert filled[1]["results"][0]["fills"]
 
 
 def test_ignored_words_and_a_text_with_no_blank_get_notices(post):

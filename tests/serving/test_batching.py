@@ -1,11 +1,20 @@
 import asyncio
+import threading
 
 import pytest
 
 from maskgan_tf.errors import WorkLimitError
 from maskgan_tf.inference import work
+from maskgan_tf.serving import batching
 from maskgan_tf.serving.batching import Batcher
 from maskgan_tf.serving.schema import RefusalError
+
+
+@pytest.fixture(autouse=True)
+def _no_deadlines(monkeypatch):
+    """So that the order of events does not depend on the machine's speed."""
+    monkeypatch.setattr(batching, "_TURN_SECONDS", 60)
+    monkeypatch.setattr(batching, "_PRECEDENCE_SECONDS", 60)
 
 
 def outcomes(requests, max_work=1000, max_queue=10, cancel=None):
@@ -66,3 +75,58 @@ def test_too_much_is_refused_and_the_rest_answered(requests):
     assert answered == ["A"] * len(answered)
     assert isinstance(refused, RefusalError)
     assert refused.status == 503
+
+
+def test_a_long_job_pauses_at_its_next_step_for_a_cheap_one_but_a_second_long_one_waits(monkeypatch):
+    monkeypatch.setattr(batching, "_TURN_SECONDS", 0)
+    events = []
+    cheap_began = threading.Event()
+    long_paused = threading.Event()
+
+    def long():
+        assert cheap_began.wait(60)  # As in a graph that cannot be interrupted.
+        work.give_way()
+        events.append("long")
+
+    def cheap():
+        (own,) = (each for each in batcher._running.copy() if each.size == 10)
+        wait = own.has_ended.wait
+        own.has_ended.wait = lambda seconds: (long_paused.set(), wait(seconds))
+        cheap_began.set()
+        assert long_paused.wait(60)
+        events.append("cheap")
+
+    async def send():
+        second = batcher.call(lambda: events.append("second"), 900)
+        await asyncio.gather(batcher.call(long, 900), second, batcher.call(cheap, 10))
+
+    batcher = Batcher(1000, 10)
+    asyncio.run(send())
+    assert events == ["cheap", "long", "second"]
+
+
+def test_a_long_job_ends_at_its_next_step_once_its_client_has_gone():
+    steps = []
+    began = threading.Event()
+    gone = threading.Event()
+
+    def long():
+        for step in work.giving_way(range(3)):
+            steps.append(step)
+            began.set()
+            assert gone.wait(60)
+
+    async def send():
+        batcher = Batcher(1000, 10)
+        task = asyncio.create_task(batcher.call(long))
+        await asyncio.to_thread(began.wait, 60)
+        task.cancel()
+        gone.set()
+        await batcher.call(lambda: steps.append("next"))
+
+    asyncio.run(send())
+    assert steps == [0, "next"]
+
+
+def test_a_request_that_costs_somewhat_more_than_its_price_is_finished():
+    assert outcomes([("$$$$", 200, None)])[0] == ["$$$$"]

@@ -74,5 +74,5 @@ def test_a_recipes_vocabulary_size_yields_to_the_start_and_is_not_recorded(run, 
 
 
 def test_a_stage_to_start_from_needs_a_start(tmp_path):
-    with pytest.raises(UserError, match="Give --init_from"):
+    with pytest.raises(UserError, match="Give .*init_from"):
         resolved(base_directory=tmp_path / "new", init_stage="mle")

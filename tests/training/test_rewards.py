@@ -141,10 +141,10 @@ def test_two_replicas_match_one(trained, tmp_path):
 
 def test_what_cannot_work_is_refused(trained, tmp_path):
     shutil.copytree(trained, tmp_path / "copy")
-    with pytest.raises(UserError, match=r"without a reward function.*--init_from"):
+    with pytest.raises(UserError, match=r"without a reward function.*init_from"):
         resolver.resolve(Config().replace(base_directory=tmp_path / "copy"), {}, function_name="rule")
     for name in ("reward_weight", "dis_reward_weight", "whole_text_share"):
-        with pytest.raises(UserError, match=f"{name} needs --reward_function"):
+        with pytest.raises(UserError, match=f"{name}`? needs .*reward_function"):
             resolver.resolve(Config().replace(base_directory=tmp_path / "new", **{name: 0.5}), {})
     with pytest.raises(UserError, match="one machine"):
         resolver.check_strategy(Config().replace(strategy="multi_worker"), "rule")

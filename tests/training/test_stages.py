@@ -218,7 +218,7 @@ def test_a_finished_run_is_left_alone_and_a_stale_stage_begins_again(copy, said)
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"rnn_size": 16}, "--rnn_size=32, not 16"),
+        ({"rnn_size": 16}, "rnn_size=32, not 16"),
         ({"discriminator": "cnn"}, "another architecture"),
         ({"vocab_size": 8}, "another corpus"),
         ({"data_path": "other.csv"}, "another corpus"),
@@ -316,7 +316,7 @@ def test_fine_tuning_keeps_the_vocabulary_and_a_time_limit_ends_it(trained, tmp_
 
 
 def test_a_start_that_does_not_fit_is_refused_before_anything_is_written(trained, text_file, tmp_path):
-    with pytest.raises(UserError, match="--rnn_size=32"):
+    with pytest.raises(UserError, match="rnn_size=32"):
         train(helpers.tiny(text_file, tmp_path / "run", init_from=trained))
     assert not (tmp_path / "run").exists()
 

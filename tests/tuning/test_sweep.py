@@ -46,7 +46,7 @@ def test_a_killed_trial_does_not_count(tmp_path):
     assert sweep.work(9, toy) == 3
     assert sweep.study().trials[0].state.name == "FAIL"
     assert [trial.number for trial in sweep.counted(sweep.study())] == [1, 2, 3]
-    with pytest.raises(UserError, match="has --seed=0"):
+    with pytest.raises(UserError, match="has -*seed=0"):
         Sweep(tmp_path, Config().replace(seed=1), sweep.space, 3)
 
 

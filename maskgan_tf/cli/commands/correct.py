@@ -26,6 +26,7 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import Correcting
 from maskgan_tf.inference.results import Correction
 from maskgan_tf.inference.work import counted
+from maskgan_tf.progress import WarmedBar
 from maskgan_tf.store.loading import open_model
 
 log = logging.getLogger(__name__)
@@ -121,4 +122,4 @@ def _correct(rewrite: Rewrite, flags: Flags) -> None:
 def _progress_bar(words: int) -> tqdm:
     """In a log file it takes a line now and then."""
     interval = 0.5 if sys.stderr.isatty() else 30
-    return tqdm(total=words, unit=" words", delay=_SECONDS_BEFORE_PROGRESS, mininterval=interval, leave=False)
+    return WarmedBar(total=words, unit=" words", delay=_SECONDS_BEFORE_PROGRESS, mininterval=interval, leave=False)

@@ -1,7 +1,7 @@
 """A reader for each kind of file, and the types that the readers share. `data/tables.py` is the way in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +75,7 @@ class Contents:
         unit: what an entry's `line` counts.
         warnings: doubts about how the file is being read.
         list_key: the dotted key of the list that the entries come from, if it lies inside a JSON object.
+        class_names: for a column of numbered classes, the name of each.
     """
 
     entries: Iterator[Entry]
@@ -83,3 +84,4 @@ class Contents:
     dialect: Dialect = Dialect()
     warnings: tuple[str, ...] = ()
     list_key: str = ""
+    class_names: dict[str, list[str]] = field(default_factory=dict)

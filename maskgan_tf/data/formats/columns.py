@@ -1,8 +1,11 @@
 """Finding a column by its name, number or dotted key, and choosing the one that holds the text."""
 
+import datetime
 import itertools
 import math
+import numbers
 import re
+import uuid
 from collections.abc import Collection, Iterator, Sequence
 
 from maskgan_tf.data import labels
@@ -14,6 +17,7 @@ KeyPath = tuple[str | int, ...]
 USUAL_NAMES = ("text", "sentence", "review", "content", "body", "caption", "message", "comment", "tweet")
 MAX_KEY_DEPTH = 8
 _LIST_SAMPLE = 100
+_SCALARS = (str, bytes, numbers.Number, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
 # What pandas and spreadsheets write where there is no value, or where a formula has failed.
 _MISSING = re.compile(r"NaN|nan|#N/A|#DIV/0!|#NAME\?|#(REF|VALUE|NUM|NULL|SPILL|CALC|FIELD|ERROR)!")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -43,9 +47,14 @@ def number_of(name: str | None) -> int | None:
     return int(name) if name and re.fullmatch(r"[1-9]\d{0,5}", name) else None
 
 
+def is_scalar(value: object) -> bool:
+    """Whether a cell has a text of its own, as a number or a date has and a list or any other object has not."""
+    return value is None or isinstance(value, _SCALARS)
+
+
 def text_of(value: object) -> str:
-    """A cell as text, which is empty where the value is missing."""
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+    """A cell as text, which is empty where the value is missing or is no scalar."""
+    if value is None or not is_scalar(value) or (isinstance(value, float) and not math.isfinite(value)):
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)

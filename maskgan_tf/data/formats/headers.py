@@ -22,7 +22,7 @@ MAX_COLUMNS = 16_384
 _MOST_TITLE_ROWS = 20
 _CODE_FENCE = "```"  # Ends a table that was copied out of Markdown.
 _NUMBER = re.compile(r"\s*[+-]?\d[\d.,:/ -]*")
-_SENTENCE = re.compile(r"(\S+\s+){3}\S|[.!?]$|<m[:>]|___")
+_SENTENCE = re.compile(r"\S\s+(\S+\s+){2}\S|[.!?]$|<m[:>]|___")
 
 
 class GridRow(NamedTuple):

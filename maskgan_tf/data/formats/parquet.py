@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from maskgan_tf.data import labels
 from maskgan_tf.data.formats import Cells, Contents, Entry, TableFile
 from maskgan_tf.data.text_files import opened_for_library
 from maskgan_tf.errors import UserError
@@ -18,15 +19,19 @@ _VALUE_BYTES = 8
 
 
 def read(file: TableFile) -> Contents:
-    return Contents(itertools.starmap(Entry, enumerate(_rows(file), 1)), "objects", "row")
+    class_names: dict[str, list[str]] = {}
+    entries = itertools.starmap(Entry, enumerate(_rows(file, class_names), 1))
+    return Contents(entries, "objects", "row", class_names=class_names)
 
 
-def _rows(file: TableFile) -> Iterator[Cells]:
+def _rows(file: TableFile, class_names: dict[str, list[str]]) -> Iterator[Cells]:
+    """It completes `class_names` before the first row, since standard input can be opened only once."""
     import pyarrow.parquet
 
     too_large = UserError(f"{file.name} has a row that is larger than the limit of {MAX_ROW_BYTES:,} bytes.")
     with opened_for_library(file.path, "Parquet file") as source:
         metadata = pyarrow.parquet.read_metadata(source)
+        class_names |= labels.stored_names(metadata.metadata)
         # One row can repeat a string any number of times in a list, so those stay packed until they are measured.
         in_lists = [column.path for column in metadata.schema if column.max_repetition_level]
         reader = pyarrow.parquet.ParquetFile(source, metadata=metadata, read_dictionary=in_lists)

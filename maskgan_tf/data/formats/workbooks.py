@@ -115,7 +115,8 @@ def _cell_text(cell: Any) -> str:
 
     value = cell.value
     if isinstance(value, str):
-        return unescape(value)
+        # An emoji is escaped as the two halves that UTF-16 gives it.
+        return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, datetime.timedelta):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
@@ -18,6 +19,7 @@ from maskgan_tf.inference.filling.runner import seed_of
 from maskgan_tf.inference.options import MAX_VARIANTS, Sampling
 from maskgan_tf.inference.writing.drafts import Drafter
 from maskgan_tf.inference.writing.writer import BETTER_WRITER
+from maskgan_tf.settings import typed
 
 _TEXTS_AT_ONCE = 256
 _DRAFTS_A_VARIANT = 3
@@ -51,19 +53,20 @@ class Augmenter:
                 know. Where too few are found, ordinary variants make up the number.
             options: the fields of `Sampling`.
         """
-        if isinstance(texts, str) or isinstance(labels, str):
-            raise TypeError('augment takes a list of texts, and of labels. For one text, write augment(["the text"]).')
+        variants = typed("augment", variants, int)
+        share = typed("refill", share, float)
+        new_rows = typed("new_rows", new_rows, float)
         if not (1 <= variants <= MAX_VARIANTS and 0 < share <= 1):
             raise UserError(f"--augment must be from 1 to {MAX_VARIANTS:,}, and --refill above 0 and at most 1.")
         if not 0 <= new_rows <= 1:
             raise UserError("--new_rows is a share, from 0 to 1.")
         sampling = Sampling(**options)
         self._scorer.tokenizer.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
-        texts = list(texts)
-        classes = [None] * len(texts) if labels is None else list(labels)
+        texts = list(memory.texts(texts, "texts"))
+        classes = [None] * len(texts) if labels is None else list(memory.classes(labels))
         if len(classes) != len(texts):
             raise UserError(f"There are {len(texts):,} texts and {len(classes):,} labels. Give one for each text.")
-        classes = [sampling.label if label in (None, "") else str(label) for label in classes]
+        classes = [label or sampling.label for label in classes]
         words = sum(len(text.split()) for text in texts)
         work.charge(variants * words, f"make {work.counted(variants, 'variant')} of {work.counted(words, 'word')}")
         proposer = proposals.Proposer(self._scorer, self._lexicon, sampling, protection.compiled(keep))

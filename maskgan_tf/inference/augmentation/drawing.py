@@ -6,6 +6,7 @@ that may carry the label changes last. Try other constants on the tuning rows of
 
 import numpy as np
 
+from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation.lexicon import is_same_word
 from maskgan_tf.inference.augmentation.proposals import LIKENESS_WEIGHT, Place, Proposal
 from maskgan_tf.inference.options import Sampling
@@ -29,7 +30,7 @@ def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, r
     edits = max(round(share * len(places)), 1)
     found: dict[str, None] = {}
     tries = _TRIES * (count + 1)
-    for attempt in range(tries):
+    for attempt in work.giving_way(range(tries)):
         boldness = 1 + 2 * attempt / tries  # A short text soon runs out of its likeliest variants.
         # In this order the places are a sample without replacement (the Gumbel trick).
         order = np.argsort(-(ease / boldness + rng.gumbel(size=len(places)))).tolist()
@@ -83,7 +84,7 @@ def _pick(chances: np.ndarray, rng: np.random.Generator) -> int:
 def _cased(proposal: Proposal, place: Place, candidate: int) -> str:
     """The candidate, with the capitals of the word that it replaces."""
     new = place.candidates[candidate]
-    if proposal.text.isupper():
+    if proposal.is_in_capitals:
         return new.upper()
     return new[0].upper() + new[1:] if proposal.text[place.start].isupper() else new
 

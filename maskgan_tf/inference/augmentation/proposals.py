@@ -5,6 +5,7 @@ Every fourth word is hidden at once, so a text is read four times however long i
     ___ card was stolen ___ night      My ___ was stolen last ___      ...
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -62,6 +63,10 @@ class Proposal:
 
     text: str
     places: list[Place]
+
+    @functools.cached_property
+    def is_in_capitals(self) -> bool:
+        return self.text.isupper()
 
 
 class _SourceWord(NamedTuple):

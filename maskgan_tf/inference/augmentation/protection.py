@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from maskgan_tf.errors import UserError
+from maskgan_tf.settings import typed
 
 _NEGATIONS = (
     r"no|not|never|none|nor|neither|nothing|nobody|nowhere|cannot|without|unable|hardly|barely|scarcely|\w{1,9}n['’]t"
@@ -22,6 +23,7 @@ _NUMBERS = (
 FIXED_WORD = re.compile(rf"(?i)\b(?:{_NEGATIONS}|{_NUMBERS})\b|[不没沒無无未非别別〇零一二三四五六七八九十百千万萬]")
 
 _KEEP_SECONDS = 1
+_CHARACTERS_A_SECOND = 100_000  # A long text gets more time.
 _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 _BRACKETED = re.compile(r"\{[^{}]{0,200}\}|<[^<>]{0,200}>|\[[^\[\]]{0,200}\]|`[^`]{0,200}`")
 _UNBROKEN = re.compile(r"[^\s\u2e80-\u9fff\uff00-\uffef]+")  # Up to a space, or to a script that has none.
@@ -33,11 +35,11 @@ _ENDS_SENTENCE = re.compile(r"[.!?…\n]")
 
 def compiled(keep: str | re.Pattern[str] | None) -> regex.Pattern | None:
     """The user's `--keep`. Unlike Python's own module, `regex` can stop a match that takes too long."""
-    if not keep:
-        return None
     if isinstance(keep, re.Pattern):
         letters = [letter for letter, flag in _FLAGS.items() if keep.flags & flag]
         keep = f"(?{''.join(letters)}){keep.pattern}" if letters else keep.pattern
+    if keep is None or not (keep := typed("keep", keep, str)):
+        return None
     try:
         return regex.compile(keep)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -45,8 +47,9 @@ def compiled(keep: str | re.Pattern[str] | None) -> regex.Pattern | None:
 
 
 def kept_spans(text: str, keep: regex.Pattern | None) -> list[tuple[int, int]]:
+    seconds = _KEEP_SECONDS + len(text) / _CHARACTERS_A_SECOND
     try:
-        return [match.span() for match in keep.finditer(text, timeout=_KEEP_SECONDS)] if keep else []
+        return [match.span() for match in keep.finditer(text, timeout=seconds)] if keep else []
     except TimeoutError:
         raise UserError(
             f"--keep={keep and keep.pattern} takes too long to match {text[:40]!r}. A repeat inside a repeat, "

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maskgan_tf.inference import work
 from maskgan_tf.inference.correction.lattice import Document, Reading, Stretch
 from maskgan_tf.inference.correction.lexicon import EDIT_COST, LONGEST_SPELLING, UNLISTED_SHARE
 from maskgan_tf.inference.correction.passages import Passage, in_form_of
@@ -105,7 +106,7 @@ class ContextScorer:
         edges: dict[_Draft, dict[Stretch, list[Edge]]] = {draft: {} for draft in drafts}
 
         rows = [row for draft in drafts for row in self._rows_for_one_word(draft)]
-        for row, stretch, distribution in self._distributions(rows):
+        for row, stretch, distribution in work.giving_way(self._distributions(rows)):
             edges[row.draft][stretch] = list(self._one_word_edges(row.draft, stretch, distribution))
         for draft in drafts:  # Every token can stay as it is, even where that was not worth a pass.
             for stretch in draft.stretches:
@@ -148,11 +149,14 @@ class ContextScorer:
         new = list({text for row in rows for _, text in row.parts} - self._ids.keys())
         if new:
             self._ids.update(zip(new, (encoded.ids for encoded in self._scorer.encode(new)), strict=True))
+        reach = self._scorer.reader.window + 1
         tokens: list[list[int]] = [[] for _ in rows]
         is_hidden: list[list[bool]] = [[] for _ in rows]
         for number, row in enumerate(rows):
             for hidden, text in row.parts:
                 ids = self._ids[text] or [self._scorer.tokenizer.unknown] * hidden
+                if not hidden and len(ids) > 2 * reach:  # No window shows the middle, and all rows are padded to it.
+                    ids = ids[:reach] + ids[-reach:]
                 tokens[number] += ids
                 is_hidden[number] += [hidden] * len(ids)
         return Clozes.of(tokens, is_hidden, [self._label] * len(rows))

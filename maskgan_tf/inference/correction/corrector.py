@@ -2,14 +2,16 @@
 
 import collections
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
-from maskgan_tf.data import tables
+from maskgan_tf.data import memory, tables
+from maskgan_tf.data.formats import columns
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import protection
@@ -25,14 +27,14 @@ from maskgan_tf.inference.results import Change, Correction, ranked_alternatives
 from maskgan_tf.inference.scoring.scorer import Scorer
 from maskgan_tf.inference.tensors import NOT_UNICODE, is_unicode
 
-# A table with the columns `wrong` and `right`, or pairs of a wrong text and the right one.
-Examples = str | Path | Iterable[tuple[str, str]]
+# A table with the columns `wrong` and `right`, in a file or in memory; or pairs of a wrong text and the right one.
+Examples = Any
 
+_NEEDED = "--examples needs a table with the columns `wrong` and `right`."
 _CHARACTERS_A_DOCUMENT = 200_000  # Slips and recurring words are learnt from so much text at a time.
 _PASSAGES_AT_ONCE = 64
 _MOST_WORDS_A_PASSAGE = 40
 _DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
-_WORK_A_WORD = 20
 # No context can tell that a number or an address is wrong.
 _NUMBER = r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|\b\d\pL{1,2}\."  # Such as 1871, 15s and 5ft.
 _ADDRESS = r"(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*"
@@ -48,9 +50,10 @@ class Learnt(NamedTuple):
     @classmethod
     def of(cls, examples: Examples) -> "Learnt":
         counts: collections.Counter[str] = collections.Counter()
+        is_file = isinstance(examples, str | os.PathLike)
 
         def pairs() -> Iterator[tuple[str, str]]:
-            for wrong, right in _read_examples(Path(examples)) if isinstance(examples, str | Path) else examples:
+            for wrong, right in _read_examples(Path(examples)) if is_file else _pairs_in(examples):
                 counts.update(passages.words_of(right))
                 yield folded(wrong), folded(right)
 
@@ -58,8 +61,19 @@ class Learnt(NamedTuple):
         return cls(slips if counts else None, counts)
 
 
+def _pairs_in(examples: Examples) -> Iterator[tuple[str, str]]:
+    """As in a file, a row that lacks one of its two texts is left out."""
+    for row in memory.rows(() if examples is None else examples, "examples"):
+        if isinstance(row, dict):
+            row = [row[key] for side in ("wrong", "right") for key in row if columns.name_key(key) == side]
+        if not isinstance(row, list) or len(row) != 2:
+            raise UserError(f"{_NEEDED} Pairs of a wrong text and the right one will do too.")
+        wrong, right = memory.texts(row, "examples")
+        if wrong and right:
+            yield wrong, right
+
+
 def _read_examples(path: Path) -> Iterator[tuple[str, str]]:
-    needed = "--examples needs a table with the columns `wrong` and `right`."
     count = 0
     try:
         for row in tables.read_rows(path.expanduser(), text_field="wrong", label_field="right"):
@@ -67,9 +81,9 @@ def _read_examples(path: Path) -> Iterator[tuple[str, str]]:
                 count += 1
                 yield row.text, row.label
     except UserError as error:
-        raise UserError(f"{needed} {error}") from None
+        raise UserError(f"{_NEEDED} {error}") from None
     if not count:
-        raise UserError(f"{needed} {path} has no row with both.")
+        raise UserError(f"{_NEEDED} {path} has no row with both.")
 
 
 class Corrector:
@@ -98,7 +112,7 @@ class Corrector:
         learnt = Learnt.of(examples)
         for some in _parts(texts):
             changes: list[list[Change]] = [[] for _ in some]
-            for document, passage, edges in self.edges(some, options, learnt):
+            for document, passage, edges in work.giving_way(self.edges(some, options, learnt)):
                 changes[passage.source] += _proposed_changes(some[passage.source], document, passage, edges)
                 if progress:
                     progress(len(passage.tokens))
@@ -114,8 +128,6 @@ class Corrector:
         if not all(map(is_unicode, texts)):
             raise UserError(NOT_UNICODE)
         label = self._scorer.tokenizer.vocabulary.label_id(options.label)
-        words = sum(len(text.split()) for text in texts)
-        work.charge(words * _WORK_A_WORD, f"correct {work.counted(words, 'word')}")
         keep = protection.compiled(options.keep)
         most_words = min(max(self._scorer.reader.window * 3 // 4, 1), _MOST_WORDS_A_PASSAGE)
         cut = functools.partial(passages.cut, most_words=most_words)
@@ -126,7 +138,9 @@ class Corrector:
                 text, source, protection.kept_spans(text, keep) + protection.kept_spans(text, _ALWAYS_KEPT)
             )
         )
-        for some in _parts(all_passages, lambda passage: passage.tokens[-1].end - passage.tokens[0].start):
+        for some in _parts(
+            work.giving_way(all_passages), lambda passage: passage.tokens[-1].end - passage.tokens[0].start
+        ):
             document = Document(some, WordList(self._listed, _own_words(some, learnt)), *learnt)
             in_context = ContextScorer(self._scorer, document, label, self._unknown_floor)
             for first in range(0, len(some), _PASSAGES_AT_ONCE):

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maskgan_tf.inference import work
 from maskgan_tf.inference.correction.lexicon import LONGEST_SPELLING, WordList
 from maskgan_tf.inference.correction.passages import Passage, folded
 from maskgan_tf.inference.correction.slips import Slip, Slips, slips_between
@@ -93,7 +94,7 @@ class Document:
         self._counts: dict[str, float] = {}  # How often each word is expected to be in the true text.
         self._own_counts: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
         self._total = 0.0
-        self.stretches = [list(self._stretches(passage)) for passage in passages]
+        self.stretches = [list(self._stretches(passage)) for passage in work.giving_way(passages)]
         self._times = collections.Counter(each.spelling for stretches in self.stretches for each in stretches)
         self.readings = self._readings({each.spelling: each.letters for some in self.stretches for each in some})
         self._weigh()
@@ -129,13 +130,13 @@ class Document:
     def _readings(self, letters_of: Mapping[str, str]) -> dict[str, list[Reading]]:
         lexicon = self.lexicon
         letters_of = {spelling: letters[:LONGEST_SPELLING] for spelling, letters in letters_of.items()}
-        cuts = {letters: list(self._cuts(letters)) for letters in set(letters_of.values())}
+        cuts = {letters: list(self._cuts(letters)) for letters in work.giving_way(set(letters_of.values()))}
         rests = {rest for its_cuts in cuts.values() for _, rest, _ in its_cuts if rest}
         lexicon.find_neighbours([*cuts, *rests])
         lexicon.learn_spellings([*letters_of, *rests])
 
         readings = {}
-        for spelling, letters in letters_of.items():
+        for spelling, letters in work.giving_way(letters_of.items()):
             is_one_token = letters == spelling[:LONGEST_SPELLING]
             options: list[tuple[str, ...]] = [(spelling,)] if is_one_token else []
             if len(spelling) <= LONGEST_SPELLING:
@@ -169,7 +170,7 @@ class Document:
         """The expectation step."""
         self.shares: dict[str, np.ndarray] = {}
         totals = {}
-        for spelling, readings in self.readings.items():
+        for spelling, readings in work.giving_way(self.readings.items()):
             scores = np.array([self._score(spelling, reading) for reading in readings])
             totals[spelling] = float(np.logaddexp.reduce(scores)) if readings else -math.inf
             self.shares[spelling] = np.exp(scores - totals[spelling])
@@ -210,7 +211,7 @@ class Document:
         self._total = sum(self._counts.values())
 
     def _expected_readings(self, weights: Iterable[tuple[str, float]]) -> Iterator[tuple[str, Reading, float]]:
-        for spelling, weight in weights:
+        for spelling, weight in work.giving_way(weights):
             for reading, share in zip(self.readings[spelling], self.shares[spelling].tolist(), strict=True):
                 if weight * share > 1e-3:
                     yield spelling, reading, weight * share

@@ -12,8 +12,9 @@ _LETTER = r"[[\pL\pM\pN]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khme
 _BREAK = r"[-\u00ad¬][ \t]*\r?\n[ \t]*"  # A hyphen at the end of a line.
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:(?:['’](?=\pL)|{_BREAK}(?=\pL)){_LETTER}+)*")
 _LINE_BREAK = regex.compile(_BREAK)
-_SENTENCE_END = regex.compile(r"[.!?…]\W*\s")
-_RECORD_END = regex.compile(r"[.!?…][^\w\n]*\n|\n\s*\n")
+# These match from the last mark of a run. From each of its marks, a search would take quadratic time.
+_SENTENCE_END = regex.compile(r"[.!?…][^\w\s.!?…]*\s")
+_RECORD_END = regex.compile(r"[.!?…][^\w\n.!?…]*\n|\n[^\S\n]*\n")
 _FEWEST_WORDS = 6  # A full stop that comes sooner may be an abbreviation's, and does not end a passage.
 
 

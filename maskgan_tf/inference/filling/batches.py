@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference import results
+from maskgan_tf.inference import results, work
 from maskgan_tf.inference.filling.graph import FillArrays
 from maskgan_tf.inference.filling.new_words import WithNewWords
 from maskgan_tf.inference.filling.notations import MarkedText, notation_in
@@ -24,10 +25,12 @@ from maskgan_tf.inference.tensors import (
     is_unicode,
     to_text,
 )
+from maskgan_tf.settings import described
 from maskgan_tf.text import markers
 from maskgan_tf.text.blanks import EMPTY
 
 _BATCH_CHARS = 1 << 19  # Texts times hypotheses times the longest text. It bounds the padding.
+_NOTICE_CHARS = 1_000  # Every result repeats the notices, which may list thousands of words.
 
 
 class BatchFiller:
@@ -48,6 +51,7 @@ class BatchFiller:
         self._decoding = decoding
         self._label = runner.graph.vocabulary.label_id(decoding.label)
         self._allowed = runner.allowed_words(decoding, writes_unlisted=decoding.method != "sample")
+        self._notices = tuple(textwrap.shorten(each, _NOTICE_CHARS) for each in self._allowed.notices)
         self._discriminator = discriminator
         self._is_sampled = decoding.method == "sample"
         self._repeats_draws = repeats_draws
@@ -75,7 +79,7 @@ class BatchFiller:
             allowed = self._allowed
             extended = self._runner.new_words(readable, arrays, decoding, allowed.unlisted, allowed.banned_unlisted)
             lists = FillArrays(*(part.tolist() for part in arrays))  # Lists are quicker to index.
-            for row, text in enumerate(batch):
+            for row, text in work.giving_way(enumerate(batch)):
                 if is_unicode(text):
                     yield self._read(text, row, lists, extended.get(row))
                 else:
@@ -107,17 +111,17 @@ class BatchFiller:
         if extended:
             reasons = [reason * is_unfilled for reason, is_unfilled in zip(reasons, extended.unfilled, strict=True)]
         unfilled = tuple(number for number, reason in enumerate(reasons) if reason)
-        result = functools.partial(Result, text, unknown=unknown, notices=self._allowed.notices)
+        result = functools.partial(Result, text, unknown=unknown, notices=self._notices)
         if arrays.problem[row] or (unfilled and not self._decoding.partial):
             return result([], error=to_text(arrays.problem[row]) or reasons[unfilled[0]])
         if not reasons:
             notices = [_no_blank_notice(text, self._decoding.blank)] if text.strip() else []
-            return result([Fill(text, [], 0.0, None, [], [], unknown)], notices=(*self._allowed.notices, *notices))
+            return result([Fill(text, [], 0.0, None, [], [], unknown)], notices=(*self._notices, *notices))
 
         fills = self._fills(row, arrays, unknown, extended)
         if unfilled:
             fills = [_with_unfilled(fill, unfilled) for fill in fills]
-        return result(fills, notices=(*self._allowed.notices, *dict.fromkeys(filter(None, reasons))))
+        return result(fills, notices=(*self._notices, *dict.fromkeys(filter(None, reasons))))
 
     def _fills(
         self, row: int, arrays: FillArrays, unknown: tuple[str, ...], extended: WithNewWords | None
@@ -135,8 +139,9 @@ class BatchFiller:
         found.sort(key=lambda each: -each.score)
 
         alternatives = []
-        for number, size in enumerate(sizes):
-            is_single = size == 1 and not self._runner.graph.generator.causal_only
+        are_single = [size == 1 and not self._runner.graph.generator.causal_only for size in sizes]
+        among_fills = results.alternatives_among(found, sizes) if extended or not all(are_single) else []
+        for number, is_single in enumerate(are_single):
             listed = []
             # The search has then weighed every listed word. With one blank, extended fills are more exact.
             if is_single and not (extended and len(sizes) == 1):
@@ -144,7 +149,7 @@ class BatchFiller:
                 probabilities = arrays.alternative_probabilities[start + 1 + 2 * number]
                 listed = results.ranked_alternatives(zip(texts, probabilities, strict=True))
             if extended or not is_single:
-                listed = results.merged(listed, results.alternatives_among(found, number, size / sum(sizes)))
+                listed = results.merged(listed, among_fills[number])
             alternatives.append(listed)
 
         between = [to_text(segment) for segment in arrays.segments[start:stop:2]]
@@ -170,7 +175,9 @@ def column_results(cells: Iterator[tuple[object, Any]], filler_for: Callable[[An
                 by_label.setdefault(label, {})[row] = cell
             else:
                 found[row] = Result(
-                    "", [], error="The text is missing." if cell is None else f"{cell!r} is not a text."
+                    "",
+                    [],
+                    error="The text is missing." if cell is None else f"This is {described(cell)}, and not a text.",
                 )
         for label, texts in by_label.items():
             try:
@@ -189,7 +196,8 @@ def _no_blank_notice(text: str, marker: str | None) -> str:
 
 
 def _with_unfilled(fill: Fill, unfilled: tuple[int, ...]) -> Fill:
-    alternatives = [[] if number in unfilled else ranked for number, ranked in enumerate(fill.alternatives)]
+    left = set(unfilled)
+    alternatives = [[] if number in left else ranked for number, ranked in enumerate(fill.alternatives)]
     probability = None if len(unfilled) == len(fill.blanks) else fill.probability
     return dataclasses.replace(fill, probability=probability, alternatives=alternatives, unfilled=unfilled)
 

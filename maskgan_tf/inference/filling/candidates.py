@@ -116,8 +116,7 @@ class CandidateScorer:
         all_unknown = [tuple(dict.fromkeys(template.unknown + words)) for words in unreadable]
         found = list(map(ScoredBlanks, fills, scores.tolist(), probabilities.tolist(), all_unknown))
         found.sort(key=lambda each: -each.score)
-        count = len(fills[0])
-        alternatives = [results.alternatives_among(found, number, 1 / count) for number in range(count)]
+        alternatives = results.alternatives_among(found, [1] * len(fills[0]))
         return [each.as_fill(template.between, alternatives) for each in found]
 
     def _parse_graph(self, texts: tf.Tensor, marker: tf.Tensor) -> ParsedTexts:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from maskgan_tf.inference import work
 from maskgan_tf.inference.filling.graph import FillArrays, FillGraph
 from maskgan_tf.inference.filling.piece_search import ANY_WORD, OpenBlank, PieceSearch
 from maskgan_tf.inference.options import Decoding
@@ -102,7 +103,7 @@ class NewWords:
             arrays.is_blank | (arrays.unfilled[arrays.slot_segments] != b"")
         )
         places = []
-        for row, slot in zip(*np.nonzero(is_single), strict=True):
+        for row, slot in work.giving_way(zip(*np.nonzero(is_single), strict=True)):
             segment = arrays.slot_segments[row, slot]
             pattern = to_text(arrays.patterns[segment])
             is_unfilled = bool(arrays.unfilled[segment])
@@ -117,14 +118,15 @@ class NewWords:
             given_words = self._given_words(pattern, allowed, bool(decoding.allow))
             if searches_pieces or (given_words and (is_unfilled or decoding.method != "sample")):
                 best = arrays.tokens[row, 0]
-                before, after = (side[side != EMPTY].tolist() for side in (best[:slot], best[slot + 1 :]))
-                blank = OpenBlank(before[-reach:], after[:reach], label, pattern or ANY_WORD)
+                before, after = (side[side != EMPTY] for side in (best[:slot], best[slot + 1 :]))
+                blank = OpenBlank(before[-reach:].tolist(), after[:reach].tolist(), label, pattern or ANY_WORD)
                 places.append(_OpenSlot(row, slot, blank, given_words, searches_pieces, is_unfilled, is_sure, {}))
         return places
 
     def _given_words(self, pattern: str, allowed: Sequence[str], is_restricted: bool) -> list[str]:
         if not is_restricted:
             return [choice for choice in pattern.split("|") if choice and not _WILDCARD.search(choice)]
+        work.charge(len(allowed), f"try {work.counted(len(allowed), 'word')} of --allow in each blank")
         folding = self._graph.matcher.folding if pattern else None
         return [word for word in allowed if folding is None or word_patterns.fits(word, pattern, folding)]
 
@@ -229,7 +231,7 @@ def _combine(places: list[_OpenSlot], arrays: FillArrays, decoding: Decoding) ->
     fills = [
         _Combination(score, origin, {}) for origin, score in enumerate(arrays.scores[row].tolist()) if score > -math.inf
     ]
-    for place in places:
+    for place in work.giving_way(places):
         options = sorted(place.blank.words.items(), key=lambda option: -option[1])
         extended = [] if place.is_unfilled else list(fills)
         seen = set()

@@ -40,7 +40,7 @@ def _eebo(gap: str) -> str:
 
 
 def _tei(gap: str) -> str:
-    attributes = dict(regex.findall(r"""(\w+)\s*=\s*["']([^"']*)["']""", gap))
+    attributes = dict(regex.findall(r"""\b(\w+)\s*=\s*["']([^"']*)["']""", gap))
     amount = attributes.get("quantity") or attributes.get("extent") or ""
     number = regex.match(r"[1-9]\d?(?!\d)", amount)
     if regex.search("char|letter", attributes.get("unit", "") + amount):
@@ -72,7 +72,8 @@ class _EditorsGap(NamedTuple):
     start: int
     end: int
     blank: int  # the number of its blank in the text that the model reads
-    letters: str | None  # a regex whose group is this gap's letters in the fill of that blank
+    letters: str | None  # a regex for the fill of that blank, with a group for each gap of its word
+    group: int = 0
     is_marker: bool = False
 
 
@@ -123,11 +124,9 @@ class MarkedText:
             its_markers = [f"<w:{each}>" if each.startswith("?") else each for each in wanted]
             return " ".join(each for pair in zip(typed, [*its_markers, ""], strict=True) for each in pair).strip()
 
-        lost = [".+" if each == _ANY_LETTERS else "." * len(each) for each in wanted]
-        for number, span in enumerate(spans):
-            grouped = [f"({each})" if other == number else each for other, each in enumerate(lost)]
-            letters = "".join("." * len(known) + each for known, each in zip(typed, [*grouped, ""], strict=True))
-            self._gaps.append(_EditorsGap(span[0], span[1], blank, letters))
+        lost = ["(.+)" if each == _ANY_LETTERS else f"({'.' * len(each)})" for each in wanted]
+        letters = "".join("." * len(known) + each for known, each in zip(typed, [*lost, ""], strict=True))
+        self._gaps += [_EditorsGap(span[0], span[1], blank, letters, group) for group, span in enumerate(spans, 1)]
         return "<w:" + "".join(known + each for known, each in zip(typed, [*wanted, ""], strict=True)) + ">"
 
     def _restored(self, fill: Fill) -> Fill:
@@ -135,13 +134,14 @@ class MarkedText:
         between = [""]
         blanks = []
         alternatives = []
+        left = set(fill.unfilled)
         done = 0
         for gap in self._gaps:
-            is_bare = gap.is_marker or gap.blank in fill.unfilled
+            is_bare = gap.is_marker or gap.blank in left
             between[-1] += self._text[done : gap.start] + ("" if is_bare else opening)
             between.append("" if is_bare else closing)
             done = gap.end
-            if gap.blank in fill.unfilled:
+            if gap.blank in left:
                 blanks.append(self._text[gap.start : gap.end])
             else:
                 blanks.append(self._supplied(gap, fill.blanks[gap.blank]))
@@ -153,12 +153,12 @@ class MarkedText:
         restored = ScoredBlanks(blanks, fill.score, fill.probability or 0.0, fill.unknown).as_fill(
             between, alternatives
         )
-        unfilled = tuple(number for number, gap in enumerate(self._gaps) if gap.blank in fill.unfilled)
+        unfilled = tuple(number for number, gap in enumerate(self._gaps) if gap.blank in left)
         return dataclasses.replace(restored, probability=fill.probability, alternatives=alternatives, unfilled=unfilled)
 
     def _supplied(self, gap: _EditorsGap, written: str) -> str:
         if gap.is_marker:
             return written
         found = regex.fullmatch(gap.letters, written.strip()) if gap.letters else None
-        supplied = found[1] if found else written.strip()
+        supplied = found[gap.group] if found else written.strip()
         return html.escape(supplied, quote=False) if self._notation.blank is _tei else supplied
