@@ -135,5 +135,5 @@ def test_a_small_corpus_gets_no_extra_passes(tmp_path, start, passes):
 
 
 def test_a_stage_to_start_from_needs_a_start(tmp_path):
-    with pytest.raises(UserError, match="Give --init_from"):
+    with pytest.raises(UserError, match="Give .*init_from"):
         resolved(base_directory=tmp_path / "new", init_stage="mle")
