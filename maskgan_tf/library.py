@@ -15,6 +15,7 @@ from maskgan_tf.data import cache, memory
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import summary_text
 from maskgan_tf.inference import display, infiller
+from maskgan_tf.settings import typed
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.model_file import SUFFIX, shared, write_model_file
@@ -56,6 +57,7 @@ class Infiller(infiller.Infiller):
     @classmethod
     def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> Self:
         """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`."""
+        path = typed("path", path, str)
         loaded = cls(open_model(path, stage), guidance)
         if Path(path).expanduser().is_dir():
             loaded.history = Run(Path(path).expanduser()).metrics()
@@ -93,7 +95,7 @@ class Infiller(infiller.Infiller):
 
     def save(self, path: str | Path, **options: Any) -> Path:
         """Writes what `bin/export --output=path` writes: one file for NAME.maskgan, and otherwise a SavedModel."""
-        path = Path(path).expanduser()
+        path = Path(typed("path", path, str)).expanduser()
         if unknown := options.keys() - {"half"}:
             raise UserError(f"save takes no {min(unknown)}. For the other options of an export, use bin/export.")
         if path.suffix.lower() == SUFFIX:

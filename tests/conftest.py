@@ -14,6 +14,7 @@ import hypothesis
 import pytest
 
 import maskgan_tf
+from maskgan_tf import errors
 from maskgan_tf.cli import console
 from maskgan_tf.cli.main import main
 from tests import helpers
@@ -68,6 +69,12 @@ def _few_collections():
     yield
     gc.collect(0)
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _messages_for_python(monkeypatch):
+    """A command that ran in this process would leave later messages worded for the command line."""
+    monkeypatch.setattr(errors, "is_command_line", False)
 
 
 def _training_code():

@@ -15,6 +15,7 @@ MAX_SAMPLE_LENGTH = 10_000
 MIN_TEMPERATURE = 0.001
 MAX_TEMPERATURE = 100
 USUAL_TEMPERATURE = 0.8  # For writing with a model whose training chose none.
+FEWEST_DRAFTS = 24  # Among which each word to include finds its place.
 SENTENCE_TOKENS = 40  # The most in a fill of <m:sentence>.
 
 
@@ -41,7 +42,9 @@ class Writing(Sampling):
         high=MAX_TEMPERATURE,
     )
     include: tuple[str, ...] = setting((), "Words that every text must have, separated by commas.")
-    min_length: int = setting(0, "Fewest tokens after the prompt.", low=0, high=MAX_SAMPLE_LENGTH)
+    min_length: int = setting(
+        0, "Fewest words after the prompt, or tokens for a model of letters.", low=0, high=MAX_SAMPLE_LENGTH
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from maskgan_tf.errors import WorkLimitError
-from maskgan_tf.inference.options import SENTENCE_TOKENS, Decoding
+from maskgan_tf.inference.options import FEWEST_DRAFTS, SENTENCE_TOKENS, Decoding
 from maskgan_tf.text import markers
 
 GUESS = 10  # Weighing every word of the vocabulary for one place costs about as much as reading this many tokens.
@@ -150,9 +150,13 @@ class SearchCost:
         task = f"make {counted(count, 'variant')} of {_words(texts)}"
         charge((_AUGMENTING + count) * sum(map(self._tokens, texts)), task)
 
-    def charge_samples(self, prompt: str, count: int, length: int) -> None:
+    def charge_samples(self, prompt: str, count: int, length: int, included: int = 0) -> None:
+        """For the texts, and for the drafts that place each of the `included` words."""
         task = f"write {counted(count, 'text')} of up to {counted(length, 'word')}"
-        charge(count * (self._tokens(prompt) + length * (GUESS + 1)), task)
+        if included:
+            task += f", with {counted(included, 'word')} to include,"
+        drafts = count + max(count, FEWEST_DRAFTS) * included
+        charge(drafts * (self._tokens(prompt) + length * (GUESS + 1)), task)
 
     def charge_sentences(self, text: str, decoding: Decoding) -> None:
         charge(self._of_sentences(text, decoding), f"try {counted(decoding.sentences, 'sentence')} in each blank")

@@ -39,7 +39,9 @@ def add_routes(router: APIRouter, service: Service) -> None:
         """Writes new texts, from a prompt or from nothing. Where there are fewer, a notice says why."""
         options = request.given(Writing)
         call = functools.partial(infiller.sample_result, request.count, request.length, request.prompt, **options)
-        price = await service.price(cost.charge_samples, request.prompt, request.count, request.length or cost.window)
+        included = len(Writing(**options).include)
+        length = request.length or cost.window
+        price = await service.price(cost.charge_samples, request.prompt, request.count, length, included)
         samples = await service.batcher.call(call, price)
         return reply({"texts": samples.texts} | ({"notices": samples.notices} if samples.notices else {}))
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from maskgan_tf import progress
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.models.settings import HUB_PREFIX
@@ -45,6 +46,7 @@ def _from_run(run: Run, stage: str | None) -> Model:
 
 
 def _from_hub(name: str, stage: str | None) -> Model:
+    progress.import_tensorflow()
     from maskgan_tf.models import hub
     from maskgan_tf.models.causal_lm import checkpoints as causal_checkpoints
     from maskgan_tf.models.masked_lm import checkpoints

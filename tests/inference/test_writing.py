@@ -83,7 +83,7 @@ def test_a_request_is_refused_before_it_starts_and_by_its_own_count(writer):
 def test_min_length(writer):
     texts = writer.sample(5, min_length=8, seed=0)
     assert len(texts) == 5
-    assert all(len(re.findall(r"\w+|\.", text)) >= 8 for text in texts)
+    assert all(len(re.findall(r"\w+", text)) >= 8 for text in texts)
 
 
 @pytest.mark.parametrize(

@@ -224,6 +224,11 @@ def test_no_space_follows_an_opening_mark_but_one_may_follow_a_closing_one(publi
     assert set(published.sample(9, 1, 'was, "', allow="bad", temperature=1, seed=0, min_length=1)) == {'was, "bad'}
 
 
+def test_a_candidate_after_an_opening_mark_scores_as_that_fill_does(published):
+    (fill,) = published.fill('was, "___ plot', allow="bad")
+    assert published.score('was, "___ plot', ["bad"])[0].score == pytest.approx(fill.score, abs=1e-4)
+
+
 def test_a_word_is_banned_in_any_case_and_after_an_opening_mark(published):
     with pytest.raises(UserError, match="No allowed word"):
         published.fill('"___', allow="bad,Bad,good", ban="BAD")

@@ -27,6 +27,7 @@ class _Blank(NamedTuple):
     pattern: str  # or ""
     is_gap: bool
     follows_space: bool
+    follows_opening: bool  # Byte pairs then have no space before them.
     following: list[int]
 
 
@@ -57,7 +58,8 @@ class _Template(NamedTuple):
             is_gap = bool(patterns.is_gap[segment])
             before = to_text(parsed.segments[segment - 1])
             follows_space = (before.removesuffix(pattern.split(GAP)[0]) if is_gap else before)[-1:].isspace()
-            its_blanks.append(_Blank(its_markers, pattern, is_gap, follows_space, following))
+            follows_opening = parsed.slots.left_edge[0, starts[segment]] == blanks.AFTER_OPENING
+            its_blanks.append(_Blank(its_markers, pattern, is_gap, follows_space, follows_opening, following))
         between = [to_text(segment) for segment in parsed.segments[::2]]
         unknown = [to_text(word) for word in parsed.unknown[0] if word]
         return cls(between, ids[: blank_starts[0]][-reach:], its_blanks, unknown)
@@ -134,9 +136,17 @@ class CandidateScorer:
         words = [self._word(blank, strings) for strings in fills for blank in template.blanks]
         # To a pretrained model, the space before a word is part of it.
         is_spaced = [self._graph.tokenizer.unit == "words" and blank.follows_space for blank in template.blanks]
-        encoded = self._runner.scorer.encode(
-            [" " * space + word for word, space in zip(words, itertools.cycle(is_spaced), strict=False)]
-        )
+        # Byte pairs read a first word as if after a space, so one that touches a mark is read after a stand-in.
+        touches = [
+            blank.follows_opening and word[0].isalnum()
+            for word, blank in zip(words, itertools.cycle(template.blanks), strict=False)
+        ]
+        openings = ["(" if touch else " " * space for touch, space in zip(touches, itertools.cycle(is_spaced))]
+        bracket, *encoded = self._runner.scorer.encode(["(", *map(str.__add__, openings, words)])
+        encoded = [
+            EncodedText._make(field[len(bracket.ids) * touch :] for field in each)
+            for each, touch in zip(encoded, touches, strict=True)
+        ]
         for word, tokens in zip(words, encoded, strict=True):
             if not tokens.ids:
                 raise UserError(f"{word!r} is no fill: it has no word or mark.")

@@ -14,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.errors import UserError
+from maskgan_tf.inference.options import FEWEST_DRAFTS
 from maskgan_tf.inference.tensors import to_text
 from maskgan_tf.inference.writing import prose
 from maskgan_tf.inference.writing.drafts import Continuation, Drafter, DrawSource
-
-FEWEST_DRAFTS = 24
 
 
 class Opening(NamedTuple):

@@ -83,7 +83,7 @@ class SentenceFiller:
     def _fills(self, segments: list[str], others: Fill) -> list[Fill]:
         """`segments` has given text and markers in turn. The fills differ in their last sentence."""
         places = [place for place in range(1, len(segments), 2) if _SENTENCE.fullmatch(segments[place])]
-        other_places = [place for place in range(1, len(segments), 2) if place not in places]
+        other_places = sorted(set(range(1, len(segments), 2)) - set(places))
         alternatives: dict[int, list[Alternative]] = dict(zip(other_places, others.alternatives, strict=True))
         filled = dict(zip(other_places, others.blanks, strict=True)) | dict.fromkeys(places, "")
         segments = [filled.get(place, segment) for place, segment in enumerate(segments)]

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from maskgan_tf.errors import UserError, WorkLimitError
-from maskgan_tf.inference import work
 from maskgan_tf.inference.filling.runner import SearchRunner, seed_of
 from maskgan_tf.inference.filtering import text_key
-from maskgan_tf.inference.options import MAX_SAMPLE_LENGTH, Writing
+from maskgan_tf.inference.options import FEWEST_DRAFTS, MAX_SAMPLE_LENGTH, Writing
 from maskgan_tf.inference.writing import including, prose
 from maskgan_tf.inference.writing.drafts import Continuation, Drafter, DrawSource
 
@@ -24,7 +23,6 @@ MASKED_MODEL_ADVICE = (
 _DRAWS_AT_ONCE = 128
 _MOST_FRUITLESS_DRAWS = 100  # In a row.
 _SPARE_DRAWS = 1.1
-_BYTES_A_WORD = 4
 _STUBBORN_DRAFTS = 12
 _STUBBORN_SHARE = 0.9
 _MORE_MARKS = re.compile(r"[?!][.?!]|\.[?!]|(?<!\.)\.\.(?!\.)")  # What a model writes when it may not end yet.
@@ -73,7 +71,7 @@ class Writer:
             raise UserError(f"--min_length={options.min_length} is more than --length={length}.")
         if both := [word for word in options.include if any(prose.has_phrase(word, each) for each in options.ban)]:
             raise UserError(f"{both[0]!r} is in both --include and --ban. Take it out of one.")
-        self._charge(prompt, count, length, options)
+        self._runner.cost.charge_samples(prompt, count, length, len(options.include))
         allowed = self._runner.allowed_words(options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
@@ -82,17 +80,6 @@ class Writer:
         if self._drafter.graph.tokenizer.unit != "pieces":
             options = dataclasses.replace(options, ban=tuple(allowed.banned_phrases))
         return self._texts(count, length, prompt, options, source, notify)
-
-    def _charge(self, prompt: str, count: int, length: int, options: Writing) -> None:
-        """One charge for the texts and for the drafts that place the words to include."""
-        prompt_tokens = 1 + len(prompt.encode(errors="replace")) // (
-            _BYTES_A_WORD if self._runner.cost.has_words else 1
-        )
-        drafts = count + max(count, including.FEWEST_DRAFTS) * len(options.include)
-        task = f"write {work.counted(count, 'text')} of up to {work.counted(length, 'word')}"
-        if options.include:
-            task += f", with {work.counted(len(options.include), 'word')} to include,"
-        work.charge(drafts * (prompt_tokens + length * (work.GUESS + 1)), task)
 
     def _texts(
         self, count: int, length: int, prompt: str, options: Writing, source: DrawSource, notify: Callable[[str], None]
@@ -107,11 +94,11 @@ class Writer:
             # As many as should be enough, at the rate so far.
             size = (count - kept) * (draws + 1) / (kept + 1) * (_SPARE_DRAWS if options.temperature is None else 1)
             if options.include:  # Finding openings costs as much for a few texts as for this many.
-                size = max(size, including.FEWEST_DRAFTS // 2)
+                size = max(size, FEWEST_DRAFTS // 2)
             size = min(math.ceil(size), _DRAWS_AT_ONCE)
             if draws >= count:
                 try:
-                    self._charge(prompt, size, length, options)
+                    self._runner.cost.charge_samples(prompt, size, length, len(options.include))
                 except WorkLimitError:
                     break
             drafts = self._drafts(source, prompt, size, length, options)
@@ -195,7 +182,7 @@ class Writer:
         padding = draft.prompt[-1:] + (added if options.min_length else added[:2])
         if options.temperature is None and has_words and _MORE_MARKS.search(padding):
             return _SHORT if options.min_length else _EMPTY
-        if tokens < options.min_length:
+        if min(tokens, len(prose.words(added)) if has_words else tokens) < options.min_length:
             return _SHORT
         if not all(prose.has_phrase(text, word) if has_words else word in text for word in options.include):
             return _LACKING
