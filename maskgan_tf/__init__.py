@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from maskgan_tf.inference.results import Fill
     from maskgan_tf.library import Infiller, train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Config", "Fill", "Infiller", "UserError", "evaluate", "train"]
 
 _LAZY = {"Fill": "inference.results", "Infiller": "library", "train": "library"}
