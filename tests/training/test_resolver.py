@@ -66,7 +66,7 @@ def test_a_run_that_has_begun_does_not_need_its_start(run, tmp_path):
 
 @pytest.mark.parametrize("change", [{"min_count": 5}, {"lowercase": False}, {"token_pattern": "."}])
 def test_what_a_starts_vocabulary_cannot_honour_is_refused(run, tmp_path, change):
-    with pytest.raises(UserError, match=f"--{next(iter(change))}=.* cannot change the vocabulary"):
+    with pytest.raises(UserError, match=f"{next(iter(change))}=.* cannot change the vocabulary"):
         resolved(init_from=run, base_directory=tmp_path / "new", **change)
 
 

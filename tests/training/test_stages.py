@@ -242,7 +242,7 @@ def test_a_pretrained_run_keeps_its_minimum_count_and_remakes_its_frozen_weights
     run = Run(train(config.replace(mle_steps=1, sequence_length=8)))
     weights = run.model().arrays
     for name, value in (("min_count", 5), ("min_count", 1), ("vocab_size", 50)):
-        with pytest.raises(UserError, match=f"Use its --{name}="):
+        with pytest.raises(UserError, match=f"Use its {name}="):
             train(config.replace(mle_steps=4, **{name: value}))
 
     damaged, lost, *_ = (run.path / "frozen").iterdir()
@@ -321,13 +321,13 @@ def test_a_start_that_does_not_fit_is_refused_before_anything_is_written(trained
     assert not (tmp_path / "run").exists()
 
 
-def test_a_stage_that_has_no_time_is_skipped_and_stays_skipped(text_file, tmp_path, said):
-    config = helpers.tiny(text_file, tmp_path / "run", stages="lm,mle,dis,gan", mle_steps=10**6, max_minutes=0.001)
-    run = Run(train(config, started=time.monotonic() - 1))
+def test_a_stage_that_has_no_time_is_skipped_until_it_is_named(text_file, tmp_path, said):
+    config = Config().replace(data_path=text_file, base_directory=tmp_path / "run", rnn_size=8, sequence_length=8)
+    run = Run(train(config.replace(max_minutes=0.001), started=time.monotonic() - 1))
     assert run.stages() == ["mle"]
     assert said.text.count("is skipped") == 3
-    train(config.replace(stages="lm,mle", max_minutes=9, mle_steps=1))
-    assert run.stages() == ["mle"]
+    train(config.replace(stages="dis", max_minutes=0.001))
+    assert run.stages() == ["mle", "dis"]
 
 
 def test_the_profiler_writes_a_trace(text_file, tmp_path):
