@@ -101,21 +101,19 @@ def mistyped(pair: tuple[str, str]) -> tuple[str, str]:
 
 
 def use_counts(infiller: Infiller, pairs: Pairs) -> None:
-    """Makes the scorer answer from the counts of single words."""
+    """Makes the runtime answer from the counts of single words."""
     size = infiller.generator.vocab_size
-    ids = np.concatenate([encoded.ids for encoded in infiller.scorer.encode([right for _, right in pairs])])
+    ids = np.concatenate([encoded.ids for encoded in infiller.runtime.encode([right for _, right in pairs])])
     counts = np.bincount(ids[ids < size], minlength=size) + 0.1
     log_probs = np.log(counts / counts.sum(), dtype=np.float32)
 
-    def distributions(clozes: NamedTuple) -> np.ndarray:
-        opens = clozes.is_hidden & ~np.roll(clozes.is_hidden, 1, axis=1)
-        return np.broadcast_to(log_probs, (opens.sum(), size))
+    def distributions(clozes: list) -> Iterator[tuple[list[int], np.ndarray]]:
+        yield list(range(len(clozes))), np.broadcast_to(log_probs, (sum(len(each.hidden) for each in clozes), size))
 
-    def scores(clozes: NamedTuple) -> np.ndarray:
-        counted = clozes.is_hidden & (clozes.tokens < size)
-        return np.where(counted, log_probs[np.where(counted, clozes.tokens, 0)], 0).sum(axis=1)
+    def scores(clozes: list) -> np.ndarray:
+        return np.array([sum(log_probs[at] for ids in each.hidden for at in ids if at < size) for each in clozes])
 
-    mock.patch.multiple(infiller.scorer, distributions=distributions, scores=scores).start()
+    mock.patch.multiple(infiller.runtime, distributions=distributions, scores=scores).start()
 
 
 class Line(NamedTuple):
@@ -126,7 +124,7 @@ class Line(NamedTuple):
     stops: list[int]
     evidence: np.ndarray
     true_path: list[int]
-    is_pretrained: bool
+    has_pieces: bool
 
     def shares(self, weights: np.ndarray) -> np.ndarray:
         return np.array(lattice.marginals(self.size, self.firsts, self.stops, (self.evidence @ weights).tolist()))
@@ -140,7 +138,7 @@ def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line
         size = 0
         edges = []
         for _, passage, its_edges in its_passages:
-            edges += [(size + each.stretch.first, size + each.stretch.stop, each.reading) for each in its_edges]
+            edges += [(size + each.span.first, size + each.span.stop, each.candidate) for each in its_edges]
             size += len(passage.tokens)
         rows = np.concatenate([features.features(*found) for found in its_passages])
         path = true_path(size, edges, passages.words_of(pairs[source][1]))
@@ -158,11 +156,11 @@ def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
     """The edges that leave the fewest word errors, where a change counts only if it is wholly right."""
     best = [[(math.inf, [])] * (len(truth) + 1) for _ in range(size + 1)]
     best[0] = [(float(done), []) for done in range(len(truth) + 1)]
-    for number, (first, stop, reading) in enumerate(edges):
+    for number, (first, stop, candidate) in enumerate(edges):
         for done, (cost, path) in enumerate(best[first]):
-            matches = tuple(truth[done : done + len(reading.words)]) == reading.words
-            moves = [(len(reading.words), 0.01 * bool(reading.slips))] if matches else []
-            moves += [] if reading.slips else [(0, 1), (1, 1)]
+            matches = tuple(truth[done : done + len(candidate.words)]) == candidate.words
+            moves = [(len(candidate.words), 0.01 * bool(candidate.edits))] if matches else []
+            moves += [] if candidate.edits else [(0, 1), (1, 1)]
             for step, extra in moves:
                 if done + step <= len(truth) and cost + extra < best[stop][done + step][0]:
                     best[stop][done + step] = (cost + extra, [*path, number])
@@ -173,9 +171,9 @@ def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
     return best[size][-1][1]
 
 
-def fit(lines: list[Line], steps: int = 40) -> features.ReadingFeatures:
+def fit(lines: list[Line], steps: int = 40) -> features.CandidateFeatures:
     """A conditional random field, fitted by the method of Berndt, Hall, Hall and Hausman (1974)."""
-    start = np.array(features.ReadingFeatures(context=0.7, frequency=0.3, slips=1), float)
+    start = np.array(features.CandidateFeatures(context=0.7, frequency=0.3, channel=1), float)
     weights = start.copy()
     for _ in range(steps):
         by_line = np.array(
@@ -183,16 +181,13 @@ def fit(lines: list[Line], steps: int = 40) -> features.ReadingFeatures:
         )
         information = by_line.T @ by_line + np.eye(len(weights))
         weights += 0.7 * np.linalg.solve(information, by_line.sum(axis=0) - (weights - start))
-    return features.ReadingFeatures(*weights.round(2).tolist())
+    return features.CandidateFeatures(*weights.round(2).tolist())
 
 
-def fit_confidence(lines: list[Line], weights: features.ReadingFeatures, steps: int = 30) -> features.Confidence:
+def fit_confidence(lines: list[Line], weights: features.CandidateFeatures, steps: int = 30) -> features.Confidence:
     """A logistic regression on the changes that have a share above 0.1, fitted by Newton's method."""
     inputs = np.concatenate(
-        [
-            features.Confidence.inputs(line.evidence, line.shares(np.array(weights)), line.is_pretrained)
-            for line in lines
-        ]
+        [features.Confidence.inputs(line.evidence, line.shares(np.array(weights)), line.has_pieces) for line in lines]
     )
     is_right = np.concatenate([np.isin(range(len(line.firsts)), line.true_path) for line in lines])
     columns = features.Confidence(*inputs.T)

@@ -45,7 +45,7 @@ def swapped_words(infiller: Infiller, path: Path, lines: int) -> dict[str, float
         old = rng.choice(list(WORD.finditer(line)))
         new = rng.choice([word for word in pool if word != old[0]])
         looks = infiller.looks_real(line[: old.start()] + new + line[old.end() :])
-        (before,) = infiller.scorer.encode([line[: old.start()]])
+        (before,) = infiller.runtime.encode([line[: old.start()]])
         _, probability = looks.pop(sum(before.starts_word))
         others = [each for word, each in looks if word.isalpha()]
         swapped.append(probability)

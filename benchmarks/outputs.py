@@ -1,4 +1,4 @@
-"""Records what some models answer to a fixed set of requests, so that a change of design can show that it moved nothing.
+"""Records what some models answer to a fixed set of requests, to show that a change of design moved nothing.
 
   .venv/bin/python benchmarks/outputs.py record FOLDER MODEL[:STAGE] ...
   .venv/bin/python benchmarks/outputs.py compare BEFORE AFTER

@@ -20,7 +20,7 @@ console.set_up()
 console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
-from maskgan_tf.inference.scoring.clozes import Clozes  # noqa: E402
+from maskgan_tf.inference.templates import Cloze  # noqa: E402
 from maskgan_tf.text.lookups.words import is_unspaced  # noqa: E402
 
 MODELS = (
@@ -72,9 +72,12 @@ print(json.dumps(found))
 
 def log_probs_in(infiller: Infiller, before: str, after: str) -> np.ndarray:
     """[V], with a word between the two texts hidden."""
-    (encoded,) = infiller.scorer.encode([f"{before}a{after}"])
-    is_hidden = [start == len(before.encode()) for start in encoded.starts]
-    return infiller.scorer.distributions(Clozes.of([encoded.ids], [is_hidden], [infiller.tokenizer.end]))[0]
+    (encoded,) = infiller.runtime.encode([f"{before}a{after}"])
+    at = encoded.starts.index(len(before.encode()))
+    after_word = at + encoded.starts.count(encoded.starts[at])
+    cloze = Cloze([encoded.ids[:at], encoded.ids[after_word:]], [encoded.ids[at:after_word]], infiller.tokenizer.end)
+    ((_, log_probs),) = infiller.runtime.distributions([cloze])
+    return log_probs[0]
 
 
 def compare(name: str, torch_python: str) -> dict:

@@ -32,7 +32,7 @@ from pathlib import Path
 import numpy as np
 
 from maskgan_tf.cli import console
-from maskgan_tf.inference.writing import prose
+from maskgan_tf.text import prose
 
 TEXTS = 200
 PARITY_TOLERANCE = 1e-3
@@ -160,7 +160,7 @@ def filling(options: argparse.Namespace) -> None:
             answers.append(word[0].lower())
     infiller = opened(options.paths[1])
     vocabulary = infiller.model.vocabulary
-    left_only = np.where(infiller.graph.classes.starts_word, infiller.gap_log_probs(cases), -np.inf).argmax(axis=1)
+    left_only = np.where(infiller.runtime.classes.starts_word, infiller.gap_log_probs(cases), -np.inf).argmax(axis=1)
     guesses = {"the text before alone": [vocabulary.tokens[token] for token in left_only]}
     infiller.fill("___")  # Traces the graph.
     began = time.process_time()
@@ -201,7 +201,7 @@ def parity(options: argparse.Namespace) -> None:
     status = 0
     for name, theirs in zip(options.paths, in_torch(options, "references", options.paths, PARITY_TEXTS), strict=True):
         infiller = opened(f"hf://{name}")
-        ids = [each.ids for each in infiller.scorer.encode(PARITY_TEXTS)]
+        ids = [each.ids for each in infiller.runtime.encode(PARITY_TEXTS)]
         ours = infiller.gap_log_probs([(text, "") for text in PARITY_TEXTS])
         difference = np.abs(ours - [each["last"] for each in theirs]).max()
         has_same_ids = ids == [each["ids"] for each in theirs]

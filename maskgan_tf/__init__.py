@@ -30,6 +30,8 @@ def evaluate(model: str | Path, stage: str | None = None, guidance: float = 0.0,
         model: a run folder, a model file, or hf://NAME.
         stage, guidance: as for `Infiller.load`.
         options: the other flags of `bin/evaluate`, by name.
+
+    >>> evaluate("runs/mine", data_path="held_out.txt")  # doctest: +SKIP
     """
     model = typed("model", model, str)
     guidance = typed("guidance", guidance, float)

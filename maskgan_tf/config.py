@@ -261,7 +261,11 @@ class Config:
         return {name: value for name, value in values.items() if name in self.given or value != defaults[name]}
 
     def replace(self, **values: Any) -> "Config":
-        """A copy with the named settings changed, whichever section they are in."""
+        """A copy with the named settings changed, whichever section they are in.
+
+        >>> Config().replace(batch_size=16).training.batch_size
+        16
+        """
         known = self.fields()
         for name in values.keys() - known.keys():
             raise UserError(f"There is no setting called {name}.{nearest(name, known)}")

@@ -30,6 +30,8 @@ def train(config: Config, *, quiet: bool = False, **options: Any) -> Path:
     Args:
         quiet: shows neither the progress nor the closing lines.
         options: `reward_function`, and the other keywords of `training.pipeline.train`.
+
+    >>> train(Config().replace(data_path="my.txt", base_directory="runs/mine"))  # doctest: +SKIP
     """
     if not isinstance(config, Config):
         raise UserError("train takes a Config. To train on texts, a table or a file, call Infiller.train(data).")
@@ -56,7 +58,11 @@ class Infiller(infiller.Infiller):
 
     @classmethod
     def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> Self:
-        """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`."""
+        """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`.
+
+        >>> Infiller.load(run_folder, stage="mle").labels
+        ['neg', 'pos']
+        """
         path = typed("path", path, str)
         loaded = cls(open_model(path, stage), guidance)
         if Path(path).expanduser().is_dir():
@@ -71,6 +77,8 @@ class Infiller(infiller.Infiller):
             data: texts, a mapping of columns, a pandas or Arrow table, a Hugging Face or `tf.data` data set, or a path.
             quiet: shows neither the progress nor the closing lines.
             settings: the flags of `bin/train`. Without `base_directory`, nothing is left on disk.
+
+        >>> Infiller.train(["The plot was good.", "The music was dull."] * 50, max_minutes=1)  # doctest: +SKIP
         """
         if isinstance(data, Config) or "data_path" in settings:
             raise UserError('Give Infiller.train the data first, and then settings: train("my.txt", max_minutes=2).')
@@ -94,7 +102,11 @@ class Infiller(infiller.Infiller):
         return trained
 
     def save(self, path: str | Path, **options: Any) -> Path:
-        """Writes what `bin/export --output=path` writes: one file for NAME.maskgan, and otherwise a SavedModel."""
+        """Writes what `bin/export --output=path` writes: one file for NAME.maskgan, and otherwise a SavedModel.
+
+        >>> infiller.save(folder / "mine.maskgan", half=True).name
+        'mine.maskgan'
+        """
         path = Path(typed("path", path, str)).expanduser()
         if unknown := options.keys() - {"half"}:
             raise UserError(f"save takes no {min(unknown)}. For the other options of an export, use bin/export.")
@@ -102,7 +114,7 @@ class Infiller(infiller.Infiller):
             return write_model_file(self.model, path, **options)
         if options:
             raise UserError(f"half is for a model file. Give a name that ends in {SUFFIX}.")
-        from maskgan_tf.inference.export import export
+        from maskgan_tf.inference.graph.export import export
 
         export(self.model, path)
         return path

@@ -68,6 +68,18 @@ def test_no_private_names_of_libraries_and_no_mocks():
     assert [path for path in (ROOT / "maskgan_tf").rglob("*.py") if re.search(private, path.read_text("utf-8"))] == []
 
 
+def test_only_the_runtime_calls_the_graph_and_no_task_asks_for_the_family():
+    folder = ROOT / "maskgan_tf/inference"
+    sources = {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in folder.rglob("*.py")}
+    around = {name: source for name, source in sources.items() if not name.startswith("graph/")}
+    assert {name for name, source in around.items() if "import tensorflow" in source} == {
+        "runtime.py",
+        "calibration.py",
+    }
+    only_there = r"GraphFunction|FillGraph\(|\.reader\b|work\.charge\(|causal_only|is_pretrained"
+    assert [name for name, source in around.items() if re.search(only_there, source)] == ["runtime.py"]
+
+
 def test_each_class_name_has_one_meaning():
     sources = [path.read_text("utf-8") for path in (ROOT / "maskgan_tf").rglob("*.py")]
     names = collections.Counter(name for source in sources for name in re.findall(r"(?m)^class _?(\w+)", source))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
-from maskgan_tf import files
+from maskgan_tf import files, progress
 from maskgan_tf.compat import old_runs
 from maskgan_tf.compat.flags import Translation
 from maskgan_tf.config import Config, TrainingConfig
@@ -59,7 +58,7 @@ def _lines(
     whole_batches = (split.num_tokens // size - 1) // length if is_stream else len(split) // size
     batches = options.batches or max(whole_batches, 1)
     rng = np.random.default_rng(config.seed)
-    for number in tqdm(range(options.epochs * batches), "Sampling", leave=False, disable=None):
+    for number in progress.bar(range(options.epochs * batches), desc="Sampling"):
         step = number % batches
         if step == 0:
             state = generator.first_carry(size)

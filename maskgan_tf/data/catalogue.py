@@ -15,8 +15,8 @@ from pathlib import Path
 import requests
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from tqdm import tqdm
 
+from maskgan_tf import progress
 from maskgan_tf.data.formats import columns
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.tables import Record, Records
@@ -181,9 +181,9 @@ def _download_with_retries(url: str, path: Path) -> None:
 def _download(url: str, path: Path, silence: float) -> None:
     with requests.get(url, stream=True, timeout=(CONNECT_SECONDS, silence)) as response:
         response.raise_for_status()
-        with path.open("wb") as file, tqdm(desc=path.name, unit="B", unit_scale=True, disable=None) as progress:
+        with path.open("wb") as file, progress.bar(desc=path.name, unit="B", unit_scale=True) as bar:
             for block in response.iter_content(1 << 16):
-                progress.update(file.write(block))
+                bar.update(file.write(block))
 
 
 def _remove_if_without_data(folder: Path) -> None:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from maskgan_tf.decoding import sampling
-from maskgan_tf.decoding.constraints import START, Constraints
+from maskgan_tf.decoding.constraints import Constraints
+from maskgan_tf.decoding.patterns import START
 from maskgan_tf.decoding.rollout import state_shapes
 from maskgan_tf.decoding.sampling import NEVER, Draws
 from maskgan_tf.decoding.windows import SearchWindows

@@ -1,38 +1,15 @@
-"""Which tokens may stand in a slot: by the kind of its blank, and by the pattern that its word must match.
-
-A pattern is run as a Shift-And automaton (Baeza-Yates and Gonnet, 1992), for the whole vocabulary at once. Its state is
-a set of bits, where bit i says that the letters so far can match the first i elements. Every choice of a pattern starts
-with a bar, which reads no letter, and bit 0 stands for the starts of all choices. For `|th*t`:
-
-    read      nothing   t   th   tha    that
-    bits      0         2   3    3, 4   3, 4, 5      bit 5 is a match
-
-Where a word takes several tokens, a token is permitted only if the tokens left can still complete a match.
-"""
+"""Which tokens may stand in a slot: by the kind of its blank, and by the pattern that its word must match."""
 
 import itertools
-import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow import bitwise
 
-from maskgan_tf.text import word_patterns
+from maskgan_tf.decoding.patterns import Automata
 from maskgan_tf.text.blanks import AFTER_OPENING, AFTER_SPACE, INSIDE, KINDS, LEFT_EDGES, TOKEN_OR_END, WORD, WORD_EDGE
-from maskgan_tf.text.folding import LetterFolding
 from maskgan_tf.text.lookups.byte_pairs import piece_bytes
-from maskgan_tf.text.markers import MAX_CHOICE_CHARACTERS
-from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import Tokenizer
-
-START = 1  # The state before any letter.
-
-_LONGEST_TOKEN = 40  # In letters. A longer token matches nothing.
-# A wildcard matches the apostrophe of can't, but not that of 's or l'. Those are marked by this other spelling.
-_OUTER_APOSTROPHE = "’"
-_ONE = np.int64(1)
 
 
 class TokenClasses:
@@ -90,27 +67,6 @@ def rule_number(kind: tf.Tensor, left_edge: tf.Tensor, before_space: tf.Tensor) 
     return tf.where(added < 0, rule, len(KINDS) * len(LEFT_EDGES) * 2 + added)
 
 
-class Automata(NamedTuple):
-    """Q patterns over V tokens, after a pattern 0 that permits everything. States are int64."""
-
-    ends: tf.Tensor  # [1 + Q, bits, V], the state after a token, from each bit
-    entries: tf.Tensor  # [1 + Q, R, V], the bits from which a token leaves a match that is r tokens away
-    begins: tf.Tensor  # bool [1 + Q, V], the tokens that can begin a match
-
-    def permits(self, pattern: tf.Tensor, tokens_left: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
-        """bool [N, V], from three tensors [N]."""
-        row = tf.stack([pattern, tf.where(pattern > 0, tokens_left, 0)], axis=1)
-        return bitwise.bitwise_and(tf.gather_nd(self.entries, row), state[:, None]) != 0
-
-    def read(self, pattern: tf.Tensor, state: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-        """The states [M, K] after the tokens [M, K], for the patterns [M]."""
-        bits = tf.range(tf.shape(self.ends)[1])
-        row = pattern[:, None, None] * tf.size(bits) + bits
-        ends = tf.gather(tf.reshape(self.ends, [-1]), row * tf.shape(self.ends)[2] + tokens[..., None])
-        reached = _unpack(state, bits)[..., None] & _unpack(ends, bits)  # [M, K, from, to]
-        return _pack(tf.reduce_any(reached, axis=2), axis=2)
-
-
 class Stops(NamedTuple):
     """A draw that writes one of these tokens is finished, and nothing more is worked out for it."""
 
@@ -129,122 +85,3 @@ class Constraints(NamedTuple):
     unknown_floor: tf.Tensor  # float [1 + Q], the chance of an unknown word, beyond what the model gives <unk>
     allowed_first: tf.Tensor | None = None  # float [V], in place of `allowed` for the first token of a blank
     stops: Stops | None = None
-
-
-class PatternMatcher(tf.Module):
-    """The letters of V tokens, ready to be matched against patterns."""
-
-    def __init__(
-        self,
-        folding: LetterFolding,
-        spellings: Sequence[str],
-        starts_word: np.ndarray,
-        continues_word: np.ndarray,
-        word_tokens: int,
-    ) -> None:
-        """The two arrays are bool [V]. A word has at most `word_tokens` tokens."""
-        super().__init__()
-        self.folding = folding
-        self._word_tokens = word_tokens
-        self._starts_word = tf.constant(starts_word)
-        self._continues_word = tf.constant(continues_word)
-
-        # A token such as straße gets a second spelling, strasse, so that it matches both stra?e and STRASSE.
-        forms = folding.words(spellings, expands=False)
-        second_form = np.arange(len(forms), dtype=np.int32)
-        for token, expanded in enumerate(folding.words(spellings)):
-            if expanded != forms[token]:
-                second_form[token] = len(forms)
-                forms.append(expanded)
-        self._second_form = tf.constant(second_form)
-        if word_tokens == 1:
-            forms = [re.sub("^'|'$", _OUTER_APOSTROPHE, form) if "'" in form else form for form in forms]
-
-        codes, self._lengths = _code_points(tf.constant(forms, tf.string), _LONGEST_TOKEN)
-        alphabet, letters = tf.unique(tf.reshape(codes, [-1]))
-        self._letters = tf.transpose(tf.reshape(letters, tf.shape(codes)))  # [longest, forms], places in the alphabet
-        self._is_letter = matches(tf.constant([chr(code) for code in alphabet.numpy()], tf.string), r"[\pL\pM\pN']")
-        self._alphabet = tf.where(alphabet == ord(_OUTER_APOSTROPHE), ord("'"), alphabet)
-
-    def __call__(self, patterns: tf.Tensor) -> Automata:
-        """For string [Q]."""
-        patterns = tf.strings.regex_replace(word_patterns.with_wildcards(self.folding(patterns)), r"\*+", "*")
-        elements, lengths = _code_points("|" + patterns, MAX_CHOICE_CHARACTERS + 1)  # [Q, elements]
-        is_star = elements == ord("*")
-        is_bar = elements == ord("|")
-        is_wild = is_star | (elements == ord("?"))
-        takes_letter = tf.where(is_wild[..., None], self._is_letter, elements[..., None] == self._alphabet)
-        takes_letter &= ~is_bar[..., None]
-        stars = _pack(is_star, axis=1)
-        bars = _pack(is_bar, axis=1)
-
-        # A token of a later place in a word may start from any bit.
-        bits = tf.range(tf.shape(elements)[1] + 1 if self._word_tokens > 1 else 1)
-        starts = tf.where(bits == 0, bars[:, None] * 2, _bit(bits))  # [Q, bits]
-        ends = self._run(_pack(takes_letter, axis=1), stars, starts)
-
-        choice_ends = bars - START + _bit(tf.minimum(lengths, MAX_CHOICE_CHARACTERS + 1))
-        matched = choice_ends + bitwise.bitwise_and(stars, choice_ends // 2)  # A last star may stand for nothing.
-        entries = self._entries(ends, matched)
-        begins = tf.reduce_any(bitwise.bitwise_and(entries, START) != 0, axis=1) & self._starts_word
-        one_before = [[1, 0], [0, 0], [0, 0]]
-        return Automata(
-            ends=tf.pad(ends, one_before, constant_values=START),
-            entries=tf.pad(entries, one_before, constant_values=START),
-            begins=tf.concat([self._starts_word[None], begins], 0),
-        )
-
-    def _run(self, accepts: tf.Tensor, stars: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
-        """[Q, bits, V]: the state after each token. `accepts` [Q, alphabet] has the elements that take each letter."""
-        stars = stars[:, None, None]
-
-        def read_letter(at: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            past_stars = bitwise.bitwise_or(state, bitwise.bitwise_and(state, stars) * 2)
-            taken = bitwise.bitwise_and(past_stars, tf.gather(accepts, tf.gather(self._letters, at), axis=1)[:, None])
-            moved = bitwise.bitwise_or(taken * 2, bitwise.bitwise_and(taken, stars))
-            return at + 1, tf.where(at < self._lengths, moved, state)
-
-        state = tf.tile(starts[..., None], [1, 1, tf.size(self._lengths)])
-        steps = tf.where(tf.shape(accepts)[0] > 0, tf.shape(self._letters)[0], 0)
-        shapes = (tf.TensorShape([]), tf.TensorShape([None] * 3))
-        _, ends = tf.while_loop(lambda at, _: at < steps, read_letter, (0, state), shapes)
-        ends = tf.where(self._lengths <= _LONGEST_TOKEN, ends, 0)
-        return bitwise.bitwise_or(ends[..., : tf.size(self._second_form)], tf.gather(ends, self._second_form, axis=2))
-
-    def _entries(self, ends: tf.Tensor, matched: tf.Tensor) -> tf.Tensor:
-        """`Automata.entries`, worked out backwards from the bits [Q] that are a match."""
-
-        def leads_to(goal: tf.Tensor) -> tf.Tensor:
-            return bitwise.bitwise_and(ends, goal[:, None, None]) != 0  # [Q, bits, V]
-
-        def one_token_earlier(later: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
-            return leads_to(_pack(tf.reduce_any(later & self._continues_word, axis=2), axis=1))
-
-        leads = leads_to(matched)[None]
-        if self._word_tokens > 1:
-            leads = tf.concat([leads, tf.scan(one_token_earlier, tf.range(self._word_tokens - 1), leads[0])], 0)
-        return tf.transpose(_pack(leads, axis=2), [1, 0, 2])
-
-
-def _bit(numbers: tf.Tensor) -> tf.Tensor:
-    return bitwise.left_shift(_ONE, tf.cast(numbers, tf.int64))
-
-
-def _unpack(states: tf.Tensor, bits: tf.Tensor) -> tf.Tensor:
-    return bitwise.bitwise_and(states[..., None], _bit(bits)) != 0
-
-
-def _pack(flags: tf.Tensor, axis: int) -> tf.Tensor:
-    """The state that has a bit for each True along `axis`."""
-    shape = [-1] + [1] * (len(flags.shape) - axis - 1)
-    values = tf.reshape(_bit(tf.range(tf.shape(flags)[axis])), shape)
-    return tf.reduce_sum(tf.where(flags, values, 0), axis=axis)
-
-
-def _code_points(strings: tf.Tensor, most: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """int32 [N, at most `most`], padded with 0, and the lengths [N] before any cut."""
-    splits, values = tf.raw_ops.UnicodeDecode(input=strings, input_encoding="UTF-8", Tsplits=tf.int32)
-    lengths = splits[1:] - splits[:-1]
-    at = tf.range(tf.clip_by_value(tf.reduce_max(lengths), 0, most))
-    index = tf.where(at < lengths[:, None], splits[:-1, None] + at + 1, 0)
-    return tf.gather(tf.pad(values, [[1, 0]]), index), lengths

@@ -67,7 +67,7 @@ def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     calibration = CalibrationFit(infiller.tokenizer)
     deadlines = (_part_way(end, 0.5), _part_way(end, 0.9))
     # A left-to-right model reads the text again for each word that it tries, so it cannot promise any number of them.
-    fewest = 0 if infiller.generator.causal_only else summary_text.FEWEST_WORDS_TO_COMPARE
+    fewest = summary_text.FEWEST_WORDS_TO_COMPARE if infiller.runtime.reads_ahead else 0
     guesses = word_accuracy.guess(infiller, gaps, *deadlines, calibration, fewest)
     gaps = gaps[: len(guesses)]
     quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)

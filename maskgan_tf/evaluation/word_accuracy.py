@@ -17,9 +17,10 @@ from maskgan_tf.data.corpus import Split
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.inference.options import Decoding
-from maskgan_tf.inference.scoring.clozes import Clozes
-from maskgan_tf.store.model import Model
+from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.templates import Cloze
 from maskgan_tf.text.tokenizer import Tokenizer
+from maskgan_tf.text.vocabulary import Vocabulary
 
 HIDDEN_WORDS = 1_000
 ENOUGH_WORDS = 500
@@ -117,16 +118,19 @@ def guess(
     By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` once it has
     `fewest`. A `calibration` is fed the same predictions.
     """
+    runtime = infiller.runtime
     allowed = guessable(infiller.tokenizer)
     answers = np.array([gap.answer for gap in gaps], int)
     true_ids = np.where(answers == NO_ID, infiller.tokenizer.unknown, answers)
     guessed = np.zeros((0, GUESSES), int)
     for first in range(0, len(gaps), _GAPS_AT_ONCE):
         rows = slice(first, first + _GAPS_AT_ONCE)
-        clozes = _clozes(gaps[rows], infiller.model)
-        log_probs = infiller.scorer.distributions(clozes)
-        if infiller.generator.causal_only:
-            log_probs = _with_text_after(infiller, clozes, log_probs, allowed)
+        clozes = [_cloze(gap, runtime.vocabulary) for gap in gaps[rows]]
+        log_probs = np.zeros((len(clozes), len(allowed)), np.float32)
+        for numbers, table in runtime.distributions(clozes):
+            log_probs[numbers] = table
+        if not runtime.reads_ahead:
+            log_probs = _with_text_after(runtime, clozes, log_probs, allowed)
         guessed = np.concatenate([guessed, best_ids(log_probs, allowed)])
         if calibration:
             calibration.add(log_probs, true_ids[rows])
@@ -135,13 +139,12 @@ def guess(
     return Guesses(answers[: len(guessed)], guessed)
 
 
-def _with_text_after(infiller: Infiller, clozes: Clozes, log_probs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _with_text_after(runtime: Runtime, clozes: list[Cloze], log_probs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """As in the search, the best words by the text before divide their probability by the score of the whole text."""
     count = int(np.clip(allowed.sum(), 1, Decoding().beam_size))
     best = tf.math.top_k(np.where(allowed, log_probs, -np.inf), count).indices.numpy()  # [N, count]
-    tried = Clozes(*(np.repeat(field, count, axis=0) for field in clozes))
-    tried.tokens[tried.is_hidden] = best.ravel()
-    scores = infiller.scorer.scores(tried, whole_text=True).reshape(best.shape)
+    tried = (cloze._replace(hidden=[[token]]) for cloze, tokens in zip(clozes, best, strict=True) for token in tokens)
+    scores = runtime.scores(tried, whole_text=True).reshape(best.shape)
     total = np.logaddexp.reduce(np.take_along_axis(log_probs, best, axis=1), axis=1, keepdims=True)
     ranked = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True) + total
     # No word that the search would not have tried can outrank one that it would.
@@ -150,20 +153,10 @@ def _with_text_after(infiller: Infiller, clozes: Clozes, log_probs: np.ndarray, 
     return log_probs
 
 
-def _clozes(gaps: list[Gap], model: Model) -> Clozes:
-    """They have no label, which would be a hint that the baseline lacks."""
-    vocabulary = model.vocabulary
-    reach = model.window + 1
-    tokens = []
-    is_hidden = []
-    for gap in gaps:
-        before = gap.before[-reach:]
-        after = gap.after[:reach]
-        if vocabulary.whole_records:  # The scorer ends each text itself.
-            after = after[after != vocabulary.end]
-        tokens.append([*before, vocabulary.unknown, *after])
-        is_hidden.append([place == len(before) for place in range(len(tokens[-1]))])
-    return Clozes.of(tokens, is_hidden, [vocabulary.end] * len(gaps))
+def _cloze(gap: Gap, vocabulary: Vocabulary) -> Cloze:
+    """It has no label, which would be a hint that the baseline lacks."""
+    after = gap.after[gap.after != vocabulary.end] if vocabulary.whole_records else gap.after  # A cloze ends itself.
+    return Cloze([gap.before, after], [[vocabulary.unknown]], vocabulary.end)
 
 
 class _PairCounts:

@@ -68,15 +68,21 @@ class Calibration(Settings):
             log.warning("The calibration in the model's card is damaged, so probabilities may be too high.")
             return cls()
 
+    def lowered(self, probability: float, has_pattern: bool) -> float:
+        """The chance that a fill is right, from its share of all that could fill the blanks. Fills keep their order."""
+        slope, shift = (self.pattern_slope, self.pattern_shift) if has_pattern else (self.slope, self.shift)
+        probability = min(probability, 1.0)
+        return min(probability, _curve(probability, slope, math.exp(shift)))
+
     def apply(self, probabilities: tf.Tensor, has_pattern: tf.Tensor) -> tf.Tensor:
-        """Calibrates float64 `probabilities`, which keep their order. `has_pattern` broadcasts to them."""
+        """`lowered`, in a graph, for float64 `probabilities`. `has_pattern` broadcasts to them."""
         slope = tf.where(has_pattern, np.float64(self.pattern_slope), np.float64(self.slope))
         scale = tf.where(has_pattern, np.exp(self.pattern_shift), np.exp(self.shift))
         probabilities = tf.minimum(probabilities, 1)
         return tf.minimum(probabilities, _curve(probabilities, slope, scale))
 
 
-def _curve(p: np.ndarray, slope: float, scale: float) -> np.ndarray:
+def _curve(p: Any, slope: float, scale: float) -> Any:
     """Platt scaling of the log-odds. It is used only to lower a probability, so that no set sums to more than 1."""
     odds = scale * p**slope
     return odds / (odds + (1 - p) ** slope)
@@ -110,7 +116,7 @@ class CalibrationFit:
         self._patterned: list[_Case] = []
 
     def add(self, log_probs: np.ndarray, answers: np.ndarray) -> None:
-        """`log_probs` [N, V] is from `Scorer.distributions`. `answers` [N] has the true ids, or that of `<unk>`."""
+        """`log_probs` [N, V] is from `Runtime.distributions`. `answers` [N] has the true ids, or that of `<unk>`."""
         for probabilities, answer in zip(np.exp(log_probs), answers.tolist(), strict=True):
             if self._fitting.size:
                 self._plain.append(self._case(probabilities, self._fitting, answer))

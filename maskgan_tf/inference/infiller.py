@@ -6,37 +6,32 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError, worded
-from maskgan_tf.inference import tensors, work  # First, since `tensors` imports TensorFlow quietly.
+from maskgan_tf.inference import graph, work  # noqa: F401 (`graph` is first to import TensorFlow, and does it quietly)
+from maskgan_tf.inference.allowed import allowed_words
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
-from maskgan_tf.inference.calibration import Calibration
 from maskgan_tf.inference.correction.corrector import Corrector, Examples
-from maskgan_tf.inference.filling.batches import BatchFiller, column_results
-from maskgan_tf.inference.filling.candidates import CandidateScorer
-from maskgan_tf.inference.filling.graph import FillGraph
+from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_results, rank_own_fills
 from maskgan_tf.inference.filling.notations import MarkedText
-from maskgan_tf.inference.filling.runner import SearchRunner, refusal
+from maskgan_tf.inference.filling.sentences import SentenceFiller
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
+from maskgan_tf.inference.propose.new_words import NewWords
+from maskgan_tf.inference.propose.sentences import SentenceProposer
 from maskgan_tf.inference.results import Correction, Fill, Fills, Result, Results, Word
-from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
-from maskgan_tf.inference.scoring.scorer import Scorer
-from maskgan_tf.inference.scoring.words import WordScores
-from maskgan_tf.inference.writing.drafts import Drafter, chosen_temperature
-from maskgan_tf.inference.writing.sentences import Filler, SentenceFiller
+from maskgan_tf.inference.runtime import Runtime, refusal
+from maskgan_tf.inference.templates import Cloze
 from maskgan_tf.inference.writing.writer import MASKED_MODEL_ADVICE, Samples, Writer
 from maskgan_tf.settings import typed
-from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
-from maskgan_tf.text import blanks, markers
+from maskgan_tf.text.utf8 import to_text
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +40,8 @@ FEW_CALLS = 3  # As `eager_calls`, for a program that may well end after one cal
 
 class Infiller:
     """Options are the flags of `bin/infill`, given by keyword: see `docs/infilling.md`.
+
+    In the examples, `infiller` has learnt from toy reviews such as "The plot was very good.", labelled pos and neg.
 
     Attributes:
         model: with its `card`.
@@ -64,56 +61,63 @@ class Infiller:
             raise UserError(f"--guidance must be from 0 to {MAX_GUIDANCE}.")
         self.model = model
         self.length = model.window
-        self.generator = model.load_generator(guidance)
-        calibration = Calibration.of(model.card)
-        if guidance:  # The curves were fitted to the generator alone.
-            calibration = Calibration(unknown=calibration.unknown, exponent=calibration.exponent)
-        self.graph = FillGraph(model, self.generator, calibration)
-        self.tokenizer = self.graph.tokenizer
-        self.scorer = Scorer(ClozeReader(self.generator, model.vocabulary, model.window), self.tokenizer, eager_calls)
-        self.runner = SearchRunner(self.graph, self.scorer, eager_calls)
-        self._candidates = CandidateScorer(self.runner, eager_calls)
-
-        self.temperature = chosen_temperature(model.card)
-        self._drafter = Drafter(self.graph, self.scorer, self.temperature, eager_calls)
-        self._writer = Writer(self._drafter, self.runner)
-        has_learnt_to_write = self.generator.causal_only or not model.settings.is_pretrained
-        self.writes_sentences = has_learnt_to_write and self.tokenizer.unit != "other"
-        self._advice: tuple[str, ...] = () if has_learnt_to_write else (MASKED_MODEL_ADVICE,)
+        self.runtime = runtime = Runtime(model, guidance, eager_calls)
+        self.generator = runtime.generator
+        self.tokenizer = runtime.tokenizer
+        self.temperature = runtime.temperature
+        self.writes_sentences = runtime.has_learnt_to_write and self.tokenizer.unit != "other"
+        self._new_words = NewWords(runtime)
+        self._sentences = SentenceProposer(runtime) if self.writes_sentences else None
+        self._writer = Writer(runtime)
+        self._advice: tuple[str, ...] = () if runtime.has_learnt_to_write else (MASKED_MODEL_ADVICE,)
         self._unsaid_advice = self._advice
-
-    @classmethod
-    def load(cls, path: str | Path, stage: str | None = None, guidance: float = 0.0) -> Self:
-        """Opens whatever `--model` takes. In a run folder that is the stage trained last, or `stage`."""
-        return cls(open_model(path, stage), guidance)
 
     @property
     def labels(self) -> list[str]:
         return list(self.model.vocabulary.labels)
 
     def work_limit(self, units: int) -> AbstractContextManager[work.WorkMeter]:
-        """In this `with` block, a call that would read more than so many tokens raises `WorkLimitError` instead."""
+        """In this `with` block, a call that would read more than so many tokens raises `WorkLimitError` instead.
+
+        >>> with infiller.work_limit(100_000) as meter:
+        ...     fills = infiller.fill("The plot ___ good.")
+        >>> meter.spent > 0
+        True
+        """
         return work.limit(units)
 
     def fill_work(self, texts: Sequence[str], **options: Any) -> list[int]:
-        """The work of filling each text, which it charges to the `work_limit` without doing it."""
+        """The work of filling each text, which it charges to the `work_limit` without doing it.
+
+        >>> short, long = infiller.fill_work(["The plot ___.", "The plot <m:1-9>."])
+        >>> short < long
+        True
+        """
         decoding = Decoding(**options)
         if decoding.notation:
             texts = [MarkedText(text, decoding.notation).with_blanks for text in texts]
-        costs = self.runner.cost.charge_fills(list(texts), decoding)
+        costs = self.runtime.cost.charge_fills(list(texts), decoding)
         if self.model.vocabulary.has_spelling and not (decoding.allow or decoding.blank):
-            self.runner.cost.charge_pieces(texts)
+            self.runtime.cost.charge_pieces(texts)
         return costs
 
     def fill(self, text: str, num_fills: int = 1, **options: Any) -> list[Fill]:
-        """The best fills of one text, best first."""
+        """The best fills of one text, best first.
+
+        >>> infiller.fill("The plot ___ good.")[0].text
+        'The plot was good.'
+        """
         text = memory.text(text, "text", "For several, use results or fill_many.")
         return next(self.fill_many([text], num_fills, **options))
 
     def fill_many(
         self, texts: Iterable[str], num_fills: int = 1, labels: Iterable | None = None, **options: Any
     ) -> Iterator[list[Fill]]:
-        """The fills of each text in turn. Texts are read and filled in batches, as they are needed."""
+        """The fills of each text in turn. Texts are read and filled in batches, as they are needed.
+
+        >>> [fills[0].blanks for fills in infiller.fill_many(["The pl___ was good.", "___ music was bad."])]
+        [['ot'], ['The']]
+        """
         logged: set[str] = set()
         for result in self._results(texts, labels, num_fills=num_fills, **options):
             if result.error:
@@ -128,6 +132,9 @@ class Infiller:
         """An answer for each text, as if it were alone. A bad or missing text gets an `error`; only bad options raise.
 
         `labels` has each text's class, in place of one `label` for all.
+
+        >>> [result.error for result in infiller.results(["The plot ___ good.", None])]
+        [None, 'The text is missing.']
         """
         return Results(self._results(texts, labels, num_fills=num_fills, repeats_draws=True, **options))
 
@@ -147,30 +154,43 @@ class Infiller:
         return column_results(_paired(cells, memory.classes(labels)), filler_for)
 
     def filler(self, num_fills: int = 1, repeats_draws: bool = False, **options: Any) -> Filler:
-        """A function from texts to their `Result`s, for many calls with the same options."""
+        """A function from texts to their `Result`s, for many calls with the same options.
+
+        >>> fill = infiller.filler(num_fills=2)
+        >>> [len(result.fills) for result in fill(["The ___ was good."])]
+        [2]
+        """
         decoding = Decoding(num_fills=num_fills, **self._with_label(options))
-        filler = BatchFiller(self.runner, decoding, self._discriminator if decoding.rerank else None, repeats_draws)
-        return SentenceFiller(filler, self._drafter, self.runner, decoding, self.writes_sentences)
+        filler = BatchFiller(self.runtime, self._new_words, decoding, repeats_draws)
+        return SentenceFiller(filler, self._sentences, decoding)
 
     def score(
         self, text: str, fills: str | Sequence[str | Sequence[str]], label: str | None = None, blank: str | None = None
     ) -> list[Fill]:
-        """Scores your own fills, best first. Each has a string for every marker, or is one string."""
+        """Scores your own fills, best first. Each has a string for every marker, or is one string.
+
+        >>> [fill.blanks for fill in infiller.score("The plot ___ good.", ["music", "was"])]
+        [['was'], ['music']]
+        """
         text = memory.text(text, "text")
         strings = [
             list(memory.texts(fill if isinstance(fill, list) else [fill], "fills"))
             for fill in memory.column([fills] if isinstance(fills, str | bytes) else fills, "fills")
         ]
-        return Fills(self._candidates(text, strings, self._label(label), Decoding(blank=blank).blank))
+        return Fills(rank_own_fills(self.runtime, text, strings, Decoding(label=self._label(label), blank=blank)))
 
     def word_probabilities(self, text: str, label: str | None = None) -> list[Word]:
-        """Each word and mark, with the generator's probability of it when it alone is hidden."""
+        """Each word and mark, with the generator's probability of it when it alone is hidden.
+
+        >>> [word.text for word in infiller.word_probabilities("The plot was good.") if word.probability > 0.9]
+        ['The', 'was', '.']
+        """
         text = memory.text(text, "text")
-        scores = self._score_words(text, label)
+        scores = self.runtime.word_scores(text, self._label_id(label))
         words = []
         end = 0
         for word, log_prob, is_listed in zip(
-            map(tensors.to_text, scores.words), scores.log_probs, scores.is_listed, strict=True
+            map(to_text, scores.words), scores.log_probs, scores.is_listed, strict=True
         ):
             start = text.find(word, end)
             end = start + len(word)
@@ -178,35 +198,56 @@ class Infiller:
         return words
 
     def gap_log_probs(self, gaps: Sequence[tuple[str, str]]) -> np.ndarray:
-        """[gap, token]: the generator's log-probability of each token between the two plain texts of each gap."""
-        sides = [encoded.ids for encoded in self.scorer.encode([side for gap in gaps for side in gap])]
-        pairs = list(zip(sides[::2], sides[1::2], strict=True))
-        tokens = [[*before, self.tokenizer.unknown, *after] for before, after in pairs]
-        is_hidden = [[False] * len(before) + [True] + [False] * len(after) for before, after in pairs]
-        return self.scorer.distributions(Clozes.of(tokens, is_hidden, [self.tokenizer.end] * len(gaps)))
+        """[gap, token]: the generator's log-probability of each token between the two plain texts of each gap.
+
+        >>> infiller.model.vocabulary.tokens[infiller.gap_log_probs([("The plot", " good.")]).argmax()]
+        'was'
+        """
+        sides = [encoded.ids for encoded in self.runtime.encode([side for gap in gaps for side in gap])]
+        pairs = zip(sides[::2], sides[1::2], strict=True)
+        clozes = [Cloze(pair, [[self.tokenizer.unknown]], self.tokenizer.end) for pair in pairs]
+        found = np.zeros((len(gaps), self.generator.vocab_size), np.float32)
+        for numbers, log_probs in self.runtime.distributions(clozes):
+            found[numbers] = log_probs
+        return found
 
     def looks_real(self, text: str, label: str | None = None) -> list[tuple[str, float]]:
-        """Each word and mark, with the probability that it belongs there and was not swapped in, at even odds."""
-        scores = self._score_words(memory.text(text, "text"), label)
-        return list(zip(map(tensors.to_text, scores.words), scores.looks_real.tolist(), strict=True))
+        """Each word and mark, with the probability that it belongs there and was not swapped in, at even odds.
+
+        >>> dict(infiller.looks_real("The plot was goqd."))["goqd"] < 0.1
+        True
+        """
+        scores = self.runtime.word_scores(memory.text(text, "text"), self._label_id(label))
+        return list(zip(map(to_text, scores.words), scores.looks_real.tolist(), strict=True))
 
     def sample(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> list[str]:
         """New texts: `prompt`, then up to `length` tokens (by default the training length).
 
         They are whole, and differ from each other; if there are too few, it logs why. With a `temperature` they are
         raw draws. The options are the flags of `bin/sample`: see `docs/writing.md`.
+
+        >>> infiller.sample(length=1, prompt="The plot", temperature=0.1)
+        ['The plot was']
         """
         return list(self.sample_many(count, length, prompt, **options))
 
     def sample_many(self, count: int, length: int | None = None, prompt: str = "", **options: Any) -> Iterator[str]:
-        """As `sample`, yielding each batch as it is drawn."""
+        """As `sample`, yielding each batch as it is drawn.
+
+        >>> sum(1 for text in infiller.sample_many(5, seed=0))
+        5
+        """
         texts = self._write(count, length, prompt, options, lambda notice: _log([notice]))
         _log(self._unsaid_advice)
         self._unsaid_advice = ()
         return texts
 
     def sample_result(self, count: int = 1, length: int | None = None, prompt: str = "", **options: Any) -> Samples:
-        """As `sample`, but it returns its `notices` with the `texts`, and logs nothing."""
+        """As `sample`, but it returns its `notices` with the `texts`, and logs nothing.
+
+        >>> infiller.sample_result(ban=["zebra"]).notices
+        ('`ban` ignores what is not one token of the vocabulary: zebra.',)
+        """
         notices = list(self._advice)
         texts = list(self._write(count, length, prompt, options, notices.append))
         return Samples(texts, tuple(map(worded, notices)))
@@ -219,17 +260,29 @@ class Infiller:
         return self._writer(typed("count", count, int), length, memory.text(prompt, "prompt"), writing, notify)
 
     def notices(self, **options: Any) -> tuple[str, ...]:
-        """Sentences about those of `sample`'s options that have no effect, such as a banned word that is unknown."""
-        return self.runner.allowed_words(Writing(**self._with_label(options))).notices
+        """Sentences about those of `sample`'s options that have no effect, such as a banned word that is unknown.
+
+        >>> infiller.notices(ban=["good"])
+        ()
+        """
+        return allowed_words(self.runtime, Writing(**self._with_label(options))).notices
 
     def augment(
         self, texts: Sequence[str], variants: int = 1, share: float = CHANGED_SHARE, **options: Any
     ) -> list[list[str]]:
-        """For each text, up to `variants` that change that share of its words. `Augmenter` has the other options."""
+        """For each text, up to `variants` that change that share of its words. `Augmenter` has the other options.
+
+        >>> infiller.augment(["The plot was good."], label="pos", keep="The plot was", seed=1)
+        [['The plot was great.']]
+        """
         return self._augmenter(texts, variants, share, **self._with_label(options))
 
     def correct(self, text: str, **options: Any) -> Correction:
-        """The text with its wrong words mended, and the list of changes. `correct_many` has the options."""
+        """The text with its wrong words mended, and the list of changes. `correct_many` has the options.
+
+        >>> infiller.correct("The mu sic was very good.").text
+        'The music was very good.'
+        """
         return next(self.correct_many([memory.text(text, "text", "For several, use correct_many.")], **options))
 
     def correct_many(
@@ -239,12 +292,15 @@ class Infiller:
         progress: Callable[[int], object] | None = None,
         **options: Any,
     ) -> Iterator[Correction]:
-        """The correction of each text in turn. The texts are taken as one document, whose slips are learnt.
+        """The correction of each text in turn. The texts are taken as one document, whose errors are learnt.
 
         Args:
-            examples: more to learn the slips from: a table with the columns `wrong` and `right`, or such pairs.
+            examples: more to learn the errors from: a table with the columns `wrong` and `right`, or such pairs.
             progress: is called with the number of words that have just been done.
             options: `threshold`, `keep` and `label`.
+
+        >>> [len(each.changes) for each in infiller.correct_many(["The plot was good.", "The plot wasgood."])]
+        [0, 1]
         """
         if progress is not None and not callable(progress):
             raise UserError("--progress takes a function, which is called with a number of words.")
@@ -255,7 +311,7 @@ class Infiller:
 
     @functools.cached_property
     def corrector(self) -> Corrector:
-        return Corrector(self.scorer, self.graph.calibration.unknown)
+        return Corrector(self.runtime)
 
     def _label(self, label: object) -> str | None:
         """A class, which may be a number, as the model spells it."""
@@ -264,22 +320,12 @@ class Infiller:
     def _with_label(self, options: dict[str, Any]) -> dict[str, Any]:
         return options | {"label": self._label(options.get("label"))}
 
-    def _score_words(self, text: str, label: str | None) -> WordScores:
-        """For a text in which no marker counts."""
-        if len(text.encode("utf-8", "replace")) > markers.MAX_TEXT_BYTES:
-            raise refusal(text, blanks.TOO_LONG)
-        (encoded,) = self.scorer.encode([text])
-        if len(encoded.ids) > markers.MAX_TEXT_TOKENS:
-            raise refusal(text, blanks.TOO_LONG)
-        return self.scorer.words([text], [self.model.vocabulary.label_id(self._label(label))])
+    def _label_id(self, label: object) -> int:
+        return self.model.vocabulary.label_id(self._label(label))
 
     @functools.cached_property
     def _augmenter(self) -> Augmenter:
-        return Augmenter(self._drafter, RowWriter(self._writer, self._drafter) if self.writes_sentences else None)
-
-    @functools.cached_property
-    def _discriminator(self) -> Callable[[Clozes], np.ndarray]:
-        return self.scorer.discriminator_scorer(self.model.load_family(with_discriminator=True).discriminator)
+        return Augmenter(self.runtime, RowWriter(self._writer, self.runtime) if self.writes_sentences else None)
 
 
 def _paired(texts: Iterator, labels: Iterator) -> Iterator[tuple]:

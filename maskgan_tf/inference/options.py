@@ -1,6 +1,9 @@
 """How to choose among fills. Each field is also a flag of `bin/infill` or `bin/sample`."""
 
+import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings, setting
@@ -15,7 +18,8 @@ MAX_SAMPLE_LENGTH = 10_000
 MIN_TEMPERATURE = 0.001
 MAX_TEMPERATURE = 100
 USUAL_TEMPERATURE = 0.8  # For writing with a model whose training chose none.
-FEWEST_DRAFTS = 24  # Among which each word to include finds its place.
+FEWEST_SAMPLES = 24  # Among which each word to include finds its place.
+BETTER_WRITER = "distilbert/distilgpt2"  # What messages recommend for writing.
 SENTENCE_TOKENS = 40  # The most in a fill of <m:sentence>.
 
 
@@ -30,6 +34,10 @@ class Sampling(Settings):
     label: str | None = setting(None, "The class to write for, if the model was trained with labels.")
     allow: tuple[str, ...] = setting((), "The only words that may be used, separated by commas.")
     ban: tuple[str, ...] = setting((), "Words that may not be used, separated by commas.")
+
+    def some_seed(self) -> int:
+        """The seed that was given, or else a new one each time."""
+        return secrets.randbits(31) if self.seed is None else self.seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,3 +102,11 @@ class Correcting(Settings):
     )
     keep: str | None = setting(None, "A regular expression for what must stay as it is.")
     label: str | None = setting(None, "The class of the text, if the model was trained with labels.")
+
+
+def chosen_temperature(card: Mapping[str, Any]) -> float:
+    """The temperature that training chose, if the card has one that makes sense."""
+    quality = card.get("quality")
+    stored = quality.get("sampling_temperature") if isinstance(quality, Mapping) else None
+    is_possible = isinstance(stored, int | float) and MIN_TEMPERATURE <= stored <= MAX_TEMPERATURE
+    return float(stored) if stored and is_possible else USUAL_TEMPERATURE

@@ -1,10 +1,9 @@
-"""What filling returns, and how a fill gets its spans and alternatives. This module loads no TensorFlow."""
+"""What filling, scoring and correcting return. This module loads no TensorFlow."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from maskgan_tf.errors import worded
 from maskgan_tf.inference import display
@@ -199,46 +198,6 @@ class Correction:
         ]
         marks += [(each.start, each.end, f"<u>{display.text(each.was)}</u>") for each in self.doubts]
         return display.marked(self.input, sorted(marks))
-
-
-class ScoredBlanks(NamedTuple):
-    """A fill before it has its text, spans and alternatives."""
-
-    blanks: list[str]
-    score: float
-    probability: float
-    unknown: tuple[str, ...]
-
-    def as_fill(self, between: list[str], alternatives: list[list[Alternative]]) -> Fill:
-        """`between` is the given text around the markers. A fill's own blanks are always among its alternatives."""
-        segments = [between[0]]
-        listed = []
-        for blank, after, ranked in zip(self.blanks, between[1:], alternatives, strict=True):
-            segments += [blank, after]
-            if blank not in [each.text for each in ranked]:
-                least = ranked[-1].probability if ranked else 1.0
-                listed.append([*ranked, Alternative(blank, min(self.probability, least))])
-            else:
-                listed.append(ranked)
-        ends = list(itertools.accumulate(map(len, segments)))
-        spans = list(zip(ends[:-1:2], ends[1::2], strict=True))
-        return Fill("".join(segments), self.blanks, self.score, self.probability, spans, listed, self.unknown)
-
-
-def alternatives_among(fills: Sequence[ScoredBlanks], sizes: Sequence[int]) -> list[list[Alternative]]:
-    """Each blank's alternatives, from the fills in hand, which are best first. `sizes` counts each blank's tokens.
-
-    These fills hold only part of the probability. Each blank is taken to lose the rest by its share of the tokens,
-    which is exact where there is one blank.
-    """
-    distinct = {tuple(fill.blanks): fill.probability for fill in reversed(fills)}
-    total = sum(distinct.values())
-    tokens = sum(sizes)
-    scales = [min(total, 1) ** (size / tokens) / total if total > 0 else 0 for size in sizes]
-    return [
-        ranked_alternatives((blanks[blank], probability * scale) for blanks, probability in distinct.items())
-        for blank, scale in enumerate(scales)
-    ]
 
 
 def ranked_alternatives(weighted: Iterable[tuple[str, float]]) -> list[Alternative]:

@@ -1,4 +1,4 @@
-"""A limit on how much work a call may cause. Each piece of code that runs a model charges for it first.
+"""A limit on how much work a call may cause. The runtime charges for each call of the model before it makes it.
 
 The unit is one token that the model reads once. `SearchCost` prices a whole call from the size of its texts, for a
 server to refuse it at once, and `give_way` lets that server pause a long call. This module loads no TensorFlow.
@@ -13,15 +13,15 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from maskgan_tf.errors import WorkLimitError
-from maskgan_tf.inference.options import FEWEST_DRAFTS, SENTENCE_TOKENS, Decoding
+from maskgan_tf.inference.options import FEWEST_SAMPLES, SENTENCE_TOKENS, Decoding
 from maskgan_tf.text import markers
 
 GUESS = 10  # Weighing every word of the vocabulary for one place costs about as much as reading this many tokens.
 _BYTES_A_WORD = 4
 _STEP = 100  # Each step of a search costs about this much, however few texts share it.
 _COPIES_A_UNIT = 8  # Copying a token into so many fills costs about as much as reading it once.
-_PIECE_READINGS = 8
-_CORRECTING = 30  # For each token: its readings are listed, and then weighed in several passes.
+_PIECE_PASSES = 8
+_CORRECTING = 30  # For each token: its candidates are listed, and then weighed in several passes.
 _AUGMENTING = 4 + GUESS  # For each token: the text is read four times, and each word is hidden once.
 
 Item = TypeVar("Item")
@@ -58,6 +58,16 @@ def charge(units: int, task: str) -> None:
         times = meter.spent / meter.limit
         excess = f"about {times:,.0f} times the limit" if times >= 1.5 else "a little over the limit"
         raise WorkLimitError(f"It is too much work to {task} at once: {excess}. Ask for less at a time.")
+
+
+@contextlib.contextmanager
+def quoted() -> Iterator[None]:
+    """What this block charges is checked against the limit, and not spent. It refuses a long job before it starts."""
+    meter = _METER.get()
+    spent = meter.spent if meter else 0
+    yield
+    if meter:
+        meter.spent = spent
 
 
 def give_way() -> None:
@@ -99,11 +109,11 @@ class SearchCost:
         tokens = self._tokens(text)
         lengths = self._blank_lengths(text, decoding)
         guesses = sum(map(sum, lengths)) * decoding.width
-        # One reading serves a short text. Otherwise each blank is read again for each length and each partial fill.
+        # One pass serves a short text. Otherwise each blank is read again for each length and each partial fill.
         is_one_round = tokens + sum(map(max, lengths)) <= self.window and all(len(each) == 1 for each in lengths)
-        readings = 1 if is_one_round else sum(map(len, lengths)) * decoding.width
+        passes = 1 if is_one_round else sum(map(len, lengths)) * decoding.width
         copies = tokens * max(decoding.width // _COPIES_A_UNIT, 1)
-        return copies + readings * min(tokens + guesses, self.window) + guesses * GUESS
+        return copies + passes * min(tokens + guesses, self.window) + guesses * GUESS
 
     def charge_fills(self, texts: list[str], decoding: Decoding) -> list[int]:
         """Charges for filling the texts, and returns the work of each."""
@@ -119,8 +129,8 @@ class SearchCost:
     def charge_pieces(self, texts: Sequence[str]) -> None:
         """For the search of a pretrained model's pieces, which follows the fill of each word with a letter pattern."""
         counts = [markers.most_patterns(text) for text in texts]
-        readings = [min(self._tokens(text), self.window) + 2 * GUESS for text in texts]
-        units = _PIECE_READINGS * sum(count * reading for count, reading in zip(counts, readings, strict=True))
+        sizes = [min(self._tokens(text), self.window) + 2 * GUESS for text in texts]
+        units = _PIECE_PASSES * sum(count * size for count, size in zip(counts, sizes, strict=True))
         charge(units, f"spell {counted(sum(counts), 'word')}")
 
     def charge_scores(self, text: str, fills: Sequence[str | Sequence[str]], blank: str | None = None) -> None:
@@ -151,15 +161,12 @@ class SearchCost:
         charge((_AUGMENTING + count) * sum(map(self._tokens, texts)), task)
 
     def charge_samples(self, prompt: str, count: int, length: int, included: int = 0) -> None:
-        """For the texts, and for the drafts that place each of the `included` words."""
+        """For the texts, and for the samples that place each of the `included` words."""
         task = f"write {counted(count, 'text')} of up to {counted(length, 'word')}"
         if included:
             task += f", with {counted(included, 'word')} to include,"
-        drafts = count + max(count, FEWEST_DRAFTS) * included
-        charge(drafts * (self._tokens(prompt) + length * (GUESS + 1)), task)
-
-    def charge_sentences(self, text: str, decoding: Decoding) -> None:
-        charge(self._of_sentences(text, decoding), f"try {counted(decoding.sentences, 'sentence')} in each blank")
+        samples = count + max(count, FEWEST_SAMPLES) * included
+        charge(samples * (self._tokens(prompt) + length * (GUESS + 1)), task)
 
     def _of_sentences(self, text: str, decoding: Decoding) -> int:
         """Each sentence is written and then read with what follows. On average it has half of the most tokens."""

@@ -24,6 +24,11 @@ class FamilySettings(Settings):
 
     is_pretrained: ClassVar[bool] = False  # Whether the family starts from a published model.
 
+    @property
+    def is_slow_to_optimize(self) -> bool:
+        """Whether TensorFlow takes longer to optimize the graph of a likelihood step than that saves."""
+        return False
+
     def starts_from(self) -> str | None:
         """The model that a new run of this family begins with, named as for `--init_from`."""
         return None
@@ -225,6 +230,10 @@ class MaskedLmSettings(PretrainedSettings):
     @property
     def sizes(self) -> Sizes:
         return _recorded_sizes(self.pretrained_sizes)
+
+    @property
+    def is_slow_to_optimize(self) -> bool:
+        return self.sizes.is_deep
 
 
 @dataclass(frozen=True, kw_only=True)

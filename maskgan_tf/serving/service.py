@@ -25,7 +25,7 @@ class Service:
     def __init__(self, infiller: "Infiller", settings: ServerSettings, seed: int = 0) -> None:
         """Fills one blank, since the first call of a model is the slowest. `seed` chooses the card's example."""
         self.infiller = infiller
-        self.cost = infiller.runner.cost
+        self.cost = infiller.runtime.cost
         work_limit = settings.max_work or _default_work_limit(model_card.count_weights(infiller.model))
         self.batcher = Batcher(work_limit, settings.max_queue)
         self._describe = functools.partial(model_card.describe, infiller, work_limit, seed)

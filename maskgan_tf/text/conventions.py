@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.text import folding
+from maskgan_tf.text.composition import composed
 from maskgan_tf.text.spelling import TokenContext, names_a_word
 from maskgan_tf.text.strings import matches
 from maskgan_tf.text.tokenizer import KINDS, Tokenizer, tokenizer_for
@@ -97,7 +98,7 @@ def _read(tokenizer: Tokenizer, texts: Sequence[str], allowed: Iterable[str]) ->
     opens_text = np.diff(row, prepend=-1) != 0
     return _Sample(
         ids=ids,
-        words=[folding.composed(word.decode()) for word in words],
+        words=[composed(word.decode()) for word in words],
         starts_word=starts_word,
         spaces=starts_word & ~opens_text & (starts > np.roll(ends, 1)),
         context=TokenContext.of(tf.gather(tokenizer.tokens, ids), tf.constant(opens_text)),
@@ -210,9 +211,9 @@ def _spellings_by_form(written: Mapping[str, int], vocabulary: Vocabulary) -> di
     listed = vocabulary.word_ids()
     by_form: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for spelling, lower in zip(written, folding.folded(list(written), vocabulary.folding), strict=True):
-        form = folding.composed(lower)
+        form = composed(lower)
         if written[spelling] and (writes_any_word or form in listed):
-            by_form[form][folding.composed(spelling)] += written[spelling]
+            by_form[form][composed(spelling)] += written[spelling]
     return by_form
 
 

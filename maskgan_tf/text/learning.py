@@ -10,6 +10,7 @@ import numpy as np
 
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import conventions, folding, pretrained
+from maskgan_tf.text.composition import composed
 from maskgan_tf.text.lookups import causal
 from maskgan_tf.text.tokenizer import KINDS, pattern_for, tokenizer_for
 from maskgan_tf.text.vocabulary import CONTINUATION, END, MIN_RECORDS_A_PHRASE, RESERVED, UNKNOWN, Vocabulary, is_phrase
@@ -111,7 +112,7 @@ def _forms(spellings: Sequence[str], vocabulary: Vocabulary) -> list[str]:
         spellings = [spelling.lstrip() for spelling in spellings]
     if vocabulary.lowercase:
         spellings = folding.folded(spellings, vocabulary.folding)
-    return [folding.composed(spelling) for spelling in spellings]
+    return [composed(spelling) for spelling in spellings]
 
 
 def _folding_for(spellings: Collection[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.text import conventions, folding, tokenizer_files
+from maskgan_tf.text.composition import composed
 from maskgan_tf.text.lookups.byte_pairs import piece_bytes
 from maskgan_tf.text.lookups.sentencepiece import SPACE_SIGN
 from maskgan_tf.text.lookups.words import PublishedLookup, follows_directly, is_unspaced, published_of
@@ -135,7 +136,7 @@ def _whole_words(vocabulary: Vocabulary) -> dict[str, int]:
     words: dict[str, int] = {}
     forms = folding.folded(list(ids), vocabulary.folding) if vocabulary.lowercase else list(ids)
     for piece, form, usable in zip(ids, forms, (is_token & ~is_odd).numpy(), strict=True):
-        word = folding.composed(form)
+        word = composed(form)
         # Of `A` and `a`, a model that reads lower case means the second, wherever it stands in the list.
         if usable and (word not in words or piece == word):
             words[word] = ids[piece]

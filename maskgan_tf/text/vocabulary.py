@@ -20,6 +20,7 @@ MAX_WORD_PIECES = 8  # A word id of a pretrained model stands for at most this m
 RESERVED = (UNKNOWN, END, "<m>", "___")
 # No stored table may hold two or more words in sequence unless this many different records do.
 MIN_RECORDS_A_PHRASE = 10
+_ZIPF_OFFSET = 3
 # Words with a space between them, or a run of a script without spaces that is longer than its words are: Chinese
 # characters and hiragana, or Thai, Lao, Burmese and Khmer.
 _PHRASE = re.compile(
@@ -189,11 +190,12 @@ class Vocabulary:
             known[: self.output_size] = [len(pieces) == 1 for pieces in self.published.word_pieces]
         return known
 
-    def frequency_ranks(self) -> np.ndarray:
-        """int [output_size]: roughly how many tokens are commoner than each."""
+    def frequencies(self) -> np.ndarray:
+        """[output_size]: each token's share of running text, by Zipf's law, since ids run from common to rare."""
+        ranks = np.arange(self.output_size)
         if self.published:  # It lists single characters first, however rare.
-            return np.cumsum([len(token) > 1 for token in self.tokens[: self.output_size]])
-        return np.arange(self.output_size)
+            ranks = np.cumsum([len(token) > 1 for token in self.tokens[: self.output_size]])
+        return 1 / ((ranks + _ZIPF_OFFSET) * np.log1p(len(ranks) / _ZIPF_OFFSET))
 
     def public_id(self, token_id: int) -> int:
         """The id by which other programs know a token: for a pretrained model, the published id of its first piece."""

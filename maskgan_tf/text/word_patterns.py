@@ -6,7 +6,6 @@ All of this is graph code over the P segments of some texts, in which given text
 
 from typing import NamedTuple
 
-import regex
 import tensorflow as tf
 
 from maskgan_tf.text import markers
@@ -77,16 +76,6 @@ def as_marker(patterns: tf.Tensor, is_gap: tf.Tensor) -> tf.Tensor:
 def with_wildcards(patterns: tf.Tensor) -> tf.Tensor:
     """The patterns with each gap written as "one letter or more"."""
     return tf.strings.regex_replace(patterns, GAP, "?*")
-
-
-def fits(word: str, pattern: str, folding: LetterFolding) -> bool:
-    """Whether one word matches a pattern, as the search would have it. This one is for Python strings."""
-    (pattern,) = folding.words([regex.sub(r"\*+", "*", pattern.replace(GAP, "?*"))])
-    letter = r"(?:[\pL\pM\pN]|(?<=.)'(?=.))"
-    symbols = {"?": letter, "*": f"{letter}*", "|": "|"}
-    expression = "".join(symbols.get(character) or regex.escape(character) for character in pattern)
-    spellings = folding.words([word]) + folding.words([word], expands=False)
-    return len(word) <= MAX_CHOICE_CHARACTERS and any(regex.fullmatch(expression, each) for each in spellings)
 
 
 def _is_too_long(patterns: tf.Tensor) -> tf.Tensor:

@@ -69,7 +69,7 @@ def test_keep_and_threshold_leave_words_alone(infiller):
     assert (cautious.text, [doubt.now for doubt in cautious.doubts]) == (WRONG, ["acting", "good"])
 
 
-def test_a_document_teaches_its_slips_and_its_own_words(infiller):
+def test_a_document_teaches_its_edits_and_its_own_words(infiller):
     scanned = [text.replace("d", "cl") for text in helpers.reviews(150)]
 
     def probability(text, others):

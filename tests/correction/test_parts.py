@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf.inference.correction import passages
+from maskgan_tf.inference.correction.edits import EditModel, edits_between
 from maskgan_tf.inference.correction.lattice import marginals
-from maskgan_tf.inference.correction.slips import Slips, slips_between
 
 
 def test_marginals_equal_a_sum_over_all_paths():
@@ -28,12 +28,12 @@ def test_marginals_equal_a_sum_over_all_paths():
     np.testing.assert_allclose(marginals(4, *zip(*edges, strict=True), scores), totals / total)
 
 
-def test_slips_are_learnt_from_examples_and_scaled_to_the_document():
-    assert slips_between("modern times", "rnodern tim- es") == (("m", "rn"), ("", "- "))
-    examples = Slips.of_examples([("rnodern tirnes", "modern times"), ("modern times", "modern times")] * 500)
+def test_edits_are_learnt_from_examples_and_scaled_to_the_document():
+    assert edits_between("modern times", "rnodern tim- es") == (("m", "rn"), ("", "- "))
+    examples = EditModel.of_examples([("rnodern tirnes", "modern times"), ("modern times", "modern times")] * 500)
     assert math.exp(examples.log_prob([("m", "rn")])) == pytest.approx(0.5, abs=0.08)
     assert examples.log_prob([("m", "x")]) < math.log(1e-3)
-    clean = Slips(examples)
+    clean = EditModel(examples)
     clean.see("modern times ", 1_000)
     assert clean.log_prob([("m", "rn")]) < examples.log_prob([("m", "rn")]) - 3
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference.augmentation import drawing, protection
+from maskgan_tf.inference.augmentation.candidates import CandidateFinder, Original, Place
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
-from maskgan_tf.inference.augmentation.proposals import Place, Proposal, Proposer
 from maskgan_tf.inference.options import Sampling
 from tests import helpers, tiny_bert
 
@@ -55,7 +55,7 @@ def place(start, end, candidates, **fields):
 
 
 def drawn(text, places, count=50, share=1.0, **options):
-    return set(drawing.variants(Proposal(text, places), count, share, Sampling(**options), np.random.default_rng(0)))
+    return set(drawing.variants(Original(text, places), count, share, Sampling(**options), np.random.default_rng(0)))
 
 
 def test_a_word_is_replaced_and_nothing_is_added_or_doubled():
@@ -85,10 +85,10 @@ def unlabelled(tmp_path_factory):
 
 
 def test_candidates_are_other_words_and_the_words_of_a_name_are_marked(unlabelled):
-    proposer = Proposer(
-        unlabelled.scorer, Lexicon(unlabelled.tokenizer, unlabelled.generator), Sampling(ban=("Lost",)), None
+    finder = CandidateFinder(
+        unlabelled.runtime, Lexicon(unlabelled.tokenizer, unlabelled.generator), Sampling(ban=("Lost",)), None
     )
-    (described,) = proposer.propose(["happy card"], ["CardFee_not_lost"])
+    (described,) = finder.find(["happy card"], ["CardFee_not_lost"])
     assert set(described.places[0].candidates) == {"fee", "spam"}
     assert described.places[1].in_name
 

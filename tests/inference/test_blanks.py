@@ -10,9 +10,10 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf.decoding.constraints import START, PatternMatcher, TokenClasses
+from maskgan_tf.decoding.constraints import TokenClasses
+from maskgan_tf.decoding.patterns import START, PatternMatcher
+from maskgan_tf.inference.graph.tensors import TEXT, TEXTS, as_numpy, compiled
 from maskgan_tf.inference.options import Decoding
-from maskgan_tf.inference.tensors import TEXT, TEXTS, as_numpy, compiled
 from maskgan_tf.inference.work import GUESS, SearchCost
 from maskgan_tf.text import blanks, markers
 from maskgan_tf.text.folding import LetterFolding

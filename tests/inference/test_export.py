@@ -10,7 +10,7 @@ import tensorflow as tf
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.inference.export import export
+from maskgan_tf.inference.graph.export import export
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from tests import helpers

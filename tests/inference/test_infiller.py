@@ -135,7 +135,7 @@ def test_the_discriminator_reranks(infiller, trained):
     plain, reranked = (
         {f.blanks[0]: f.score for f in infiller.fill("The plot was ___.", 8, rerank=w)} for w in (0.0, 2.0)
     )
-    (text,) = infiller.scorer.encode(["The plot was good."])
+    (text,) = infiller.runtime.encode(["The plot was good."])
     end = infiller.tokenizer.end
     batch = helpers.batch_of([[end, *text.ids, end]], [[0, 0, 0, 1, 0, 0]])
     batch = batch._replace(labels=tf.constant([end]))
@@ -190,4 +190,4 @@ def test_eager_calls_give_what_the_traced_graph_does(infiller):
             (f.text, f.score) for f in call(infiller)
         ]
     assert eager.sample(3, seed=0) == infiller.sample(3, seed=0)
-    assert [each.traced.experimental_get_tracing_count() for each in eager.runner.fill_functions.values()] == [0]
+    assert [each.traced.experimental_get_tracing_count() for each in eager.runtime._searches.values()] == [0]

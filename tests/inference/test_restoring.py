@@ -10,7 +10,7 @@ import pytest
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference import calibration
 from maskgan_tf.inference.calibration import Calibration
-from maskgan_tf.inference.scoring.clozes import Clozes
+from maskgan_tf.inference.templates import Cloze
 from maskgan_tf.text.markers import DEFAULT_MARKER
 from tests import helpers, tiny_bert
 
@@ -180,10 +180,10 @@ def test_a_pretrained_model_counts_words(tmp_path):
 
 def fitted(infiller, texts):
     """Hides the last word of each text."""
-    ids = [encoded.ids for encoded in infiller.scorer.encode(texts)]
-    clozes = Clozes.of(ids, [[False] * (len(row) - 1) + [True] for row in ids], [0] * len(ids))
+    ids = [encoded.ids for encoded in infiller.runtime.encode(texts)]
     fit = calibration.CalibrationFit(infiller.tokenizer)
-    fit.add(infiller.scorer.distributions(clozes), np.array([row[-1] for row in ids]))
+    for numbers, log_probs in infiller.runtime.distributions([Cloze([row[:-1], []], [row[-1:]], 0) for row in ids]):
+        fit.add(log_probs, np.array([ids[number][-1] for number in numbers]))
     return fit.numbers()
 
 

@@ -164,7 +164,7 @@ def test_batch_mates_change_nothing_and_nothing_retraces(aligned, options):
         (alone,) = aligned.results([text], 2, **options)
         error, texts, numbers = summary(alone)
         assert summary(result) == (error, texts, numbers.expected)
-    functions = aligned.runner.fill_functions.values()
+    functions = aligned.runtime._searches.values()
     assert [each.traced.experimental_get_tracing_count() for each in functions] in ([1], [1, 1])
 
 

@@ -8,13 +8,12 @@ import re
 
 import numpy as np
 import pytest
-import regex
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller
-from maskgan_tf.inference.filling import piece_search
+from maskgan_tf.decoding.patterns import START
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.text.letter_model import LetterModel
 from tests import helpers, tiny_bert
@@ -98,14 +97,21 @@ def test_the_letter_model_follows_witten_and_bell():
     np.testing.assert_allclose(LetterModel(words)(tf.constant(tried)), want, rtol=1e-5)
 
 
-@given(
-    st.text("ab?*", min_size=1, max_size=5),
-    st.text("ab", min_size=1, max_size=3),
-    st.text("ab", min_size=1, max_size=3),
-)
-def test_two_pieces_pass_the_search_just_if_their_word_matches(pattern, first, second):
-    pattern = re.sub(r"\*+", "*", pattern)
-    rests = piece_search._after(frozenset([pattern]), first)
-    may_begin = regex.fullmatch(piece_search._beginning(pattern), first)
-    completes = any(regex.fullmatch(piece_search._whole(rest), second) for rest in rests)
-    assert bool(may_begin and completes) == fnmatch.fnmatchcase(first + second, pattern)
+PIECES = ["".join(letters) for size in (1, 2, 3) for letters in itertools.product("ab", repeat=size)]
+
+
+@pytest.fixture(scope="module")
+def read_pieces(bert):
+    return Infiller(bert.model).runtime.piece_reader(PIECES, most_pieces=2)
+
+
+@given(st.lists(st.text("ab?*", min_size=1, max_size=5), min_size=1, max_size=2))
+def test_two_pieces_pass_the_search_just_if_their_word_matches(read_pieces, choices):
+    pattern = "|".join(choices).encode()
+    first = read_pieces(pattern, START)
+    found = set()
+    for piece, state in zip(first.tokens[first.may_go_on], first.states[first.may_go_on], strict=True):
+        second = read_pieces(pattern, state)
+        found |= {(PIECES[piece], PIECES[other]) for other in second.tokens[second.is_match]}
+    pairs = itertools.product(PIECES, repeat=2)
+    assert found == {pair for pair in pairs if any(fnmatch.fnmatchcase("".join(pair), each) for each in choices)}

@@ -6,9 +6,9 @@ import pytest
 
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.errors import WorkLimitError
-from maskgan_tf.inference.writing import prose
-from maskgan_tf.inference.writing.drafts import chosen_temperature
+from maskgan_tf.inference.options import chosen_temperature
 from maskgan_tf.models.settings import Sizes
+from maskgan_tf.text import prose
 from maskgan_tf.text.pretrained import vocabulary_from
 from tests import helpers, tiny_bert
 

@@ -259,13 +259,13 @@ def test_any_text_is_spelt_back_as_it_was(tuned, parts):
 
 
 def test_a_huge_word_is_not_copied_for_each_of_its_pieces(published):
-    (encoded,) = published.scorer.encode(["a'" * 999 + "a"])
+    (encoded,) = published.runtime.encode(["a'" * 999 + "a"])
     assert len(encoded.ids) > 999
     assert sum(map(len, encoded.words)) == 1_999
 
 
 def test_a_word_has_the_same_tokens_at_the_start_of_a_text_or_a_line(tuned):
-    (encoded,) = tuned.scorer.encode(["The plot\nThe"])
+    (encoded,) = tuned.runtime.encode(["The plot\nThe"])
     assert [tuned.model.vocabulary.tokens[token] for token in encoded.ids] == ["The", "plot", "\n", "The"]
 
 

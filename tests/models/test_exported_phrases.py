@@ -10,7 +10,7 @@ import safetensors.numpy
 import tensorflow as tf
 
 from maskgan_tf.data.preparation import load_corpus
-from maskgan_tf.inference.export import export
+from maskgan_tf.inference.graph.export import export
 from maskgan_tf.models.families import family_of
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.store.loading import open_model

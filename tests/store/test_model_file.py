@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import UserError
-from maskgan_tf.inference import export
+from maskgan_tf.inference.graph import export
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from tests import helpers, tiny_bert

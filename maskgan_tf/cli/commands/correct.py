@@ -13,8 +13,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tqdm import tqdm
-
 from maskgan_tf import files
 from maskgan_tf.cli import console, inputs
 from maskgan_tf.cli.change_list import ChangeList, ChangeWriter
@@ -41,7 +39,7 @@ def define(flags: Flags) -> None:
     flags.add("output", str, None, "The file to write, or the folder for a folder (auto: standard output).")
     flags.add("changes", str, None, "Also write the changes, and the words left in doubt, to this CSV file.")
     flags.add("apply", str, None, "Make the changes that this CSV file lists. It needs no model.")
-    flags.add("examples", str, None, "A table with the columns wrong and right, to learn the slips from.")
+    flags.add("examples", str, None, "A table with the columns wrong and right, to learn the errors from.")
     flags.add_settings(Correcting)
     flags.add_settings(DataConfig, ["text_field", "format", "encoding", "sheet"])
     flags.add_json()
@@ -119,7 +117,7 @@ def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: l
     log.info("%s%s", made, review if any(totals.values()) else "")
 
 
-def _progress_bar(words: int) -> tqdm:
+def _progress_bar(words: int) -> WarmedBar:
     """In a log file it takes a line now and then."""
     interval = 0.5 if sys.stderr.isatty() else 30
     return WarmedBar(total=words, unit=" words", delay=_SECONDS_BEFORE_PROGRESS, mininterval=interval, leave=False)

@@ -92,7 +92,7 @@ def _write_saved_model(flags: Flags, output: Path) -> None:
         raise UserError(f"--{misplaced[0]} is for a model file. Leave it out, or end --output in {SUFFIX}.")
     name = flags.required("model")
     console.load_tensorflow()
-    from maskgan_tf.inference import export
+    from maskgan_tf.inference.graph import export
 
     export.check_path(output)
     export.export(open_model(name, flags["stage"]), output, flags["blank"], flags["label"], flags["signatures"])

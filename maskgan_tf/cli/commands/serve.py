@@ -39,8 +39,8 @@ def run(flags: Flags) -> None:
 
     with server.claim_port(settings) as listener:  # First, so that a taken port costs no wait.
         console.load_tensorflow()
+        from maskgan_tf.inference.graph.tensors import UNTIL_TRACED
         from maskgan_tf.inference.infiller import Infiller
-        from maskgan_tf.inference.tensors import UNTIL_TRACED
 
         infiller = Infiller(open_model(name, flags["stage"]), flags["guidance"], UNTIL_TRACED)
         server.serve(infiller, settings, listener, announce, flags["seed"])

@@ -12,26 +12,23 @@ from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
-from maskgan_tf.inference.augmentation import drawing, proposals, protection
+from maskgan_tf.inference.augmentation import candidates, drawing, protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
-from maskgan_tf.inference.filling.runner import seed_of
-from maskgan_tf.inference.options import MAX_VARIANTS, Sampling
-from maskgan_tf.inference.writing.drafts import Drafter
-from maskgan_tf.inference.writing.writer import BETTER_WRITER
+from maskgan_tf.inference.options import BETTER_WRITER, MAX_VARIANTS, Sampling
+from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.settings import typed
 
 _TEXTS_AT_ONCE = 256
-_DRAFTS_A_VARIANT = 3
+_TRIES_A_VARIANT = 3
 
 
 class Augmenter:
-    def __init__(self, drafter: Drafter, row_writer: RowWriter | None) -> None:
+    def __init__(self, runtime: Runtime, row_writer: RowWriter | None) -> None:
         """A model that cannot write has no `row_writer`."""
-        self._drafter = drafter
-        self._scorer = drafter.scorer
+        self._runtime = runtime
         self._row_writer = row_writer
-        self._lexicon = Lexicon(self._scorer.tokenizer, self._scorer.reader.generator)
+        self._lexicon = Lexicon(runtime.tokenizer, runtime.generator)
 
     def __call__(
         self,
@@ -61,31 +58,30 @@ class Augmenter:
         if not 0 <= new_rows <= 1:
             raise UserError("--new_rows is a share, from 0 to 1.")
         sampling = Sampling(**options)
-        self._scorer.tokenizer.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
+        self._runtime.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
         texts = list(memory.texts(texts, "texts"))
         classes = [None] * len(texts) if labels is None else list(memory.classes(labels))
         if len(classes) != len(texts):
             raise UserError(f"There are {len(texts):,} texts and {len(classes):,} labels. Give one for each text.")
         classes = [label or sampling.label for label in classes]
-        words = sum(len(text.split()) for text in texts)
-        work.charge(variants * words, f"make {work.counted(variants, 'variant')} of {work.counted(words, 'word')}")
-        proposer = proposals.Proposer(self._scorer, self._lexicon, sampling, protection.compiled(keep))
-        seed = seed_of(sampling)
+        with work.quoted():
+            self._runtime.cost.charge_variants(texts, variants)
+        finder = candidates.CandidateFinder(self._runtime, self._lexicon, sampling, protection.compiled(keep))
+        seed = sampling.some_seed()
 
         results = self._new_rows(texts, classes, math.ceil(new_rows * variants), sampling, seed)
         lacking = [row for row, its in enumerate(results) if len(its) < variants]
         for first in range(0, len(lacking), _TEXTS_AT_ONCE):
             rows = lacking[first : first + _TEXTS_AT_ONCE]
-            found = proposer.propose([texts[row] for row in rows], [classes[row] for row in rows])
-            for row, proposal in zip(rows, found, strict=True):
+            found = finder.find([texts[row] for row in rows], [classes[row] for row in rows])
+            for row, original in zip(rows, found, strict=True):
                 # Seeded by its text, so that a row's variants do not depend on the other rows.
-                rng = np.random.default_rng([seed, zlib.crc32(proposal.text.encode("utf-8", "replace"))])
+                rng = np.random.default_rng([seed, zlib.crc32(original.text.encode("utf-8", "replace"))])
                 count = variants - len(results[row])
-                if self._drafter.graph.generator.causal_only:  # Its candidates have not seen the words after them.
-                    drafts = drawing.variants(proposal, _DRAFTS_A_VARIANT * count, share, sampling, rng)
-                    results[row] += self._readable(proposal.text, drafts, proposer.label_id(classes[row]), count)
-                else:
-                    results[row] += drawing.variants(proposal, count, share, sampling, rng)
+                # Candidates that have not seen the words after them may not fit, so more variants are tried.
+                tries = count if self._runtime.reads_ahead else _TRIES_A_VARIANT * count
+                tried = drawing.variants(original, tries, share, sampling, rng)
+                results[row] += self._readable(original.text, tried, finder.label_id(classes[row]), count)
         return results
 
     def _new_rows(
@@ -95,7 +91,7 @@ class Augmenter:
         results: list[list[str]] = [[] for _ in texts]
         if not each:
             return results
-        known = self._scorer.tokenizer.vocabulary.labels
+        known = self._runtime.vocabulary.labels
         if self._row_writer is None or not known:
             raise UserError(
                 "--new_rows needs a model that writes by class. Train one with --label_field and "
@@ -120,9 +116,8 @@ class Augmenter:
         if len(texts) <= count:
             return texts
         readable = [text.encode("utf-8", "replace").decode() for text in (source, *texts)]
-        rows = [ids[: self._drafter.graph.window] for ids in self._drafter.ids(readable)]
-        work.charge(sum(map(len, rows)) * (work.GUESS + 1), f"weigh {work.counted(len(texts), 'variant')}")
-        tables = self._drafter.log_probs([[]] * len(rows), [[row] for row in rows], [label] * len(rows))
+        rows = [ids[: self._runtime.window] for ids in self._runtime.ids(readable)]
+        tables = self._runtime.continuation_scores([[]] * len(rows), [[row] for row in rows], [label] * len(rows))
         scores = np.array([table[:, 0].sum() for (table,) in tables])
         order = np.argsort(np.abs(scores[1:] - scores[0]), kind="stable")
         return [texts[index] for index in order[:count]]

@@ -1,4 +1,4 @@
-"""From a text's proposal to its variants. NumPy only.
+"""From a text's candidates to its variants. NumPy only.
 
 Each candidate was weighed with its neighbours as they stand, so two words side by side change only if they must. A word
 that may carry the label changes last. Try other constants on the tuning rows of `benchmarks/augmentation.py`.
@@ -7,8 +7,8 @@ that may carry the label changes last. Try other constants on the tuning rows of
 import numpy as np
 
 from maskgan_tf.inference import work
+from maskgan_tf.inference.augmentation.candidates import LIKENESS_WEIGHT, Original, Place
 from maskgan_tf.inference.augmentation.lexicon import is_same_word
-from maskgan_tf.inference.augmentation.proposals import LIKENESS_WEIGHT, Place, Proposal
 from maskgan_tf.inference.options import Sampling
 
 _SHARPNESS = 2.0  # Multiplies the scores of candidates. With less, variants break the grammar.
@@ -20,9 +20,9 @@ _SURPRISE_PENALTY = 3.0  # and each unit below that costs so much.
 _TRIES = 10  # For each variant that is asked for.
 
 
-def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, rng: np.random.Generator) -> list[str]:
-    """Up to `count` texts that differ from the proposal's and from each other."""
-    places = [place for place in proposal.places if place.candidates]
+def variants(original: Original, count: int, share: float, sampling: Sampling, rng: np.random.Generator) -> list[str]:
+    """Up to `count` texts that differ from the original and from each other."""
+    places = [place for place in original.places if place.candidates]
     if not places:
         return []
     chances = [_chances(place, sampling) for place in places]
@@ -35,13 +35,13 @@ def variants(proposal: Proposal, count: int, share: float, sampling: Sampling, r
         # In this order the places are a sample without replacement (the Gumbel trick).
         order = np.argsort(-(ease / boldness + rng.gumbel(size=len(places)))).tolist()
         written: dict[int, str] = {}  # By the index of the place.
-        for index in _apart(order, places, proposal.text):
-            word = _cased(proposal, places[index], _pick(chances[index] ** (1 / boldness), rng))
+        for index in _apart(order, places, original.text):
+            word = _cased(original, places[index], _pick(chances[index] ** (1 / boldness), rng))
             if not any(is_same_word(word, written[other]) for other in (index - 1, index + 1) if other in written):
                 written[index] = word
             if len(written) == edits:
                 break
-        found[_spliced(proposal, {places[index].start: word for index, word in written.items()})] = None
+        found[_spliced(original, {places[index].start: word for index, word in written.items()})] = None
         if len(found) == count:
             break
     return list(found)
@@ -81,19 +81,19 @@ def _pick(chances: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.searchsorted(totals, rng.random() * totals[-1], "right"))
 
 
-def _cased(proposal: Proposal, place: Place, candidate: int) -> str:
+def _cased(original: Original, place: Place, candidate: int) -> str:
     """The candidate, with the capitals of the word that it replaces."""
     new = place.candidates[candidate]
-    if proposal.is_in_capitals:
+    if original.is_in_capitals:
         return new.upper()
-    return new[0].upper() + new[1:] if proposal.text[place.start].isupper() else new
+    return new[0].upper() + new[1:] if original.text[place.start].isupper() else new
 
 
-def _spliced(proposal: Proposal, written: dict[int, str]) -> str:
-    text = proposal.text
+def _spliced(original: Original, written: dict[int, str]) -> str:
+    text = original.text
     pieces = []
     done = 0
-    for place in proposal.places:
+    for place in original.places:
         pieces += [text[done : place.start], written.get(place.start, text[place.start : place.end])]
         done = place.end
     return "".join(pieces) + text[done:]

@@ -16,12 +16,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from maskgan_tf.inference import work
 from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import Sampling, Writing
-from maskgan_tf.inference.writing import prose
-from maskgan_tf.inference.writing.drafts import Drafter
+from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.writing.writer import Writer
+from maskgan_tf.text import prose
 
 _RIVALS = 2
 _SAMPLES_A_CLASS = 6
@@ -32,10 +31,10 @@ _Profiles = dict[str, dict[str, float]]  # For each class, the TF-IDF weights of
 
 
 class RowWriter:
-    def __init__(self, writer: Writer, drafter: Drafter) -> None:
+    def __init__(self, writer: Writer, runtime: Runtime) -> None:
         self._writer = writer
-        self._drafter = drafter
-        self._labels = drafter.graph.vocabulary.labels
+        self._runtime = runtime
+        self._labels = runtime.vocabulary.labels
         self._sampled: dict[str, list[str]] = {}
 
     def __call__(
@@ -74,12 +73,11 @@ class RowWriter:
         """The texts that are likelier under the `label` than under their rivals, of which all have as many."""
         if not rivals:
             return []
-        drafter = self._drafter
-        rows = [[*ids, drafter.graph.vocabulary.end] for ids in drafter.ids(list(rivals))]
+        runtime = self._runtime
+        rows = [[*ids, runtime.vocabulary.end] for ids in runtime.ids(list(rivals))]
         pairs = [(row, name) for row, its in zip(rows, rivals.values(), strict=True) for name in (label, *its)]
-        work.charge(sum(len(row) for row, _ in pairs) * (work.GUESS + 1), f"check {work.counted(len(rows), 'text')}")
         labels = [self._labels[name] for _, name in pairs]
-        tables = drafter.log_probs([[]] * len(pairs), [[row] for row, _ in pairs], labels)
+        tables = runtime.continuation_scores([[]] * len(pairs), [[row] for row, _ in pairs], labels)
         scores = np.reshape([table[:, 0].sum() for (table,) in tables], [len(rows), -1])
         return list(itertools.compress(rivals, scores.argmax(axis=1) == 0))
 

@@ -17,21 +17,22 @@ from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.correction import passages
 from maskgan_tf.inference.correction.context import ContextScorer, Edge
+from maskgan_tf.inference.correction.edits import EditModel
 from maskgan_tf.inference.correction.features import CONFIDENCE, WEIGHTS, features
 from maskgan_tf.inference.correction.lattice import Document, marginals
 from maskgan_tf.inference.correction.lexicon import ListedWords, WordList
 from maskgan_tf.inference.correction.passages import Passage, folded
-from maskgan_tf.inference.correction.slips import Slips
 from maskgan_tf.inference.options import Correcting
+from maskgan_tf.inference.packing import chunks
 from maskgan_tf.inference.results import Change, Correction, ranked_alternatives
-from maskgan_tf.inference.scoring.scorer import Scorer
-from maskgan_tf.inference.tensors import NOT_UNICODE, is_unicode
+from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.text.utf8 import NOT_UNICODE, is_unicode
 
 # A table with the columns `wrong` and `right`, in a file or in memory; or pairs of a wrong text and the right one.
 Examples = Any
 
 _NEEDED = "--examples needs a table with the columns `wrong` and `right`."
-_CHARACTERS_A_DOCUMENT = 200_000  # Slips and recurring words are learnt from so much text at a time.
+_CHARACTERS_A_DOCUMENT = 200_000  # Edits and recurring words are learnt from so much text at a time.
 _PASSAGES_AT_ONCE = 64
 _MOST_WORDS_A_PASSAGE = 40
 _DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
@@ -44,7 +45,7 @@ _ALWAYS_KEPT = regex.compile(f"{_NUMBER}|{_ADDRESS}")
 class Learnt(NamedTuple):
     """What the user's examples teach."""
 
-    slips: Slips | None
+    edits: EditModel | None
     counts: collections.Counter[str]  # of the words of their right side
 
     @classmethod
@@ -57,8 +58,8 @@ class Learnt(NamedTuple):
                 counts.update(passages.words_of(right))
                 yield folded(wrong), folded(right)
 
-        slips = Slips.of_examples(pairs())
-        return cls(slips if counts else None, counts)
+        edits = EditModel.of_examples(pairs())
+        return cls(edits if counts else None, counts)
 
 
 def _pairs_in(examples: Examples) -> Iterator[tuple[str, str]]:
@@ -87,16 +88,14 @@ def _read_examples(path: Path) -> Iterator[tuple[str, str]]:
 
 
 class Corrector:
-    def __init__(self, scorer: Scorer, unknown_floor: float) -> None:
-        """`unknown_floor` is the chance of an unlisted word, beyond what the generator gives `<unk>`."""
-        if scorer.tokenizer.unit != "words":
+    def __init__(self, runtime: Runtime) -> None:
+        if runtime.tokenizer.unit != "words":
             raise UserError(
                 "Correcting needs a model whose tokens are whole words. Train one with the default --tokenizer, or "
                 "from a masked model with --pretrained."
             )
-        self._scorer = scorer
-        self._unknown_floor = unknown_floor
-        self._listed = ListedWords(scorer.tokenizer)
+        self._runtime = runtime
+        self._listed = ListedWords(runtime)
 
     def __call__(
         self,
@@ -110,7 +109,7 @@ class Corrector:
         `progress` is called with the number of words that have just been done.
         """
         learnt = Learnt.of(examples)
-        for some in _parts(texts):
+        for some in chunks(texts, lambda text: len(text) + 1, _CHARACTERS_A_DOCUMENT):
             changes: list[list[Change]] = [[] for _ in some]
             for document, passage, edges in work.giving_way(self.edges(some, options, learnt)):
                 changes[passage.source] += _proposed_changes(some[passage.source], document, passage, edges)
@@ -124,12 +123,12 @@ class Corrector:
     def edges(
         self, texts: Sequence[str], options: Correcting, learnt: Learnt
     ) -> Iterator[tuple[Document, Passage, list[Edge]]]:
-        """Each passage of the texts, with its readings in their context."""
+        """Each passage of the texts, with its candidates in their context."""
         if not all(map(is_unicode, texts)):
             raise UserError(NOT_UNICODE)
-        label = self._scorer.tokenizer.vocabulary.label_id(options.label)
+        label = self._runtime.vocabulary.label_id(options.label)
         keep = protection.compiled(options.keep)
-        most_words = min(max(self._scorer.reader.window * 3 // 4, 1), _MOST_WORDS_A_PASSAGE)
+        most_words = min(max(self._runtime.window * 3 // 4, 1), _MOST_WORDS_A_PASSAGE)
         cut = functools.partial(passages.cut, most_words=most_words)
         all_passages = (
             passage
@@ -138,29 +137,16 @@ class Corrector:
                 text, source, protection.kept_spans(text, keep) + protection.kept_spans(text, _ALWAYS_KEPT)
             )
         )
-        for some in _parts(
-            work.giving_way(all_passages), lambda passage: passage.tokens[-1].end - passage.tokens[0].start
-        ):
+        for some in chunks(work.giving_way(all_passages), _characters, _CHARACTERS_A_DOCUMENT):
             document = Document(some, WordList(self._listed, _own_words(some, learnt)), *learnt)
-            in_context = ContextScorer(self._scorer, document, label, self._unknown_floor)
+            in_context = ContextScorer(self._runtime, document, label)
             for first in range(0, len(some), _PASSAGES_AT_ONCE):
                 for passage, edges in in_context(range(len(some))[first : first + _PASSAGES_AT_ONCE]):
                     yield document, passage, edges
 
 
-def _parts(items: Iterable, size: Callable = len) -> Iterator[list]:
-    """The items in lists of about `_CHARACTERS_A_DOCUMENT`, so that memory does not grow with the input."""
-    part: list = []
-    total = 0
-    for item in items:
-        if part and total + size(item) > _CHARACTERS_A_DOCUMENT:
-            yield part
-            part = []
-            total = 0
-        part.append(item)
-        total += size(item) + 1
-    if part:
-        yield part
+def _characters(passage: Passage) -> int:
+    return passage.tokens[-1].end - passage.tokens[0].start + 1
 
 
 def _own_words(some: Sequence[Passage], learnt: Learnt) -> dict[str, str]:
@@ -171,21 +157,21 @@ def _own_words(some: Sequence[Passage], learnt: Learnt) -> dict[str, str]:
 
 
 def _proposed_changes(text: str, document: Document, passage: Passage, edges: list[Edge]) -> list[Change]:
-    """The likeliest change of each stretch, in order. Of two that overlap, only the likelier is kept."""
+    """The likeliest change of each span, in order. Of two that overlap, only the likelier is kept."""
     evidence = features(document, passage, edges)
-    firsts, stops, _, _ = zip(*(edge.stretch for edge in edges), strict=True)
+    firsts, stops, _, _ = zip(*(edge.span for edge in edges), strict=True)
     shares = np.array(marginals(len(passage.tokens), firsts, stops, (evidence @ np.array(WEIGHTS)).tolist()))
-    calibrated = CONFIDENCE.probabilities(evidence, shares, document.lexicon.listed.is_pretrained)
+    calibrated = CONFIDENCE.probabilities(evidence, shares, document.lexicon.listed.has_pieces)
     probabilities = np.where(shares >= 0.01, calibrated, 0).tolist()
-    by_stretch = collections.defaultdict(list)
+    by_span = collections.defaultdict(list)
     for edge, probability in zip(edges, probabilities, strict=True):
-        if edge.reading.slips and probability >= 0.01:
-            by_stretch[edge.stretch].append((probability, edge))
+        if edge.candidate.edits and probability >= 0.01:
+            by_span[edge.span].append((probability, edge))
 
     changes = []
     taken: set[int] = set()
-    for stretch, options in sorted(by_stretch.items(), key=lambda item: -max(item[1])[0]):
-        tokens = range(stretch.first, stretch.stop)
+    for span, options in sorted(by_span.items(), key=lambda item: -max(item[1])[0]):
+        tokens = range(span.first, span.stop)
         if taken.isdisjoint(tokens) and (change := _change(text, document, passage, sorted(options, reverse=True))):
             taken.update(tokens)
             changes.append(change)
@@ -193,22 +179,22 @@ def _proposed_changes(text: str, document: Document, passage: Passage, edges: li
 
 
 def _change(text: str, document: Document, passage: Passage, options: list[tuple[float, Edge]]) -> Change | None:
-    """From the readings of one stretch, best first. It is None if they change nothing that is written."""
+    """From the candidates of one span, best first. It is None if they change nothing that is written."""
     lexicon = document.lexicon
-    stretch = options[0][1].stretch
-    start = passage.tokens[stretch.first].start
-    end = passage.tokens[stretch.stop - 1].end
+    span = options[0][1].span
+    start = passage.tokens[span.first].start
+    end = passage.tokens[span.stop - 1].end
     was = text[start:end]
     # A speck takes one of the spaces around it along.
     space = ""
-    if not options[0][1].reading.words and text[start - 1 : start] in " \n" and text[end : end + 1] == " ":
+    if not options[0][1].candidate.words and text[start - 1 : start] in " \n" and text[end : end + 1] == " ":
         space = " "
     written = []
     total = max(sum(probability for probability, _ in options), 1)
     for probability, edge in options:
-        forms = edge.reading.words
+        forms = edge.candidate.words
         words = [lexicon.spellings[lexicon.index[form]] if form in lexicon.index else form for form in forms]
-        now = passages.in_form_of(was, words, stretch.first == 0) + space if words else ""
+        now = passages.in_form_of(was, words, span.first == 0) + space if words else ""
         written.append((now, probability / total))
     if written[0][0] == was + space:
         return None

@@ -1,10 +1,10 @@
-"""What counts for and against a reading, and by how much.
+"""What counts for and against a candidate, and by how much.
 
-A reading's score is the sum of its `ReadingFeatures` times the `WEIGHTS`. With weights of 1 on `context` and
-`slips` alone, that is the plain noisy channel. The rest protects names and numbers, and allows for slips that come in
+A candidate's score is the sum of its `CandidateFeatures` times the `WEIGHTS`. With weights of 1 on `context` and
+`channel` alone, that is the plain noisy channel. The rest protects names and numbers, and allows for edits that come in
 bursts.
 
-The scores rank readings well, but they assume that the true reading is among them, which in a badly damaged passage it
+The scores rank candidates well, but they assume that the true one is among them, which in a badly damaged passage it
 often is not. `CONFIDENCE` allows for that. `benchmarks/correction.py --fit` finds both, by maximum likelihood.
 """
 
@@ -21,7 +21,7 @@ from maskgan_tf.inference.correction.passages import Passage, folded
 _USUAL_SHARE_UNLISTED = 0.1
 
 
-class ReadingFeatures(NamedTuple):
+class CandidateFeatures(NamedTuple):
     context: float = 0  # the log-probability of the words in their place
     frequency: float = 0  # their log-frequency
     words: float = 0
@@ -36,9 +36,9 @@ class ReadingFeatures(NamedTuple):
 
     # For a change.
     change: float = 0
-    slips: float = 0  # the log-probability of its slips
-    edits: float = 0
-    edits_a_letter: float = 0
+    channel: float = 0  # the log-probability of its edits
+    distance: float = 0
+    distance_a_letter: float = 0
     noise: float = 0  # the log of how many of the passage's other tokens are unlisted, against the usual share
     of_listed: float = 0  # every token that it changes is a listed word
     of_name: float = 0  # it changes a letter of a token with a capital
@@ -56,7 +56,7 @@ class ReadingFeatures(NamedTuple):
     brings_unlisted: float = 0
 
 
-WEIGHTS = ReadingFeatures(
+WEIGHTS = CandidateFeatures(
     context=0.69,
     frequency=0.14,
     words=-1.25,
@@ -67,9 +67,9 @@ WEIGHTS = ReadingFeatures(
     odd_shape=2.04,
     lone_letter=0.29,
     change=-3.66,
-    slips=0.56,
-    edits=-0.59,
-    edits_a_letter=0.95,
+    channel=0.56,
+    distance=-0.59,
+    distance_a_letter=0.95,
     noise=2.34,
     of_listed=2.18,
     of_name=-0.8,
@@ -89,48 +89,50 @@ WEIGHTS = ReadingFeatures(
 
 
 class Confidence(NamedTuple):
-    """A logistic regression from some of a change's `ReadingFeatures` to the probability that it is right."""
+    """A logistic regression from some of a change's `CandidateFeatures` to the probability that it is right."""
 
     change: float
-    edits: float
+    distance: float
     noise: float
-    slips: float
+    channel: float
     context: float
-    log_odds: float  # of the change, among the readings that were weighed
-    pretrained: float  # such a model lists more words, so the true one is missing less often
+    log_odds: float  # of the change, among the candidates that were weighed
+    has_pieces: float  # such a model lists more words, so the true one is missing less often
 
     @classmethod
-    def inputs(cls, evidence: np.ndarray, shares: np.ndarray, is_pretrained: bool) -> np.ndarray:
-        """[edges, its fields], from the edges' features and their probabilities among the readings."""
-        columns = [ReadingFeatures._fields.index(name) for name in cls._fields[:-2]]
+    def inputs(cls, evidence: np.ndarray, shares: np.ndarray, has_pieces: bool) -> np.ndarray:
+        """[edges, its fields], from the edges' features and their probabilities among the candidates."""
+        columns = [CandidateFeatures._fields.index(name) for name in cls._fields[:-2]]
         log_odds = np.log((shares + 1e-30) / (1.001 - shares))
-        return np.column_stack([evidence[:, columns], log_odds, np.full(len(shares), is_pretrained)])
+        return np.column_stack([evidence[:, columns], log_odds, np.full(len(shares), has_pieces)])
 
-    def probabilities(self, evidence: np.ndarray, shares: np.ndarray, is_pretrained: bool) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -self.inputs(evidence, shares, is_pretrained) @ np.array(self)))
+    def probabilities(self, evidence: np.ndarray, shares: np.ndarray, has_pieces: bool) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -self.inputs(evidence, shares, has_pieces) @ np.array(self)))
 
 
-CONFIDENCE = Confidence(change=0.46, edits=0.37, noise=-0.54, slips=0.1, context=0.12, log_odds=0.67, pretrained=0.4)
+CONFIDENCE = Confidence(
+    change=0.46, distance=0.37, noise=-0.54, channel=0.1, context=0.12, log_odds=0.67, has_pieces=0.4
+)
 
 
 def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.ndarray:
-    """[edges, fields of `ReadingFeatures`]."""
+    """[edges, fields of `CandidateFeatures`]."""
     is_listed = [document.lexicon.is_listed(folded(token.text)) for token in passage.tokens]
     looks_wrong = [
         not listed and token.text[0].islower() for listed, token in zip(is_listed, passage.tokens, strict=True)
     ]
     rows = []
     for edge in edges:
-        first, stop, spelling, _ = edge.stretch
-        common = {"context": edge.log_prob, "frequency": edge.log_frequency, "words": len(edge.reading.words)}
-        if edge.reading.slips:
+        first, stop, spelling, _ = edge.span
+        common = {"context": edge.log_prob, "frequency": edge.log_frequency, "words": len(edge.candidate.words)}
+        if edge.candidate.edits:
             others_wrong = sum(looks_wrong) - sum(looks_wrong[first:stop])
             share = (others_wrong + 5 * _USUAL_SHARE_UNLISTED) / (len(is_listed) + 5)
             fields = _of_change(document, passage, edge, all(is_listed[first:stop]))
-            rows.append(ReadingFeatures(**common, **fields, noise=math.log(share / _USUAL_SHARE_UNLISTED)))
+            rows.append(CandidateFeatures(**common, **fields, noise=math.log(share / _USUAL_SHARE_UNLISTED)))
         else:
             rows.append(
-                ReadingFeatures(**common, **_of_token(document, passage.tokens[first].text, is_listed[first], edge))
+                CandidateFeatures(**common, **_of_token(document, passage.tokens[first].text, is_listed[first], edge))
             )
     return np.array(rows, np.float64)
 
@@ -141,7 +143,7 @@ def _of_token(document: Document, text: str, is_listed: bool, edge: Edge) -> dic
     fields = {"odd_shape": has_inner_capital or has_inner_digit, "lone_letter": len(text) == 1 and text.isalpha()}
     if is_listed:
         return dict(fields)
-    has_relative = document.lexicon.listed.has_relative(edge.stretch.spelling)
+    has_relative = document.lexicon.listed.has_relative(edge.span.spelling)
     return fields | {
         "has_relative": has_relative,
         "unlisted": 1,
@@ -151,26 +153,26 @@ def _of_token(document: Document, text: str, is_listed: bool, edge: Edge) -> dic
 
 
 def _of_change(document: Document, passage: Passage, edge: Edge, all_listed: bool) -> dict[str, float]:
-    first, stop, spelling, letters = edge.stretch
-    words, slips = edge.reading
+    first, stop, spelling, letters = edge.span
+    words, edits = edge.candidate
     text = passage.tokens[first].text
     only_spaces = "".join(words) == letters
-    edits = sum(1 if right == wrong[::-1] else max(len(right), len(wrong)) for right, wrong in slips)
+    distance = sum(1 if right == wrong[::-1] else max(len(right), len(wrong)) for right, wrong in edits)
     shared = min(len(letters), len(words[0])) - 1 if len(words) == 1 else 0
     is_ending = shared >= 4 and not only_spaces and letters[:shared] == words[0][:shared]
     is_name = text[0].isupper() and first > 0 and len(text) > 3 and not only_spaces
     return {
         "change": 1,
-        "slips": document.slips.log_prob(slips),
-        "edits": edits,
-        "edits_a_letter": edits / len(spelling),
+        "channel": document.channel.log_prob(edits),
+        "distance": distance,
+        "distance_a_letter": distance / len(spelling),
         "of_listed": all_listed,
         "of_name": is_name,
         "of_unlisted_name": is_name and not all_listed and text.istitle() and stop == first + 1,
         "of_digit": text[0].isdigit() and len(letters) <= 3,
         "of_ending": is_ending,
         "of_listed_ending": is_ending and all_listed,
-        "of_accent": any(not wrong.isascii() and wrong.isalpha() for _, wrong in slips) or letters[-2:-1] == "'",
+        "of_accent": any(not wrong.isascii() and wrong.isalpha() for _, wrong in edits) or letters[-2:-1] == "'",
         "speck": not words,
         "speck_letters": 0 if words else len(letters),
         "only_spaces": only_spaces,

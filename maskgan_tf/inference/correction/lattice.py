@@ -1,14 +1,14 @@
-"""The readings of a document's passages, weighed by the frequencies of words alone.
+"""The candidates of a document's passages, weighed by the frequencies of words alone.
 
-A *stretch* is one token, or a few that may be the parts of a word. Each has several *readings*, and a path through a
-passage takes one reading of each of some stretches that cover it:
+A *span* is one token, or a few that may be the parts of a word. Each has several *candidates*, and a path through a
+passage takes one candidate of each of some spans that cover it:
 
-    stretches    pro      perty        ofthe
+    spans        pro      perty        ofthe
                  pro- perty
-    readings     pro      party        ofthe
+    candidates   pro      party        ofthe
                  property              of the
 
-Expectation-maximisation on these paths teaches the slips, and which of the document's own words are real.
+Expectation-maximisation on these paths teaches the edits, and which of the document's own words are real.
 """
 
 import collections
@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.inference import work
+from maskgan_tf.inference.correction.edits import Edit, EditModel, edits_between
 from maskgan_tf.inference.correction.lexicon import LONGEST_SPELLING, WordList
 from maskgan_tf.inference.correction.passages import Passage, folded
-from maskgan_tf.inference.correction.slips import Slip, Slips, slips_between
 
 LONGEST_SPECK = 2
 
@@ -35,16 +35,16 @@ _LETTER_COST = 2.5  # In log-probability, of a letter that is still to be explai
 _PRIOR_WORDS = 20_000  # The model's own frequencies count as a text of this many words.
 
 
-class Reading(NamedTuple):
+class Candidate(NamedTuple):
     words: tuple[str, ...]  # none for a speck
-    slips: tuple[Slip, ...]  # none if the spelling is right as it stands
+    edits: tuple[Edit, ...]  # none if the spelling is right as it stands
 
     @classmethod
-    def of(cls, spelling: str, *words: str) -> "Reading":
-        return cls(words, slips_between(" ".join(words), spelling))
+    def of(cls, spelling: str, *words: str) -> "Candidate":
+        return cls(words, edits_between(" ".join(words), spelling))
 
 
-class Stretch(NamedTuple):
+class Span(NamedTuple):
     first: int
     stop: int
     spelling: str  # folded, with the gaps between its tokens
@@ -75,35 +75,35 @@ class Document:
     """Some passages, and what they teach.
 
     Attributes:
-        stretches: those of each passage, in order.
-        readings: those of each spelling.
-        shares: the probability of each of a spelling's readings, if its stretch is on the path.
-        on_path: for each passage, the probability that each of its stretches is on the path.
+        spans: those of each passage, in order.
+        candidates: those of each spelling.
+        shares: the probability of each of a spelling's candidates, if its span is on the path.
+        on_path: for each passage, the probability that each of its spans is on the path.
     """
 
     def __init__(
-        self, passages: Sequence[Passage], lexicon: WordList, examples: Slips | None, known: Mapping[str, int]
+        self, passages: Sequence[Passage], lexicon: WordList, examples: EditModel | None, known: Mapping[str, int]
     ) -> None:
-        """`examples` has the slips of the user's examples, and `known` counts the words of their right side."""
+        """`examples` has the edits of the user's examples, and `known` counts the words of their right side."""
         self.passages = passages
         self.lexicon = lexicon
-        self.slips = Slips(examples)
+        self.channel = EditModel(examples)
         self._examples = examples
         self._known = known
         self._known_total = sum(known.values())
         self._counts: dict[str, float] = {}  # How often each word is expected to be in the true text.
         self._own_counts: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
         self._total = 0.0
-        self.stretches = [list(self._stretches(passage)) for passage in work.giving_way(passages)]
-        self._times = collections.Counter(each.spelling for stretches in self.stretches for each in stretches)
-        self.readings = self._readings({each.spelling: each.letters for some in self.stretches for each in some})
+        self.spans = [list(self._spans(passage)) for passage in work.giving_way(passages)]
+        self._times = collections.Counter(each.spelling for spans in self.spans for each in spans)
+        self.candidates = self._candidates({each.spelling: each.letters for some in self.spans for each in some})
         self._weigh()
         for number in range(_ROUNDS):
             self._learn(learns_words=number >= _ROUNDS_WITHOUT_WORDS)
             self._weigh()
 
     def log_frequency(self, word: str, spelling: str) -> float:
-        """Of a word as a reading of a spelling, by the model, the examples and the rest of the document.
+        """Of a word as a candidate of a spelling, by the model, the examples and the rest of the document.
 
         A spelling that recurs is evidence for itself, but not for any other word that it might be.
         """
@@ -112,22 +112,22 @@ class Document:
         count = max(count, 0.0) + self._known.get(word, 0) + _PRIOR_WORDS * math.exp(self.lexicon.log_frequency(word))
         return math.log(max(count, 1e-100) / (self._total + self._known_total + _PRIOR_WORDS))
 
-    def _stretches(self, passage: Passage) -> Iterator[Stretch]:
+    def _spans(self, passage: Passage) -> Iterator[Span]:
         forms = [folded(token.text) for token in passage.tokens]
         is_suspect = [len(form) == 1 or not self.lexicon.is_listed(form) for form in forms]
         for first, token in enumerate(passage.tokens):
-            yield Stretch(first, first + 1, forms[first], forms[first])
+            yield Span(first, first + 1, forms[first], forms[first])
             for stop in range(first + 2, min(first + _MOST_JOINED, len(forms)) + 1):
                 gap = passage.gaps[stop - 1]
                 letters = "".join(forms[first:stop])
                 is_apart = len(gap) > _LONGEST_GAP or any(character in gap for character in "\r\n\t")
                 if is_apart or token.is_kept or passage.tokens[stop - 1].is_kept or len(letters) > LONGEST_SPELLING:
                     break
-                # The more tokens a stretch joins, the more of them must look wrong.
+                # The more tokens a span joins, the more of them must look wrong.
                 if letters in self.lexicon.index or sum(is_suspect[first:stop]) >= stop - first - (stop - first < 4):
-                    yield Stretch(first, stop, folded(passage.spelling(first, stop)), letters)
+                    yield Span(first, stop, folded(passage.spelling(first, stop)), letters)
 
-    def _readings(self, letters_of: Mapping[str, str]) -> dict[str, list[Reading]]:
+    def _candidates(self, letters_of: Mapping[str, str]) -> dict[str, list[Candidate]]:
         lexicon = self.lexicon
         letters_of = {spelling: letters[:LONGEST_SPELLING] for spelling, letters in letters_of.items()}
         cuts = {letters: list(self._cuts(letters)) for letters in work.giving_way(set(letters_of.values()))}
@@ -135,7 +135,7 @@ class Document:
         lexicon.find_neighbours([*cuts, *rests])
         lexicon.learn_spellings([*letters_of, *rests])
 
-        readings = {}
+        candidates = {}
         for spelling, letters in work.giving_way(letters_of.items()):
             is_one_token = letters == spelling[:LONGEST_SPELLING]
             options: list[tuple[str, ...]] = [(spelling,)] if is_one_token else []
@@ -145,10 +145,10 @@ class Document:
                 for before, rest, after in cuts[letters]:
                     middles = [(word,) for word in (*self._nearest(rest, 2), rest)] if rest else [()]
                     options += [(*before, *middle, *after) for middle in middles]
-            # Where tokens are joined, a reading that cuts them apart again is another path's.
+            # Where tokens are joined, a candidate that cuts them apart again is another path's.
             options = [words for words in options if is_one_token or not _has_cut_at_gap(spelling, words)]
-            readings[spelling] = [Reading.of(spelling, *words) for words in dict.fromkeys(options)]
-        return readings
+            candidates[spelling] = [Candidate.of(spelling, *words) for words in dict.fromkeys(options)]
+        return candidates
 
     def _nearest(self, letters: str, count: int) -> list[str]:
         return [self.lexicon.forms[word] for word in self.lexicon.neighbours(letters).words[:count]]
@@ -170,56 +170,58 @@ class Document:
         """The expectation step."""
         self.shares: dict[str, np.ndarray] = {}
         totals = {}
-        for spelling, readings in work.giving_way(self.readings.items()):
-            scores = np.array([self._score(spelling, reading) for reading in readings])
-            totals[spelling] = float(np.logaddexp.reduce(scores)) if readings else -math.inf
+        for spelling, candidates in work.giving_way(self.candidates.items()):
+            scores = np.array([self._score(spelling, candidate) for candidate in candidates])
+            totals[spelling] = float(np.logaddexp.reduce(scores)) if candidates else -math.inf
             self.shares[spelling] = np.exp(scores - totals[spelling])
         self.on_path = []
-        for passage, stretches in zip(self.passages, self.stretches, strict=True):
-            firsts, stops, spellings, _ = zip(*stretches, strict=True)
+        for passage, spans in zip(self.passages, self.spans, strict=True):
+            firsts, stops, spellings, _ = zip(*spans, strict=True)
             self.on_path.append(marginals(len(passage.tokens), firsts, stops, [totals[each] for each in spellings]))
 
-    def _score(self, spelling: str, reading: Reading) -> float:
-        return sum(self.log_frequency(word, spelling) for word in reading.words) + self.slips.log_prob(reading.slips)
+    def _score(self, spelling: str, candidate: Candidate) -> float:
+        return sum(self.log_frequency(word, spelling) for word in candidate.words) + self.channel.log_prob(
+            candidate.edits
+        )
 
     def _learn(self, learns_words: bool) -> None:
         """The maximisation step.
 
-        The first rounds learn only slips that several words share. Otherwise a word that is always misread in one way,
-        as with a long s, would pass for a word of the document's own before its slip was known.
+        The first rounds learn only edits that several words share. Otherwise a word that is always misread in one way,
+        as with a long s, would pass for a word of the document's own before its edit was known.
         """
         weights: dict[str, float] = collections.defaultdict(float)
-        for stretches, on_path in zip(self.stretches, self.on_path, strict=True):
-            for stretch, probability in zip(stretches, on_path, strict=True):
-                weights[stretch.spelling] += probability
-        self.slips = Slips(self._examples)
+        for spans, on_path in zip(self.spans, self.on_path, strict=True):
+            for span, probability in zip(spans, on_path, strict=True):
+                weights[span.spelling] += probability
+        self.channel = EditModel(self._examples)
         self._counts = collections.defaultdict(float)
         self._own_counts = collections.defaultdict(float)
-        for spelling, reading, weight in self._expected_readings(weights.items()):
-            # One spelling cannot prove a slip of several edits, or a name that recurs would come to be read as a word.
-            is_one_edit = sum(max(map(len, slip)) for slip in reading.slips) == 1
-            self.slips.count(reading.slips, weight if learns_words and is_one_edit else min(weight, 1))
-            for word in reading.words:
+        for spelling, candidate, weight in self._expected_candidates(weights.items()):
+            # One spelling cannot prove a longer edit, or a name that recurs would come to be read as a word.
+            is_one_character = sum(max(map(len, edit)) for edit in candidate.edits) == 1
+            self.channel.count(candidate.edits, weight if learns_words and is_one_character else min(weight, 1))
+            for word in candidate.words:
                 self._counts[word] += weight
                 self._own_counts[spelling, word] += weight
         for word, count in self._counts.items():
             if count >= 0.5:
-                self.slips.see(word + " ", round(count) if learns_words else 1)
+                self.channel.see(word + " ", round(count) if learns_words else 1)
         if not learns_words:
             self._counts.clear()
             self._own_counts.clear()
         self._total = sum(self._counts.values())
 
-    def _expected_readings(self, weights: Iterable[tuple[str, float]]) -> Iterator[tuple[str, Reading, float]]:
+    def _expected_candidates(self, weights: Iterable[tuple[str, float]]) -> Iterator[tuple[str, Candidate, float]]:
         for spelling, weight in work.giving_way(weights):
-            for reading, share in zip(self.readings[spelling], self.shares[spelling].tolist(), strict=True):
+            for candidate, share in zip(self.candidates[spelling], self.shares[spelling].tolist(), strict=True):
                 if weight * share > 1e-3:
-                    yield spelling, reading, weight * share
+                    yield spelling, candidate, weight * share
 
 
 def _has_cut_at_gap(spelling: str, words: tuple[str, ...]) -> bool:
     joined = " ".join(words)
     gaps = sum(not character.isalnum() for character in spelling)
-    dropped = sum(not character.isalnum() for _, wrong in slips_between(joined, spelling) for character in wrong)
-    replaced = any(right == " " and not wrong.isalnum() and wrong for right, wrong in slips_between(joined, spelling))
+    dropped = sum(not character.isalnum() for _, wrong in edits_between(joined, spelling) for character in wrong)
+    replaced = any(right == " " and not wrong.isalnum() and wrong for right, wrong in edits_between(joined, spelling))
     return len(words) > 1 and (dropped < gaps or replaced)

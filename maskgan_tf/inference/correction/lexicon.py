@@ -6,19 +6,16 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from maskgan_tf.inference.correction.passages import folded, words_of
-from maskgan_tf.text.letter_model import LetterModel
-from maskgan_tf.text.tokenizer import Tokenizer
+from maskgan_tf.inference.runtime import Runtime
 
 UNLISTED_SHARE = 0.05  # Of running text, before the document has said more.
 EDIT_COST = 3.5  # Roughly what an edit costs in log-probability. It only picks the words that get an exact score.
 LONGEST_SPELLING = 40
 
-_ZIPF_OFFSET = 3
 _MOST_NEIGHBOURS = 200
 _LONGEST_WORD = 20
 _SHORTEST_STEM = 5
@@ -35,20 +32,20 @@ class ListedWords:
         log_frequencies: [W], estimated from the order of the tokens by Zipf's law.
     """
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        vocabulary = tokenizer.vocabulary
-        ranks = vocabulary.frequency_ranks()
-        frequencies = 1 / ((ranks + _ZIPF_OFFSET) * np.log1p(len(ranks) / _ZIPF_OFFSET))
-        spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[: len(ranks)]]
+    def __init__(self, runtime: Runtime) -> None:
+        tokenizer = runtime.tokenizer
+        vocabulary = runtime.vocabulary
+        frequencies = vocabulary.frequencies()
+        spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[: vocabulary.output_size]]
         ids: dict[str, list[int]] = collections.defaultdict(list)
-        for token in np.flatnonzero(tokenizer.is_word.numpy()[: len(ranks)]).tolist():
+        for token in np.flatnonzero(tokenizer.is_word.numpy()[: vocabulary.output_size]).tolist():
             if words_of(spellings[token]) == [folded(spellings[token])]:
                 ids[folded(spellings[token])].append(token)
-        self.is_pretrained = vocabulary.has_spelling
+        self.has_pieces = vocabulary.has_spelling
         self.forms = list(ids)
         self.spellings = [spellings[tokens[0]] for tokens in ids.values()]
         self.log_frequencies = np.log([frequencies[tokens].sum() for tokens in ids.values()])
-        self.letters = LetterModel(self.forms)
+        self.spelling_scores = runtime.spelling_scorer(self.forms)
         self.numbers = np.array([tokens[0] for form, tokens in ids.items() if form.isdecimal()], int)
         self._endings = _usual_endings(self.forms)
         self._known = set(self.forms)
@@ -114,8 +111,7 @@ class WordList:
     def learn_spellings(self, forms: Iterable[str]) -> None:
         """Prepares `log_frequency` for these forms, all at once."""
         new = [form for form in set(forms) if form not in self._letter_log_probs and not self.is_listed(form)]
-        log_probs = self.listed.letters(tf.constant(new, tf.string)).numpy().tolist()
-        self._letter_log_probs.update(zip(new, log_probs, strict=True))
+        self._letter_log_probs.update(zip(new, self.listed.spelling_scores(new), strict=True))
 
     def find_neighbours(self, spellings: Iterable[str]) -> None:
         """Prepares `neighbours` for these spellings. A longer spelling may be more edits away from its word."""

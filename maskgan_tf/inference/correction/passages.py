@@ -28,7 +28,7 @@ class Token(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """A stretch of a text that the generator reads at once."""
+    """A part of a text that the generator reads at once."""
 
     source: int  # the number of its text
     tokens: list[Token]

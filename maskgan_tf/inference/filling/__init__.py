@@ -1,1 +1,1 @@
-"""From texts with blanks to their fills. `graph.py` is what an export holds, and the rest is Python around it."""
+"""From texts with blanks to their fills. `filler` has the main path, and the other modules wrap it."""

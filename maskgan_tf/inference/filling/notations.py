@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import regex
 
-from maskgan_tf.inference.results import Fill, Result, ScoredBlanks, ranked_alternatives
+from maskgan_tf.inference.rank import RankedFill
+from maskgan_tf.inference.results import Fill, Result, ranked_alternatives
 from maskgan_tf.text import markers
 
 _LETTER = r"[[\pL\pM\p{Nd}]--[\p{Han}\p{Hiragana}\p{Katakana}]]"
@@ -150,9 +151,7 @@ class MarkedText:
                 ranked_alternatives((self._supplied(gap, each.text), each.probability) for each in options)
             )
         between[-1] += self._text[done:]
-        restored = ScoredBlanks(blanks, fill.score, fill.probability or 0.0, fill.unknown).as_fill(
-            between, alternatives
-        )
+        restored = RankedFill(blanks, fill.score, fill.probability or 0.0).as_fill(between, alternatives, fill.unknown)
         unfilled = tuple(number for number, gap in enumerate(self._gaps) if gap.blank in left)
         return dataclasses.replace(restored, probability=fill.probability, alternatives=alternatives, unfilled=unfilled)
 

@@ -1,5 +1,1 @@
-"""Writing new text.
-
-`drafts` has the model go on from prompts, and weigh what it wrote. `writer` keeps the drafts that are whole and new,
-with `including` for words that must appear. `sentences` fills `<m:sentence>`. `prose` has the rules about plain text.
-"""
+"""Writing new text. `writer` keeps the samples that are whole and new, with `including` for words that must appear."""

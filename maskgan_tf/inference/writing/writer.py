@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from maskgan_tf.errors import UserError, WorkLimitError
-from maskgan_tf.inference.filling.runner import SearchRunner, seed_of
+from maskgan_tf.inference import work
+from maskgan_tf.inference.allowed import allowed_words, in_any_case
 from maskgan_tf.inference.filtering import text_key
-from maskgan_tf.inference.options import FEWEST_DRAFTS, MAX_SAMPLE_LENGTH, Writing
-from maskgan_tf.inference.writing import including, prose
-from maskgan_tf.inference.writing.drafts import Continuation, Drafter, DrawSource
+from maskgan_tf.inference.options import BETTER_WRITER, FEWEST_SAMPLES, MAX_SAMPLE_LENGTH, Writing
+from maskgan_tf.inference.propose.samples import Continuation, SampleSource
+from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.writing import including
+from maskgan_tf.text import prose
 
-BETTER_WRITER = "distilbert/distilgpt2"
 MASKED_MODEL_ADVICE = (
     "This model started from one that learnt to fill blanks, not to write, so its texts are poor. For writing, train "
     f"with --pretrained={BETTER_WRITER}."
@@ -23,7 +25,7 @@ MASKED_MODEL_ADVICE = (
 _DRAWS_AT_ONCE = 128
 _MOST_FRUITLESS_DRAWS = 100  # In a row.
 _SPARE_DRAWS = 1.1
-_STUBBORN_DRAFTS = 12
+_STUBBORN_SAMPLES = 12
 _STUBBORN_SHARE = 0.9
 _MORE_MARKS = re.compile(r"[?!][.?!]|\.[?!]|(?<!\.)\.\.(?!\.)")  # What a model writes when it may not end yet.
 
@@ -54,35 +56,41 @@ class Samples:
 
 
 class Writer:
-    def __init__(self, drafter: Drafter, runner: SearchRunner) -> None:
-        self._drafter = drafter
-        self._runner = runner
-        self._vocabulary = drafter.graph.vocabulary
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._vocabulary = runtime.vocabulary
 
     def __call__(
         self, count: int, length: int | None, prompt: str, options: Writing, notify: Callable[[str], None]
     ) -> Iterator[str]:
         """Checks the request at once, and then yields its texts as they are drawn. `notify` gets each notice."""
         if length is None:
-            length = min(max(self._drafter.graph.window, 2 * options.min_length), MAX_SAMPLE_LENGTH)
+            length = min(max(self._runtime.window, 2 * options.min_length), MAX_SAMPLE_LENGTH)
         if count < 0 or not 1 <= length <= MAX_SAMPLE_LENGTH:
             raise UserError(f"--count must be 0 or more, and --length from 1 to {MAX_SAMPLE_LENGTH:,}.")
         if options.min_length > length:
             raise UserError(f"--min_length={options.min_length} is more than --length={length}.")
         if both := [word for word in options.include if any(prose.has_phrase(word, each) for each in options.ban)]:
             raise UserError(f"{both[0]!r} is in both --include and --ban. Take it out of one.")
-        self._runner.cost.charge_samples(prompt, count, length, len(options.include))
-        allowed = self._runner.allowed_words(options, bans_phrases=True)
+        with work.quoted():
+            self._runtime.cost.charge_samples(prompt, count, length, len(options.include))
+        allowed = allowed_words(self._runtime, options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
-        source = DrawSource(options, allowed.mask, seed_of(options))
+        source = SampleSource(self._runtime, options, allowed.mask, options.some_seed())
         # The mask has dealt with the other words, unless pieces can spell them in another way.
-        if self._drafter.graph.tokenizer.unit != "pieces":
+        if self._runtime.tokenizer.unit != "pieces":
             options = dataclasses.replace(options, ban=tuple(allowed.banned_phrases))
         return self._texts(count, length, prompt, options, source, notify)
 
     def _texts(
-        self, count: int, length: int, prompt: str, options: Writing, source: DrawSource, notify: Callable[[str], None]
+        self,
+        count: int,
+        length: int,
+        prompt: str,
+        options: Writing,
+        source: SampleSource,
+        notify: Callable[[str], None],
     ) -> Iterator[str]:
         seen: set[str] = set()
         dropped: Counter[str] = Counter()
@@ -94,23 +102,23 @@ class Writer:
             # As many as should be enough, at the rate so far.
             size = (count - kept) * (draws + 1) / (kept + 1) * (_SPARE_DRAWS if options.temperature is None else 1)
             if options.include:  # Finding openings costs as much for a few texts as for this many.
-                size = max(size, FEWEST_DRAFTS // 2)
+                size = max(size, FEWEST_SAMPLES // 2)
             size = min(math.ceil(size), _DRAWS_AT_ONCE)
-            if draws >= count:
-                try:
-                    self._runner.cost.charge_samples(prompt, size, length, len(options.include))
-                except WorkLimitError:
-                    break
-            drafts = self._drafts(source, prompt, size, length, options)
-            texts = [self._finished(draft) if options.temperature is None else draft.added for draft in drafts]
-            self._block_stubborn_phrases(source, drafts, options.ban)
-            lengths = map(len, self._drafter.ids(texts)) if options.min_length else [0] * len(texts)
-            for draft, added, tokens in zip(drafts, texts, lengths, strict=True):
-                text = draft.prompt + added
+            try:
+                samples = self._draw(source, prompt, size, length, options)
+            except WorkLimitError:
+                if draws < count:
+                    raise
+                break  # Only the spare draws are past the limit.
+            texts = [self._finished(sample) if options.temperature is None else sample.added for sample in samples]
+            self._block_stubborn_phrases(source, samples, options.ban)
+            lengths = map(len, self._runtime.ids(texts)) if options.min_length else [0] * len(texts)
+            for sample, added, tokens in zip(samples, texts, lengths, strict=True):
+                text = sample.prompt + added
                 key = text_key(text, self._vocabulary.lowercase)
-                objection = self._objection(draft, added, tokens, options) or (_REPEATED if key in seen else None)
+                objection = self._objection(sample, added, tokens, options) or (_REPEATED if key in seen else None)
                 if objection == _UNFINISHED and not (options.include or options.min_length):
-                    cut_off[draft.prompt + draft.added] = None
+                    cut_off[sample.prompt + sample.added] = None
                 if objection:
                     dropped[objection] += 1
                     fruitless += 1
@@ -128,65 +136,64 @@ class Writer:
         if kept < count:
             notify(_shortfall(kept, count, dropped))
 
-    def _drafts(self, source: DrawSource, prompt: str, count: int, length: int, options: Writing) -> list[Continuation]:
+    def _draw(self, source: SampleSource, prompt: str, count: int, length: int, options: Writing) -> list[Continuation]:
         # In a stream the end marker is a line break, which ends no text.
         least = max(options.min_length, options.temperature is None) if self._vocabulary.layout == "records" else 0
         if not options.include:
-            return self._drafter.draw(source, [prompt], [length], [int(least)], each=count)
-        openings = including.openings(self._drafter, source, prompt, options.include, count, length)
+            return source.draw([prompt], [length], [int(least)], each=count)
+        openings = including.openings(source, prompt, options.include, count, length)
         if not openings:
             raise UserError(f"The words of --include do not fit in --length={length} tokens. Raise it.")
         lengths = [length - each.tokens for each in openings]
         fewest = [least - each.tokens for each in openings]
         # An opening that ends in a word to include would lose it by one more letter.
         ends_word = any(not prose.has_phrase(f"{each.text}x", word) for each in openings for word in options.include)
-        drafts = self._drafter.draw(source, [each.text for each in openings], lengths, fewest, ends_word=ends_word)
+        samples = source.draw([each.text for each in openings], lengths, fewest, ends_word=ends_word)
         start = len(prompt.lstrip("\n"))
-        return [Continuation(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in drafts]
+        return [Continuation(each.prompt[:start], each.prompt[start:] + each.added, each.has_ended) for each in samples]
 
-    def _block_stubborn_phrases(self, source: DrawSource, drafts: list[Continuation], banned: Sequence[str]) -> None:
-        """If nearly every draft has a phrase, drawing again is no use. So the start of its last word is banned."""
+    def _block_stubborn_phrases(self, source: SampleSource, samples: list[Continuation], banned: Sequence[str]) -> None:
+        """If nearly every sample has a phrase, drawing again is no use. So the start of its last word is banned."""
         for phrase in banned:
-            having = sum(self._adds(draft.prompt, draft.added, phrase) for draft in drafts)
-            if len(drafts) >= _STUBBORN_DRAFTS and having >= _STUBBORN_SHARE * len(drafts):
-                (ids,) = self._drafter.ids([" " + phrase.split()[-1]])
-                allowed = source.allowed & ~self._runner.in_any_case(
-                    [self._vocabulary.tokens[each] for each in ids[:1]]
-                )
+            having = sum(self._adds(sample.prompt, sample.added, phrase) for sample in samples)
+            if len(samples) >= _STUBBORN_SAMPLES and having >= _STUBBORN_SHARE * len(samples):
+                (ids,) = self._runtime.ids([" " + phrase.split()[-1]])
+                first_token = [self._vocabulary.tokens[each] for each in ids[:1]]
+                allowed = source.allowed & ~in_any_case(self._runtime, first_token)
                 source.allowed = allowed if allowed.any() else source.allowed
 
     def _adds(self, prompt: str, added: str, phrase: str) -> bool:
         """Whether the text has the phrase once more than its prompt does. It may begin in the prompt."""
-        count = str.count if self._drafter.graph.tokenizer.unit == "other" else prose.count_phrase
+        count = str.count if self._runtime.tokenizer.unit == "other" else prose.count_phrase
         tail = prompt[-2 * len(phrase) - 1 :]
         return count(tail + added, phrase) > count(tail, phrase)
 
-    def _finished(self, draft: Continuation) -> str:
-        """What the draft adds, up to the end of its record, or else of its last sentence or line."""
+    def _finished(self, sample: Continuation) -> str:
+        """What the sample adds, up to the end of its record, or else of its last sentence or line."""
         vocabulary = self._vocabulary
-        if draft.has_ended:
-            return draft.added.rstrip()
-        if vocabulary.whole_records and self._drafter.graph.tokenizer.unit == "other":  # Half a molecule is none.
+        if sample.has_ended:
+            return sample.added.rstrip()
+        if vocabulary.whole_records and self._runtime.tokenizer.unit == "other":  # Half a molecule is none.
             return ""
-        last_line_end = max(draft.added.rfind("\n"), 0) if vocabulary.layout == "stream" else 0
-        return draft.added[: prose.last_sentence_end(draft.added) or last_line_end]
+        last_line_end = max(sample.added.rfind("\n"), 0) if vocabulary.layout == "stream" else 0
+        return sample.added[: prose.last_sentence_end(sample.added) or last_line_end]
 
-    def _objection(self, draft: Continuation, added: str, tokens: int, options: Writing) -> str | None:
-        """Why the draft will not do, if it is cut down to `added`, which has so many `tokens`."""
-        text = draft.prompt + added
-        has_words = self._drafter.graph.tokenizer.unit != "other"
+    def _objection(self, sample: Continuation, added: str, tokens: int, options: Writing) -> str | None:
+        """Why the sample will not do, if it is cut down to `added`, which has so many `tokens`."""
+        text = sample.prompt + added
+        has_words = self._runtime.tokenizer.unit != "other"
         if options.temperature is None and not added.strip():
-            return _UNFINISHED if draft.added.strip() else _EMPTY
+            return _UNFINISHED if sample.added.strip() else _EMPTY
         if not text.strip():
             return _EMPTY
-        padding = draft.prompt[-1:] + (added if options.min_length else added[:2])
+        padding = sample.prompt[-1:] + (added if options.min_length else added[:2])
         if options.temperature is None and has_words and _MORE_MARKS.search(padding):
             return _SHORT if options.min_length else _EMPTY
         if min(tokens, len(prose.words(added)) if has_words else tokens) < options.min_length:
             return _SHORT
         if not all(prose.has_phrase(text, word) if has_words else word in text for word in options.include):
             return _LACKING
-        if any(self._adds(draft.prompt, added, phrase) for phrase in options.ban):
+        if any(self._adds(sample.prompt, added, phrase) for phrase in options.ban):
             return _BANNED
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from maskgan_tf.text.lookups.composition import Composition
+from maskgan_tf.text.composition import Composer
 from maskgan_tf.text.strings import differs_from_previous, matches_in, places_between, select, splits_of, table_of
 from maskgan_tf.text.vocabulary import Published
 
@@ -50,7 +50,7 @@ class BytePairs(tf.Module):
         ranks = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(pairs)))
         self._ranks = tf.lookup.StaticHashTable(ranks, _NO_MERGE)
 
-        self._composition = Composition() if published.composes else None
+        self._composition = Composer() if published.composes else None
         space_runs = {piece: index for piece, index in ids.items() if piece and not piece.strip(" ")}
         self._space_runs = table_of(space_runs, -1)
         alone = sorted(space_runs, key=len, reverse=True) + [r"\pN"] * published.splits_digits

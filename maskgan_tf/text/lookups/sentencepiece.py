@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from maskgan_tf.text import regexes
-from maskgan_tf.text.lookups.composition import Composition
+from maskgan_tf.text.composition import Composer
 from maskgan_tf.text.lookups.words import PublishedLookup, follows_directly
 from maskgan_tf.text.strings import (
     differs_from_previous,
@@ -34,7 +34,7 @@ class SentencePieceLookup(PublishedLookup):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
         self._replacements = table_of({old: new or _DELETED for old, new in self._published.replacements.items()}, "")
-        self._composition = Composition()
+        self._composition = Composer()
         self._unigram = _Unigram(self._published)
 
     def usual_spelling(self, word: str) -> str:

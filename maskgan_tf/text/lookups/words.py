@@ -8,7 +8,8 @@ import numpy as np
 import regex
 import tensorflow as tf
 
-from maskgan_tf.text.folding import Composer, fold
+from maskgan_tf.text.composition import Composer
+from maskgan_tf.text.folding import fold
 from maskgan_tf.text.regexes import UNSPACED_SCRIPTS
 from maskgan_tf.text.strings import places_between, select, split_off_space, splits_of, stable_order, table_of
 from maskgan_tf.text.vocabulary import MAX_WORD_PIECES, UNKNOWN, Published, Vocabulary
@@ -39,7 +40,7 @@ class Lookup(tf.Module, abc.ABC):
         """The words as the vocabulary would list them."""
         if lowercase:
             words = fold(words, self._vocabulary.folding)
-        return words if self._composer is None else self._composer(words)
+        return words if self._composer is None else self._composer.words(words)
 
     def _found(self, word: tf.Tensor, ids: tf.Tensor) -> Found:
         """From ids that are -1 for an unknown word."""

@@ -15,7 +15,6 @@ import tensorflow as tf
 from maskgan_tf.config import Config
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.families import family_of
-from maskgan_tf.models.settings import MaskedLmSettings
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ def compute_for(config: Config) -> Compute:
 @contextlib.contextmanager
 def graph_options(config: Config, adversarial: bool) -> Iterator[None]:
     """Leaves a deep model's likelihood step as it was traced, since optimizing it takes longer than it saves."""
-    is_off = isinstance(config.model, MaskedLmSettings) and config.model.sizes.is_deep and not adversarial
+    is_off = config.model.is_slow_to_optimize and not adversarial
     was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": is_off or was_off})
     try:

@@ -12,7 +12,7 @@ import { surpriseOf } from "./surprise.js";
 import { joined, joinedPart, placed, trimmed, wholeWords } from "./words.js";
 import { Workbench } from "./workbench.js";
 
-// The corrector learns a text's slips from all that it is sent, so its parts are as large as is still quick.
+// The corrector learns a text's errors from all that it is sent, so its parts are as large as is still quick.
 const MOST_CORRECTED = 6000;
 const WORK_A_WORD = 50;
 const MOST_COLOURED = 600;

@@ -6,12 +6,11 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from maskgan_tf.decoding.sampling import NEVER, Sampler
-from maskgan_tf.inference.filling.graph import FillArrays, FillGraph, GraphFeatures, SearchOptions
+from maskgan_tf.inference.graph.fill import FillArrays, FillGraph, GraphFeatures, SearchOptions
+from maskgan_tf.inference.graph.tensors import IDS, NUMBER, REAL, ROWS, TEXTS, compiled
+from maskgan_tf.inference.graph.unlisted import unlisted_words
+from maskgan_tf.inference.graph.words import score_words
 from maskgan_tf.inference.options import MAX_FILLS, MAX_SAMPLE_LENGTH, Decoding
-from maskgan_tf.inference.scoring.clozes import ClozeReader
-from maskgan_tf.inference.scoring.unlisted import unlisted_words
-from maskgan_tf.inference.scoring.words import score_words
-from maskgan_tf.inference.tensors import IDS, NUMBER, ROWS, TEXTS, compiled
 from maskgan_tf.text.blanks import EMPTY, Slots
 from maskgan_tf.text.strings import select, stable_order
 
@@ -28,21 +27,19 @@ class Signatures:
 
     def __init__(self, graph: FillGraph, marker: str, label: int) -> None:
         self._graph = graph
-        self._reader = ClozeReader(graph.generator, graph.vocabulary, graph.window)
-        self.unlisted = unlisted_words(self._reader)
+        self.unlisted = unlisted_words(graph.reader)
         self._marker = marker
         self._label = label
         self._beam_size = Decoding().beam_size
         self._beam = compiled(self._search, TEXTS, IDS)  # Three signatures share it.
 
     def by_name(self) -> dict[str, Callable]:
-        real = tf.TensorSpec([])
         specs: dict[Callable, list[tf.TensorSpec]] = {
             self.serving_default: [TEXTS],
             self.ranked_fills: [TEXTS, IDS],
             self.fills: [TEXTS, NUMBER],
-            self.sample_fills: [TEXTS, real, NUMBER],
-            self.sample: [TEXTS, NUMBER, real, NUMBER],
+            self.sample_fills: [TEXTS, REAL, NUMBER],
+            self.sample: [TEXTS, NUMBER, REAL, NUMBER],
             self.fill_ids: [ROWS],
             self.vocabulary: [],
             self.looks_real: [TEXTS],
@@ -95,7 +92,7 @@ class Signatures:
 
     def looks_real(self, text: tf.Tensor) -> Outputs:
         labels = tf.fill(tf.shape(text), self._label)
-        scores = score_words(self._reader, self._graph.tokenizer, self.unlisted, text, labels)
+        scores = score_words(self._graph.reader, self._graph.tokenizer, self.unlisted, text, labels)
         words = tf.RaggedTensor.from_value_rowids(scores.words, scores.row, tf.size(text), validate=False)
         return {"tokens": words.to_tensor(""), "probability": words.with_values(scores.looks_real).to_tensor(0.0)}
 
@@ -126,7 +123,8 @@ def _ranked(filled: FillArrays, counts: tf.Tensor, columns: tf.Tensor) -> Output
     """[B, columns]: the best `counts` [B] fills of each text, and then empty ones."""
     scores = filled.scores[:, :columns]
     exists = (scores > NEVER) & (tf.range(tf.shape(scores)[1]) < counts[:, None])
-    has_blank = (filled.splits[1:] - filled.splits[:-1] > 1)[:, None]  # A tensor has no null, so the others get 0.
+    splits = filled.parsed.splits
+    has_blank = (splits[1:] - splits[:-1] > 1)[:, None]  # A tensor has no null, so the others get 0.
     return {
         "text": tf.where(exists, filled.texts[:, :columns], ""),
         "blanks": tf.where(exists[..., None], filled.blanks[:, :columns], ""),

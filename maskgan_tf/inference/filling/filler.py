@@ -1,33 +1,30 @@
-"""`BatchFiller`: fills many texts in batches, and reads the graph's arrays into `Result`s."""
+"""`BatchFiller`: fills many texts. It searches, lets other proposers compete, ranks, and writes out each `Result`."""
 
 import dataclasses
 import functools
 import itertools
-import math
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import results, work
-from maskgan_tf.inference.filling.graph import FillArrays
-from maskgan_tf.inference.filling.new_words import WithNewWords
+from maskgan_tf.inference.allowed import allowed_words
 from maskgan_tf.inference.filling.notations import MarkedText, notation_in
-from maskgan_tf.inference.filling.runner import SearchRunner, sampler_of, seed_of
 from maskgan_tf.inference.options import BATCH_TEXTS, Decoding
-from maskgan_tf.inference.results import Fill, Result, ScoredBlanks
-from maskgan_tf.inference.scoring.clozes import Clozes
-from maskgan_tf.inference.tensors import (
-    NOT_UNICODE,
-    is_unicode,
-    to_text,
-)
+from maskgan_tf.inference.propose.given import given_fills
+from maskgan_tf.inference.propose.new_words import NewWords
+from maskgan_tf.inference.propose.samples import sampler_of
+from maskgan_tf.inference.rank import RankedFill, alternatives_among, rank
+from maskgan_tf.inference.results import Alternative, Fill, Result
+from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.templates import SearchResult
 from maskgan_tf.settings import described
 from maskgan_tf.text import markers
-from maskgan_tf.text.blanks import EMPTY
+from maskgan_tf.text.utf8 import NOT_UNICODE, is_unicode
+
+Filler = Callable[[Iterable[str]], Iterator[Result]]
 
 _BATCH_CHARS = 1 << 19  # Texts times hypotheses times the longest text. It bounds the padding.
 _NOTICE_CHARS = 1_000  # Every result repeats the notices, which may list thousands of words.
@@ -36,23 +33,17 @@ _NOTICE_CHARS = 1_000  # Every result repeats the notices, which may list thousa
 class BatchFiller:
     """Fills many texts with one set of options, which it checks once. Call it with texts to get their `Result`s."""
 
-    def __init__(
-        self,
-        runner: SearchRunner,
-        decoding: Decoding,
-        discriminator: Callable[[Clozes], np.ndarray] | None = None,
-        repeats_draws: bool = False,
-    ) -> None:
+    def __init__(self, runtime: Runtime, new_words: NewWords, decoding: Decoding, repeats_draws: bool = False) -> None:
         """With a seed, a text that comes again gets new draws, unless the filler `repeats_draws`."""
         markers.marker_pattern(decoding.blank)  # Refuses a bad marker before any text is read.
         if decoding.notation and decoding.blank:
             raise UserError("--notation and --blank both say what a blank is. Leave out one of them.")
-        self._runner = runner
+        self._runtime = runtime
+        self._new_words = new_words
         self._decoding = decoding
-        self._label = runner.graph.vocabulary.label_id(decoding.label)
-        self._allowed = runner.allowed_words(decoding, writes_unlisted=decoding.method != "sample")
+        self._label = runtime.vocabulary.label_id(decoding.label)
+        self._allowed = allowed_words(runtime, decoding, writes_unlisted=decoding.method != "sample")
         self._notices = tuple(textwrap.shorten(each, _NOTICE_CHARS) for each in self._allowed.notices)
-        self._discriminator = discriminator
         self._is_sampled = decoding.method == "sample"
         self._repeats_draws = repeats_draws
         self._times_seen: Counter[int] = Counter()
@@ -71,19 +62,15 @@ class BatchFiller:
         decoding = self._decoding
         for batch in _batches(texts, decoding.width):
             readable = [text if is_unicode(text) else "" for text in batch]
-            sampler = sampler_of(decoding, seed_of(decoding), self._first_draws(readable)) if self._is_sampled else None
-            arrays = self._runner.search(readable, decoding, self._allowed.mask, sampler)
-            if self._discriminator:
-                logits = self._discriminator(self._as_clozes(arrays)).reshape(arrays.scores.shape)
-                arrays = arrays._replace(scores=arrays.scores + decoding.rerank * logits)
-            allowed = self._allowed
-            extended = self._runner.new_words(readable, arrays, decoding, allowed.unlisted, allowed.banned_unlisted)
-            lists = FillArrays(*(part.tolist() for part in arrays))  # Lists are quicker to index.
-            for row, text in work.giving_way(enumerate(batch)):
-                if is_unicode(text):
-                    yield self._read(text, row, lists, extended.get(row))
-                else:
-                    yield Result(text, [], error=NOT_UNICODE)
+            sampler = None
+            if self._is_sampled:
+                sampler = sampler_of(decoding, decoding.some_seed(), self._first_draws(readable))
+            searched = self._runtime.search(readable, decoding, self._allowed.mask, sampler)
+            if decoding.rerank:
+                self._add_discriminator(searched)
+            self._new_words(searched, decoding, self._allowed)
+            for text, found in work.giving_way(zip(batch, searched, strict=True)):
+                yield self._result(found) if is_unicode(text) else Result(text, [], error=NOT_UNICODE)
 
     def _first_draws(self, texts: list[str]) -> list[int]:
         width = self._decoding.width
@@ -97,66 +84,36 @@ class BatchFiller:
             self._times_seen[hash(text)] += 1
         return draws
 
-    def _as_clozes(self, arrays: FillArrays) -> Clozes:
-        """A cloze for each fill of each text."""
-        is_hidden = arrays.is_blank[:, None] & (arrays.tokens != EMPTY)
-        tokens, is_hidden = (part.reshape(-1, part.shape[2]) for part in (arrays.tokens, is_hidden))
-        return Clozes(tokens, is_hidden, np.full(len(tokens), self._label, np.int32))
+    def _add_discriminator(self, searched: list[SearchResult]) -> None:
+        """Its logits change the order of the fills, and not their probabilities."""
+        clozes = (cloze for found in searched for cloze in found.clozes(self._label))
+        gains = iter((self._decoding.rerank * self._runtime.discriminator_scores(clozes)).tolist())
+        for found in searched:
+            found.proposals = [each._replace(score=each.score + next(gains)) for each in found.proposals]
 
-    def _read(self, text: str, row: int, arrays: FillArrays, extended: WithNewWords | None) -> Result:
-        """The result of the text in one row of the arrays."""
-        start, stop = arrays.splits[row : row + 2]
-        unknown = tuple(map(to_text, dict.fromkeys(filter(None, arrays.unknown[row]))))
-        reasons = [to_text(reason) for reason in arrays.unfilled[start + 1 : stop : 2]]  # One for each marker.
-        if extended:
-            reasons = [reason * is_unfilled for reason, is_unfilled in zip(reasons, extended.unfilled, strict=True)]
-        unfilled = tuple(number for number, reason in enumerate(reasons) if reason)
+    def _result(self, found: SearchResult) -> Result:
+        text = found.template.text
+        unknown = found.template.unknown
+        unfilled = tuple(number for number, reason in enumerate(found.unfilled) if reason)
         result = functools.partial(Result, text, unknown=unknown, notices=self._notices)
-        if arrays.problem[row] or (unfilled and not self._decoding.partial):
-            return result([], error=to_text(arrays.problem[row]) or reasons[unfilled[0]])
-        if not reasons:
+        if found.problem or (unfilled and not self._decoding.partial):
+            return result([], error=found.problem or found.unfilled[unfilled[0]])
+        if not found.template.blanks:
             notices = [_no_blank_notice(text, self._decoding.blank)] if text.strip() else []
             return result([Fill(text, [], 0.0, None, [], [], unknown)], notices=(*self._notices, *notices))
 
-        fills = self._fills(row, arrays, unknown, extended)
+        fills = self._fills(found)
         if unfilled:
             fills = [_with_unfilled(fill, unfilled) for fill in fills]
-        return result(fills, notices=(*self._notices, *dict.fromkeys(filter(None, reasons))))
+        return result(fills, notices=(*self._notices, *dict.fromkeys(filter(None, found.unfilled))))
 
-    def _fills(
-        self, row: int, arrays: FillArrays, unknown: tuple[str, ...], extended: WithNewWords | None
-    ) -> list[Fill]:
-        start, stop = arrays.splits[row : row + 2]
-        sizes = arrays.sizes[start + 1 : stop : 2]
-        ranked = zip(arrays.blanks[row], arrays.scores[row], arrays.probabilities[row], strict=True)
-        found = [
-            ScoredBlanks([to_text(blank) for blank in strings[: len(sizes)]], score, probability, unknown)
-            for strings, score, probability in ranked
-            if score > -math.inf
-        ]
-        if extended:
-            found = [each._replace(unknown=unknown) for each in extended.fills]
-        found.sort(key=lambda each: -each.score)
-
-        alternatives = []
-        are_single = [size == 1 and not self._runner.graph.generator.causal_only for size in sizes]
-        among_fills = results.alternatives_among(found, sizes) if extended or not all(are_single) else []
-        for number, is_single in enumerate(are_single):
-            listed = []
-            # The search has then weighed every listed word. With one blank, extended fills are more exact.
-            if is_single and not (extended and len(sizes) == 1):
-                texts = [to_text(strings[number]) for strings in arrays.alternatives[row]]
-                probabilities = arrays.alternative_probabilities[start + 1 + 2 * number]
-                listed = results.ranked_alternatives(zip(texts, probabilities, strict=True))
-            if extended or not is_single:
-                listed = results.merged(listed, among_fills[number])
-            alternatives.append(listed)
-
-        between = [to_text(segment) for segment in arrays.segments[start:stop:2]]
+    def _fills(self, found: SearchResult) -> list[Fill]:
+        ranked = _ranked(self._runtime, found)
+        alternatives = self._alternatives(found, ranked)
         fills: list[Fill] = []
         seen = set()
-        for each in found:
-            fill = each.as_fill(between, alternatives)
+        for each in ranked:
+            fill = each.as_fill(found.template.between, alternatives, found.template.unknown)
             if self._is_sampled or fill.text not in seen:  # Different tokens can spell the same text.
                 seen.add(fill.text)
                 fills.append(fill)
@@ -164,8 +121,40 @@ class BatchFiller:
                 break
         return fills
 
+    def _alternatives(self, found: SearchResult, ranked: list[RankedFill]) -> list[list[Alternative]]:
+        """For each blank: the best of all listed words, where the search has weighed those, and the fills in hand."""
+        blanks = found.template.blanks
+        # With one blank, the fills are more exact than the search was before the new words came.
+        has_weighed_all = self._runtime.reads_ahead and not (found.has_new_words and len(blanks) == 1)
+        weighed = found.best_tokens if has_weighed_all else [None] * len(blanks)
+        alternatives = [results.ranked_alternatives(best_tokens or ()) for best_tokens in weighed]
+        if found.has_new_words or None in weighed:
+            among_fills = alternatives_among(ranked, [len(blank.slots) for blank in blanks])
+            for number, best_tokens in enumerate(weighed):
+                if found.has_new_words or best_tokens is None:
+                    alternatives[number] = results.merged(alternatives[number], among_fills[number])
+        return alternatives
 
-def column_results(cells: Iterator[tuple[object, Any]], filler_for: Callable[[Any], Callable]) -> Iterator[Result]:
+
+def rank_own_fills(runtime: Runtime, text: str, fills: list[list[str]], decoding: Decoding) -> list[Fill]:
+    """The user's `fills`, best first. Each has a string for every marker of the text.
+
+    >>> [fill.text for fill in rank_own_fills(runtime, "The plot ___ good.", [["music"], ["was"]], Decoding())]
+    ['The plot was good.', 'The plot music good.']
+    """
+    found = given_fills(runtime, text, fills, decoding)
+    ranked = _ranked(runtime, found)
+    alternatives = alternatives_among(ranked, [1] * len(found.template.blanks))
+    return [each.as_fill(found.template.between, alternatives, found.template.unknown) for each in ranked]
+
+
+def _ranked(runtime: Runtime, found: SearchResult) -> list[RankedFill]:
+    blanks = zip(found.template.blanks, found.unfilled, strict=True)
+    has_pattern = any(blank.pattern and not is_unfilled for blank, is_unfilled in blanks)
+    return rank(found.proposals, found.log_total, lambda share: runtime.calibration.lowered(share, has_pattern))
+
+
+def column_results(cells: Iterator[tuple[object, Any]], filler_for: Callable[[Any], Filler]) -> Iterator[Result]:
     """The result of each pair of a cell and its label, in order. Cells of one label are filled together."""
     while some := list(itertools.islice(cells, BATCH_TEXTS)):
         found: dict[int, Result] = {}

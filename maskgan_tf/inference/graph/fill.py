@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from maskgan_tf.decoding.constraints import Automata, Constraints, PatternMatcher, Stops, TokenClasses
+from maskgan_tf.decoding.constraints import Constraints, Stops, TokenClasses
+from maskgan_tf.decoding.patterns import Automata, PatternMatcher
 from maskgan_tf.decoding.sampling import NEVER, Sampler
 from maskgan_tf.decoding.search import Hypotheses, Search
 from maskgan_tf.decoding.selection import KeepBest, KeepDraws, SearchStrategy
 from maskgan_tf.decoding.windows import frame
 from maskgan_tf.inference.calibration import Calibration
-from maskgan_tf.inference.filling.healing import PromptHealer
-from maskgan_tf.inference.scoring.clozes import ClozeReader
+from maskgan_tf.inference.graph.clozes import ClozeReader
+from maskgan_tf.inference.graph.healing import PromptHealer
 from maskgan_tf.models.interface import Generator
 from maskgan_tf.models.positions import count_through_last
 from maskgan_tf.store.model import Model
@@ -49,32 +50,58 @@ class SearchOptions(NamedTuple):
     sampler: Sampler | None = None
 
 
+class ParsedArrays(NamedTuple):
+    """B texts with blanks, as far as Python needs to know them."""
+
+    segments: tf.Tensor  # string [P], given text and markers in turn
+    splits: tf.Tensor  # [B + 1], where each text's segments start
+    sizes: tf.Tensor  # int32 [P], how many slots each segment has
+    patterns: tf.Tensor  # string [P], the pattern of each marker's word, or ""
+    owners: tf.Tensor  # int32 [P], the segment that has the slots of each marker's word
+    tokens: tf.Tensor  # int32 [B, L]
+    is_word: tf.Tensor  # bool [B, L], True in a blank for a word
+    follows_opening: tf.Tensor  # bool [B, L], True in a blank that touches an opening mark
+    has_open_length: tf.Tensor  # bool [B]
+    unknown: tf.Tensor  # string [B, L], the words that the model does not know, among ""
+    problem: tf.Tensor  # string [B], why a text cannot be filled, or ""
+
+    @classmethod
+    def of(cls, parsed: ParsedTexts) -> "ParsedArrays":
+        slots = parsed.slots
+        return cls(
+            segments=parsed.segments.values,
+            splits=parsed.segments.row_splits,
+            sizes=parsed.sizes,
+            patterns=parsed.patterns.as_typed if parsed.patterns else tf.fill(tf.shape(parsed.sizes), ""),
+            owners=parsed.patterns.owner if parsed.patterns else tf.range(tf.size(parsed.sizes)),
+            tokens=slots.tokens,
+            is_word=slots.kind == WORD,
+            follows_opening=slots.left_edge == blanks.AFTER_OPENING,
+            has_open_length=tf.reduce_any(slots.extra > 0, axis=1),
+            unknown=parsed.unknown,
+            problem=parsed.problem,
+        )
+
+
 class FillArrays(NamedTuple):
     """The fills of B texts, which have at most M markers each. S of the K fills are written out."""
 
+    parsed: ParsedArrays
     texts: tf.Tensor  # string [B, S]
     blanks: tf.Tensor  # string [B, S, M]
+    tokens: tf.Tensor  # int32 [B, S, L]
     scores: tf.Tensor  # [B, S], NEVER where there is no such fill
     probabilities: tf.Tensor  # float64 [B, S]
     log_total: tf.Tensor  # [B], what turns a score into a probability
     alternatives: tf.Tensor  # string [B, A, M], for blanks of one token
     alternative_probabilities: tf.Tensor  # float64 [P, A]
-    segments: tf.Tensor  # string [P], given text and markers in turn
-    splits: tf.Tensor  # [B + 1], where each text's segments start
-    sizes: tf.Tensor  # int32 [P], the most tokens that each blank can have
-    patterns: tf.Tensor  # string [P], the pattern of each marker's word, or ""
-    owners: tf.Tensor  # int32 [P], the segment that has the slots of each marker's word
-    tokens: tf.Tensor  # int32 [B, S, L]
-    slot_segments: tf.Tensor  # int32 [B, L]
-    is_word: tf.Tensor  # bool [B, L], True in a blank for a word
-    is_blank: tf.Tensor  # bool [B, L]
-    unknown: tf.Tensor  # string [B, L], the words that the model does not know, among ""
     unfilled: tf.Tensor  # string [P], why no word fits a blank, or "". Such a blank keeps its marker.
     problem: tf.Tensor  # string [B], why a text has no fill at all, or ""
 
     def first_problem(self) -> tf.Tensor:
         """string [B]: why a text is not wholly filled, or ""."""
-        text = tf.searchsorted(self.splits, tf.range(self.splits[-1]), side="right") - 1
+        splits = self.parsed.splits
+        text = tf.searchsorted(splits, tf.range(splits[-1]), side="right") - 1
         return tf.where(
             self.problem == "", blanks.first_problem(self.unfilled, text, tf.size(self.problem)), self.problem
         )
@@ -99,8 +126,8 @@ class FillGraph:
         self.calibration = calibration or Calibration.of(model.card)
         self.classes = TokenClasses(self.tokenizer)
         self._fits = tf.constant(self.classes.fits())
-        reader = ClozeReader(generator, self.vocabulary, self.window)
-        self._healer = PromptHealer(reader, self.tokenizer, self.classes) if self.vocabulary.byte_pairs else None
+        self.reader = ClozeReader(generator, self.vocabulary, self.window)
+        self._healer = PromptHealer(self.reader, self.tokenizer, self.classes) if self.vocabulary.byte_pairs else None
 
     @functools.cached_property
     def matcher(self) -> PatternMatcher:
@@ -115,6 +142,10 @@ class FillGraph:
                 self.classes.continues_word,
                 blanks.most_word_tokens(self.tokenizer),
             )
+
+    def parse(self, texts: tf.Tensor, marker: tf.Tensor) -> ParsedArrays:
+        """Reads the blanks of string [B], and fills none."""
+        return ParsedArrays.of(blanks.parse(self.tokenizer, texts, marker))
 
     def fill(
         self, texts: tf.Tensor, marker: str | tf.Tensor, options: SearchOptions, features: GraphFeatures
@@ -135,36 +166,37 @@ class FillGraph:
         tokens = found.tokens[:, :shown]
         scores = found.scores[:, :shown]
 
-        segments = self.write_fills(parsed, tf.concat([tokens, _with_alternatives(parsed, found)], axis=1))
+        segments = self._write_fills(parsed, tf.concat([tokens, _with_alternatives(parsed, found)], axis=1))
         segments = tf.where(unfilled[:, None] == "", segments, parsed.segments.values[:, None])
         written, in_blanks = splice.join(parsed.segments, segments)
 
         has_pattern = tf.reduce_any(slots.pattern > 0, axis=1, keepdims=True)
-        owners = parsed.patterns.owner if parsed.patterns else tf.range(tf.size(parsed.sizes))
         has_no_fill = (parsed.problem == "") & ~tf.reduce_any(scores > NEVER, axis=1)
+        shares = tf.exp(tf.cast(scores - found.log_total[:, None], tf.float64))
         return FillArrays(
+            parsed=ParsedArrays.of(parsed),
             texts=written[:, :shown],
             blanks=in_blanks[:, :shown],
+            tokens=tokens,
             scores=scores,
-            probabilities=self.probabilities(scores, found.log_total[:, None], has_pattern),
+            probabilities=self.calibration.apply(shares, has_pattern),
             log_total=found.log_total,
             alternatives=in_blanks[:, shown:],
             alternative_probabilities=self._alternative_probabilities(parsed, found),
-            segments=parsed.segments.values,
-            splits=parsed.segments.row_splits,
-            sizes=tf.gather(parsed.sizes, owners),
-            patterns=parsed.patterns.as_typed if parsed.patterns else tf.fill(tf.shape(owners), ""),
-            owners=owners,
-            tokens=tokens,
-            slot_segments=slots.segment,
-            is_word=slots.kind == WORD,
-            is_blank=slots.is_blank,
-            unknown=parsed.unknown,
             unfilled=unfilled,
             problem=tf.where(has_no_fill, _NOTHING_ALLOWED, parsed.problem),
         )
 
-    def write_fills(self, parsed: ParsedTexts, tokens: tf.Tensor, new_words: tf.Tensor | None = None) -> tf.Tensor:
+    def spell(self, texts: tf.Tensor, marker: tf.Tensor, tokens: tf.Tensor, new_words: tf.Tensor) -> tf.Tensor:
+        """string [B, K, M]: what stands in each marker's place, for fills whose `<unk>`s are the `new_words`.
+
+        Both are [B, K, at least L].
+        """
+        parsed = blanks.parse(self.tokenizer, texts, marker)
+        size = tf.shape(parsed.unknown)[1]
+        return splice.join(parsed.segments, self._write_fills(parsed, tokens[..., :size], new_words[..., :size]))[1]
+
+    def _write_fills(self, parsed: ParsedTexts, tokens: tf.Tensor, new_words: tf.Tensor | None = None) -> tf.Tensor:
         """string [P, K]: the segments, with the fills `tokens` [B, K, L] written as a reader would expect them."""
         segments = splice.fill_segments(self.tokenizer, parsed, tokens, new_words=new_words)
         if parsed.patterns:
@@ -174,10 +206,6 @@ class FillGraph:
         if self.tokenizer.unit == "other":  # The case of an atom or a note is part of its meaning.
             return segments
         return splice.match_capitals(self.vocabulary, parsed.segments, segments)
-
-    def probabilities(self, scores: tf.Tensor, log_total: tf.Tensor, has_pattern: tf.Tensor) -> tf.Tensor:
-        """The chance that each fill is right, as float64. The arguments broadcast."""
-        return self.calibration.apply(tf.exp(tf.cast(scores - log_total, tf.float64)), has_pattern)
 
     def fill_slots(
         self,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from maskgan_tf.decoding.constraints import TokenClasses
-from maskgan_tf.inference.scoring.clozes import ClozeReader, Spans, hide
+from maskgan_tf.inference.graph.clozes import ClozeReader, Spans, hide
 from maskgan_tf.text.markers import MAX_TEXT_BYTES
 from maskgan_tf.text.strings import matches, select
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -60,8 +60,8 @@ class PromptHealer:
         later = tf.where(exists, later, 0)
         rests = tf.strings.reduce_join(tf.where(exists, tf.gather(self._pieces, tf.gather(ids, later)), ""), axis=1)
         spans = Spans(at, at + 1, tf.searchsorted(encoded.row, row), at + 1, tf.gather(labels, row))
-        batch, _, _ = self._reader.next_windows(hide(encoded.ids, spans, self._reader.window), tf.zeros_like(at))
-        log_probs = self._reader.log_probs(batch, batch.targets[:, None], batch.missing[:, None])  # [C, V]
+        clozes = hide(encoded.ids, spans, self._reader.window)
+        log_probs, _ = self._reader.next_distributions(clozes, tf.zeros_like(at))  # [C, V]
         own = tf.gather(log_probs, ids, batch_dims=1)
         as_it_stands = tf.reduce_sum(tf.where(exists, tf.gather(own, later), 0.0), axis=1)
 

@@ -14,24 +14,22 @@ from typing import NamedTuple
 
 import numpy as np
 import regex
-import tensorflow as tf
 
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_plain_word, is_same_word
 from maskgan_tf.inference.options import Sampling
-from maskgan_tf.inference.scoring.clozes import Clozes
-from maskgan_tf.inference.scoring.scorer import Scorer
-from maskgan_tf.inference.writing import prose
+from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.templates import Cloze
+from maskgan_tf.text import prose
 
 LIKENESS_WEIGHT = 4.0  # Against the log-probability in context.
 
-_READINGS = 4
+_PASSES = 4
 _CANDIDATES = 40
 _SHORTEST_TOPIC = 4  # In letters. A shorter word of a name, such as `to`, says little.
 _NEAR = 40  # In characters, how far to look for the words beside a place.
 _WORDS_A_PART = 200
-_LOGITS_A_BATCH = 1 << 22
 _RELATED = 0.4  # The likeness from which a word of a text and one of its class's name are about the same thing.
 _NAME_WORD = re.compile(r"[^\W\d_][^\W\dA-Z_]+|[A-Z]+(?![a-z])")  # Of card_arrival, CardArrival or ATM fee.
 
@@ -58,8 +56,8 @@ class Place:
 
 
 @dataclass
-class Proposal:
-    """All that `drawing` needs to know of one text."""
+class Original:
+    """A text to make variants of, with all that `drawing` needs to know of it."""
 
     text: str
     places: list[Place]
@@ -77,17 +75,15 @@ class _SourceWord(NamedTuple):
 class _MaskedText(NamedTuple):
     """A text with some of its words hidden."""
 
-    tokens: list[int]
-    is_hidden: list[bool]
-    label: int
+    cloze: Cloze
     places: list[Place]
-    proposal: Proposal
+    original: Original
 
 
-class Proposer:
-    def __init__(self, scorer: Scorer, lexicon: Lexicon, sampling: Sampling, keep: regex.Pattern | None) -> None:
-        self._scorer = scorer
-        self._vocabulary = scorer.tokenizer.vocabulary
+class CandidateFinder:
+    def __init__(self, runtime: Runtime, lexicon: Lexicon, sampling: Sampling, keep: regex.Pattern | None) -> None:
+        self._runtime = runtime
+        self._vocabulary = runtime.vocabulary
         self._lexicon = lexicon
         self._allowed = self._lexicon.allowed(sampling)
         self._keep = keep
@@ -97,20 +93,20 @@ class Proposer:
         self._is_topic = np.isin(np.arange(len(self._allowed)), topics)
         if not sampling.allow:
             self._allowed &= ~self._is_topic
-        self._is_prose = scorer.tokenizer.unit != "other"
+        self._is_prose = runtime.tokenizer.unit != "other"
 
-    def propose(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Proposal]:
-        proposals = []
-        readings: list[_MaskedText] = []
+    def find(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Original]:
+        originals = []
+        masked: list[_MaskedText] = []
         for text, label, words in zip(texts, labels, self._words(texts), strict=True):
             places = [word.place for word in words if word.place]
             self._mark_name_words(label, places)
-            proposal = Proposal(text, places)
-            proposals.append(proposal)
-            readings += self._readings(words, self.label_id(label), proposal)
-        for batch in self._batches(readings):
-            self._read(batch)
-        return proposals
+            original = Original(text, places)
+            originals.append(original)
+            masked += self._masked_texts(words, self.label_id(label), original)
+        for numbers, fits in self._runtime.distributions([each.cloze for each in masked]):
+            self._complete([masked[number] for number in numbers], fits)
+        return originals
 
     def label_id(self, label: str | None) -> int:
         """A class that the model lacks counts as none."""
@@ -119,7 +115,7 @@ class Proposer:
     def _words(self, texts: Sequence[str]) -> Iterator[list[_SourceWord]]:
         """Each text's words and marks."""
         readable = [text.encode("utf-8", "replace").decode() for text in texts]
-        for text, its_text, encoded in zip(texts, readable, self._scorer.encode(readable), strict=True):
+        for text, its_text, encoded in zip(texts, readable, self._runtime.encode(readable), strict=True):
             its_bytes = its_text.encode()
             tokens = zip(encoded.ids, encoded.starts_word, encoded.starts, encoded.ends, strict=True)
             opens_character = np.frombuffer(its_bytes, np.uint8) & 0xC0 != 0x80
@@ -149,50 +145,31 @@ class Proposer:
         for place, in_name in zip(places, is_related.any(axis=1) | self._is_topic[present], strict=True):
             place.in_name = bool(in_name)
 
-    def _readings(self, words: list[_SourceWord], label: int, proposal: Proposal) -> Iterator[_MaskedText]:
-        """A long text is read in parts, so that the distributions of one reading fit in memory."""
-        for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_READINGS)):
-            reading = _MaskedText([], [], label, [], proposal)
-            for number, word in enumerate(words[first : first + _WORDS_A_PART]):
-                is_hidden = word.place is not None and number % _READINGS == offset
-                reading.tokens.extend(word.ids)
-                reading.is_hidden.extend([is_hidden] * len(word.ids))
-                if word.place and is_hidden:
-                    reading.places.append(word.place)
-            if reading.places:
-                yield reading
+    def _masked_texts(self, words: list[_SourceWord], label: int, original: Original) -> Iterator[_MaskedText]:
+        """A long text is read in parts, so that the distributions of one pass fit in memory."""
+        for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_PASSES)):
+            part = words[first : first + _WORDS_A_PART]
+            places = [word.place if number % _PASSES == offset else None for number, word in enumerate(part)]
+            if any(places):
+                cloze = Cloze.of(((word.ids, bool(place)) for word, place in zip(part, places, strict=True)), label)
+                yield _MaskedText(cloze, list(filter(None, places)), original)
 
-    def _batches(self, readings: list[_MaskedText]) -> Iterator[list[_MaskedText]]:
-        """Readings of like length go together, so that little is padding."""
-        most_places = _LOGITS_A_BATCH // self._vocabulary.output_size
-        batch: list[_MaskedText] = []
-        places = 0
-        for reading in sorted(readings, key=lambda reading: len(reading.tokens)):
-            if batch and places + len(reading.places) > most_places:
-                yield batch
-                batch = []
-                places = 0
-            batch.append(reading)
-            places += len(reading.places)
-        if batch:
-            yield batch
-
-    def _read(self, readings: list[_MaskedText]) -> None:
-        """Completes the places that these readings hide."""
-        hidden = [(place, reading.proposal) for reading in readings for place in reading.places]
-        tokens, is_hidden, labels, _, _ = zip(*readings, strict=True)
-        fits = self._scorer.distributions(Clozes.of(tokens, is_hidden, labels))
+    def _complete(self, masked: list[_MaskedText], fits: np.ndarray) -> None:
+        """Completes the N places that these texts hide, from their log-probabilities [N, V]."""
+        hidden = [(place, each.original) for each in masked for place in each.places]
         distinct, index = np.unique([place.token for place, _ in hidden], return_inverse=True)
         likeness = self._lexicon.likeness(distinct)[index]  # [N, V]
         scores = np.where(self._allowed, fits + LIKENESS_WEIGHT * likeness, -np.inf)
-        for row, (place, proposal) in enumerate(hidden):
-            scores[row, self._lexicon.itself_and_opposites(proposal.text[place.start : place.end])] = -np.inf
+        for row, (place, original) in enumerate(hidden):
+            scores[row, self._lexicon.itself_and_opposites(original.text[place.start : place.end])] = -np.inf
         spellings = self._lexicon.spellings
-        best = tf.math.top_k(scores, min(_CANDIDATES, scores.shape[1])).indices.numpy()
-        for row, (place, proposal) in enumerate(hidden):
-            ids = best[row, np.isfinite(scores[row, best[row]])]
-            before = prose.words(proposal.text[max(place.start - _NEAR, 0) : place.start])[-1:]
-            neighbours = before + prose.words(proposal.text[place.end : place.end + _NEAR])[:1]
+        count = min(_CANDIDATES, scores.shape[1])
+        for row, (place, original) in enumerate(hidden):
+            best = np.sort(np.argpartition(scores[row], -count)[-count:])
+            best = best[np.argsort(-scores[row, best], kind="stable")]
+            ids = best[np.isfinite(scores[row, best])]
+            before = prose.words(original.text[max(place.start - _NEAR, 0) : place.start])[-1:]
+            neighbours = before + prose.words(original.text[place.end : place.end + _NEAR])[:1]
             ids = ids[[not any(is_same_word(spellings[index], each) for each in neighbours) for index in ids]]
             place.candidates = [spellings[index] for index in ids]
             place.fits = fits[row, ids]

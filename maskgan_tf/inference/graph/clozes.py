@@ -1,23 +1,23 @@
 """The one path from hidden words to log-probabilities.
 
 A *cloze* is a text in which some tokens are hidden, but known. `ClozeReader` cuts clozes into the windows that the
-search would use, and reads them with the generator. It is graph code, so an export can hold it, and `Scorer` calls it
-from Python. Candidates, word probabilities, `looks_real`, variants, calibration and word accuracy all come this way.
+search would use, and reads them with the generator. It is graph code, so an export can hold it. Candidates, word
+probabilities, `looks_real`, corrections, variants, calibration and word accuracy all come this way.
 
 Shapes: R clozes of L slots, M windows of T positions, K fills of each window, N hidden tokens, V tokens.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.decoding import windows
 from maskgan_tf.decoding.search import LOGITS_AT_ONCE
-from maskgan_tf.inference.tensors import IDS, MASKS, ROWS
+from maskgan_tf.inference.graph.tensors import IDS, MASKS, ROWS
 from maskgan_tf.models.interface import Discriminator, Generator
+from maskgan_tf.models.positions import Positions
 from maskgan_tf.text.blanks import EMPTY, Slots
 from maskgan_tf.text.strings import select, stable_order
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -32,24 +32,12 @@ class Clozes(NamedTuple):
     is_hidden: tf.Tensor  # bool [R, L]
     labels: tf.Tensor  # int32 [R]
 
-    @classmethod
-    def of(
-        cls, tokens: Sequence[Sequence[int]], is_hidden: Sequence[Sequence[bool]], labels: Sequence[int]
-    ) -> "Clozes":
-        """From rows of unequal length."""
-        lengths = np.array([len(row) for row in tokens], int)
-        exists = np.arange(lengths.max(initial=0) + 1) < lengths[:, None]
-        padded = cls(np.full(exists.shape, EMPTY, np.int32), np.zeros(exists.shape, bool), np.array(labels, np.int32))
-        padded.tokens[exists] = [token for row in tokens for token in row]
-        padded.is_hidden[exists] = [flag for row in is_hidden for flag in row]
-        return padded
-
 
 CLOZES_SPEC = Clozes(ROWS, MASKS, IDS)
 
 
 class Spans(NamedTuple):
-    """R stretches of ids to hide, in texts that lie end to end. Each field is int32 [R], and a stop is exclusive."""
+    """R spans of ids to hide, in texts that lie end to end. Each field is int32 [R], and a stop is exclusive."""
 
     starts: tf.Tensor
     stops: tf.Tensor
@@ -119,6 +107,22 @@ class ClozeReader:
     def log_probs(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
         """[N, V] at `where` [M, K, T], where each hidden token follows the earlier `tokens` [M, K, T] of its fill."""
         return tf.nn.log_softmax(self.generator(self.generator.encode(batch), tokens, where))
+
+    def next_distributions(self, clozes: Clozes, done: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[N, V] for the next hidden tokens after the slots that are `done` [R], and the slots that are then done."""
+        batch, _, done = self.next_windows(clozes, done)
+        return self.log_probs(batch, batch.targets[:, None], batch.missing[:, None]), done
+
+    def piece_distributions(self, clozes: Clozes) -> tf.Tensor:
+        """[R, pieces]: a pretrained model's log-probability of each of its pieces in each cloze's first blank."""
+        batch, _, _ = self.next_windows(clozes, tf.zeros_like(clozes.labels))
+        return self.generator.piece_log_probs(batch)
+
+    def token_scores(self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, asked: tf.Tensor) -> tf.Tensor:
+        """[N, 1 + W]: `log_probs` of the token that stands in each place, and then of the `asked` [W] ones."""
+        log_probs = self.log_probs(batch, tokens, where)
+        own = Positions(where, self.generator.compute).take(tokens)
+        return tf.concat([tf.gather(log_probs, own[:, None], batch_dims=1), tf.gather(log_probs, asked, axis=1)], 1)
 
     def scores(self, clozes: Clozes, only: int | None = None) -> tf.Tensor:
         """[R]: the log-probability of each cloze's hidden tokens, or `only` of those with one id."""

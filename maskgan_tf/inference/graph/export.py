@@ -16,8 +16,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from maskgan_tf import files
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.filling.graph import FillGraph
-from maskgan_tf.inference.signatures import Signatures
+from maskgan_tf.inference.graph.fill import FillGraph
+from maskgan_tf.inference.graph.signatures import Signatures
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.markers import marker_pattern
 

@@ -9,7 +9,7 @@ import math
 
 import tensorflow as tf
 
-from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes
+from maskgan_tf.inference.graph.clozes import ClozeReader, Clozes
 from maskgan_tf.text.blanks import EMPTY
 from maskgan_tf.text.letter_model import LetterModel
 from maskgan_tf.text.strings import any_in_group

@@ -2,8 +2,8 @@
 
 A word is either the real one, with the generator's probability p for that place, or was swapped in at random, with its
 overall frequency q. At even odds, Bayes' rule says that it is real with probability p / (p + q). So a rare word is not
-suspect just for being rare. For a word that the vocabulary does not list, q is the chance that a slip of the hand or
-of a scanner makes just that spelling.
+suspect just for being rare. For a word that the vocabulary does not list, q is the chance that an error of typing or
+of scanning makes just that spelling.
 """
 
 from typing import NamedTuple
@@ -11,16 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.inference.scoring.clozes import ClozeReader, Clozes, Spans, hide
-from maskgan_tf.inference.scoring.unlisted import UnlistedWords
+from maskgan_tf.inference.graph.clozes import ClozeReader, Clozes, Spans, hide
+from maskgan_tf.inference.graph.unlisted import UnlistedWords
 from maskgan_tf.text.strings import select
 from maskgan_tf.text.tokenizer import Tokenizer
 
-_ZIPF_OFFSET = 3
 _WINDOW_IN_A_LONG_TEXT = 48  # Each word has a window of its own, and further words would add little to it.
-# The log-probability that a slip makes one given word that is not listed: for the word, and for each of its letters.
-_SLIP = -8.0
-_SLIP_A_LETTER = -1.0
+# The log-probability that an error makes a given word that is not listed: for the word, and for each of its letters.
+_MISSPELLING = -8.0
+_MISSPELLING_A_LETTER = -1.0
 
 
 class WordScores(NamedTuple):
@@ -57,12 +56,12 @@ def score_words(
     shares = unlisted(their_clozes, tf.gather(words, others), tf.range(tf.size(others)))
     log_probs = tf.tensor_scatter_nd_add(reader.scores(clozes), others[:, None], shares)
 
-    # A model stores no frequencies, but its ids run from common to rare, so Zipf's law estimates them.
-    ranks = vocabulary.frequency_ranks()
-    zipf = -np.log((ranks + _ZIPF_OFFSET) * np.log1p(len(ranks) / _ZIPF_OFFSET), dtype=np.float32)
+    zipf = np.log(vocabulary.frequencies(), dtype=np.float32)
     by_token = tf.gather(np.pad(zipf, (0, len(vocabulary) - len(zipf))), encoded.ids)
     log_frequencies = tf.math.segment_sum(by_token, tf.cumsum(tf.cast(encoded.starts_word, tf.int32)) - 1)
 
-    as_slip = _SLIP + _SLIP_A_LETTER * tf.cast(tf.strings.length(words, unit="UTF8_CHAR"), tf.float32)
-    log_odds = log_probs - tf.where(is_listed, log_frequencies, as_slip)
+    as_misspelling = _MISSPELLING + _MISSPELLING_A_LETTER * tf.cast(
+        tf.strings.length(words, unit="UTF8_CHAR"), tf.float32
+    )
+    log_odds = log_probs - tf.where(is_listed, log_frequencies, as_misspelling)
     return WordScores(row, words, is_listed, log_probs, tf.sigmoid(log_odds))

@@ -1,16 +1,12 @@
-"""Calling graph code from Python."""
+"""The signatures of graph code, and tracing it."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from maskgan_tf.errors import UserError
-from maskgan_tf.inference import work
-from maskgan_tf.progress import import_tensorflow
+import tensorflow as tf
 
-import_tensorflow()  # A worker that unpickles an `Infiller` gets here first.
-import tensorflow as tf  # noqa: E402
+from maskgan_tf.inference import work
 
 TEXTS = tf.TensorSpec([None], tf.string)
 IDS = tf.TensorSpec([None], tf.int32)
@@ -18,10 +14,9 @@ ROWS = tf.TensorSpec([None, None], tf.int32)
 MASKS = tf.TensorSpec([None, None], tf.bool)
 TEXT = tf.TensorSpec([], tf.string)
 NUMBER = tf.TensorSpec([], tf.int32)
-
-NOT_UNICODE = "The text holds half of a character (a lone surrogate)."
-# Those from \udc80 to \udcff are let through: they stand for bytes of the command line that were not UTF-8.
-_LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+REAL = tf.TensorSpec([], tf.float32)
+FLAG = tf.TensorSpec([], tf.bool)
+FLAGS = tf.TensorSpec([None], tf.bool)
 
 UNTIL_TRACED = -1  # As `eager_calls`, for a program whose callers must never wait for a graph.
 _TRACER = ThreadPoolExecutor(1, "tracer")
@@ -74,19 +69,3 @@ def _as_tensors(spec: Any, value: Any) -> Any:
 
 def as_numpy(nest: Nest) -> Nest:
     return tf.nest.map_structure(lambda tensor: None if tensor is None else tensor.numpy(), nest)
-
-
-def is_unicode(text: str) -> bool:
-    """Whether `to_tensor` can take it."""
-    return _LONE_SURROGATE.search(text) is None
-
-
-def to_tensor(texts: Iterable[str]) -> tf.Tensor:
-    try:
-        return tf.constant([text.encode("utf-8", "surrogateescape") for text in texts], tf.string)
-    except UnicodeEncodeError:
-        raise UserError(NOT_UNICODE) from None
-
-
-def to_text(value: bytes) -> str:
-    return value.decode("utf-8", "surrogateescape")
