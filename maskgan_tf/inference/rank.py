@@ -69,9 +69,9 @@ def rank(
     >>> [(fill.blanks, round(fill.probability, 2)) for fill in rank([listed, unlisted], math.log(0.5))]
     [(['splendid'], 0.5), (['good'], 0.3)]
     """
-    distinct = {(*each.blanks, each.log_prob): each for each in proposals}.values()  # Draws may repeat.
-    with_new = log_sum([log_total, *(each.log_prob for each in distinct if each.is_new)])
-    total = max(with_new, log_sum(each.log_prob for each in distinct))
+    with_new = log_sum([log_total, *(each.log_prob for each in proposals if each.is_new)])
+    distinct = {tuple(each.blanks): each.log_prob for each in proposals}  # Draws may repeat.
+    total = max(with_new, log_sum(distinct.values()))
     return [
         RankedFill(each.blanks, each.score, calibrated(math.exp(each.log_prob - total)), each.unknown)
         for each in sorted(proposals, key=lambda each: -each.score)

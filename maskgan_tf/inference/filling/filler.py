@@ -150,7 +150,7 @@ def rank_own_fills(runtime: Runtime, text: str, fills: list[list[str]], decoding
 
 def _ranked(runtime: Runtime, found: SearchResult) -> list[RankedFill]:
     blanks = zip(found.template.blanks, found.unfilled, strict=True)
-    has_pattern = any(blank.pattern and not is_unfilled for blank, is_unfilled in blanks)
+    has_pattern = any(blank.pattern and (found.has_new_words or not is_unfilled) for blank, is_unfilled in blanks)
     return rank(found.proposals, found.log_total, lambda share: runtime.calibration.lowered(share, has_pattern))
 
 

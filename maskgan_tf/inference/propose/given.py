@@ -39,10 +39,12 @@ def given_fills(runtime: Runtime, text: str, fills: list[list[str]], decoding: D
         Cloze(given, [each.ids for each in fill], label, its) for fill, its in zip(encoded, unlisted, strict=True)
     )
     scores = runtime.scores(clozes, found.is_whole_text).tolist()
-    proposals = [
-        Proposal(strings, score, score, bool(its_unlisted), _unreadable(fill))
-        for strings, score, its_unlisted, fill in zip(fills, scores, unlisted, encoded, strict=True)
-    ]
+    proposals = []
+    seen = set()
+    for strings, score, its_unlisted, fill in zip(fills, scores, unlisted, encoded, strict=True):
+        is_new = bool(its_unlisted) and tuple(strings) not in seen
+        proposals.append(Proposal(strings, score, score, is_new, _unreadable(fill)))
+        seen.add(tuple(strings))
     return dataclasses.replace(found, proposals=proposals, unfilled=[""] * len(template.blanks))
 
 
