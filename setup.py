@@ -37,6 +37,7 @@ setup(
         "openpyxl>=3.1.5,<3.2",
         "pyarrow>=27,<28",
         "pydantic>=2.14,<2.15",
+        "pyromark>=0.10.3,<0.11",
         "rapidfuzz>=4.0.1,<5",
         "regex>=2026.12,<2027",
         "requests>=2.34,<2.35",

@@ -32,7 +32,8 @@ console.set_up()
 console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
-from maskgan_tf.inference.correction import features, lattice, passages  # noqa: E402
+from maskgan_tf.documents import plain  # noqa: E402
+from maskgan_tf.inference.correction import excerpts, features, lattice  # noqa: E402
 from maskgan_tf.inference.correction.corrector import Learnt  # noqa: E402
 from maskgan_tf.inference.options import Correcting  # noqa: E402
 
@@ -132,16 +133,16 @@ class Line(NamedTuple):
 
 def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line]:
     by_line = collections.defaultdict(list)
-    for found in infiller.corrector.edges([wrong for wrong, _ in pairs], Correcting(), Learnt.of(examples)):
+    for found in infiller.corrector.edges([plain.read(wrong) for wrong, _ in pairs], Correcting(), Learnt.of(examples)):
         by_line[found[1].source].append(found)
-    for source, its_passages in by_line.items():
+    for source, its_excerpts in by_line.items():
         size = 0
         edges = []
-        for _, passage, its_edges in its_passages:
+        for _, excerpt, its_edges in its_excerpts:
             edges += [(size + each.span.first, size + each.span.stop, each.candidate) for each in its_edges]
-            size += len(passage.tokens)
-        rows = np.concatenate([features.features(*found) for found in its_passages])
-        path = true_path(size, edges, passages.words_of(pairs[source][1]))
+            size += len(excerpt.tokens)
+        rows = np.concatenate([features.features(*found) for found in its_excerpts])
+        path = true_path(size, edges, excerpts.words_of(pairs[source][1]))
         yield Line(
             size,
             [edge[0] for edge in edges],

@@ -11,6 +11,7 @@ from tests.helpers import ROOT
 TIERS = [
     {"settings", "errors", "files", "progress"},
     {"text"},
+    {"documents"},
     {"data"},
     {"models"},
     {"config", "decoding"},

@@ -1,8 +1,10 @@
 """The list of changes that `correct --changes` writes for people to review, and that `correct --apply` reads back."""
 
+import bisect
 import collections
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +13,11 @@ from typing import BinaryIO, NamedTuple
 from maskgan_tf.cli.spreadsheet_cells import guarded, looks_changed, unguarded
 from maskgan_tf.data import tables, text_files
 from maskgan_tf.data.rewriting import PlacedText
+from maskgan_tf.documents.passage import Edit
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.results import Change, Correction
 
-COLUMNS = ("file", "line", "column", "was", "now", "probability", "apply", "alternatives", "context", "checksum")
+COLUMNS = ("file", "line", "column", "was", "now", "probability", "apply", "alternatives", "context", "checksum", "id")
 
 _OF_A_CHANGE = COLUMNS[:5]
 _LONGEST_HEADER = 1_000
@@ -50,8 +53,9 @@ class ChangeWriter:
                     f"{change.probability:.3f}",
                     "yes" if is_made else "",
                     guarded(alternatives.strip()),
-                    guarded(_context(placed.text, change)),
+                    guarded(_context(placed.passage.text, change)),
                     checksum,
+                    guarded(word.id if (word := placed.passage.word_at(change.start)) else ""),
                 ]
             )
 
@@ -67,8 +71,9 @@ def _context(text: str, change: Change) -> str:
 
 
 class ListedChange(NamedTuple):
+    line: int
+    column: int  # 0 in a row that someone has added without one
     row: int  # its line in the list
-    column: int | None
     was: str
     now: str
 
@@ -84,14 +89,14 @@ def _is_accepted(cells: dict[str, str], place: str) -> bool:
 
 
 class ChangeList:
-    """An edited list. Each change is taken out as it is made."""
+    """An edited list. It notes each change as it is made."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         """`encoding` is the text's. A list is in UTF-8, unless a spreadsheet on the same system saved it in that."""
         self._path = path
-        self._changes: dict[tuple[str, int], list[ListedChange]] = collections.defaultdict(list)
+        self._changes: dict[str, list[ListedChange]] = collections.defaultdict(list)  # By file, in order.
+        self._made: set[ListedChange] = set()
         self._checksums: dict[str, set[str]] = collections.defaultdict(set)
-        self.made = 0
         self._is_workbook = tables.format_of(path) == "xlsx"
         table = tables.open_table(path, self._encoding(encoding), text_field="was")
         if not path.stat().st_size:
@@ -101,6 +106,12 @@ class ChangeList:
             cells = {name.strip().lower(): "" if value is None else str(value) for name, value in row.cells.items()}
             if row.is_record and any(value.strip() for value in cells.values()):
                 self._add(row.line, cells)
+        for changes in self._changes.values():
+            changes.sort()
+
+    @property
+    def made(self) -> int:
+        return len(self._made)
 
     def _encoding(self, of_text: str) -> str:
         if tables.format_of(self._path, "was") in ("csv", "tsv"):
@@ -122,7 +133,7 @@ class ChangeList:
         self._checksums[name].update(cells.get("checksum", "").split())
         if _is_accepted(cells, place) and was != now:
             self._check_as_typed(cells, was, place)
-            self._changes[name, int(line)].append(ListedChange(row, int(column) if column else None, was, now))
+            self._changes[name].append(ListedChange(int(line), int(column or 0), row, was, now))
 
     def _check_as_typed(self, cells: dict[str, str], was: str, place: str) -> None:
         if self._has_empty_formulas and "" in (cells["now"], cells.get("apply")):
@@ -145,35 +156,55 @@ class ChangeList:
                     "Apply the list to the original text, or make a new list."
                 )
 
-    def applied(self, name: str, placed: PlacedText) -> str:
-        text = placed.text
-        done = len(text)
-        for start, change in sorted(self._located(name, placed), reverse=True):
-            if start + len(change.was) > done:
+    def edits(self, name: str, placed: PlacedText) -> list[Edit]:
+        located = sorted(self._located(name, placed))
+        edits = [Edit(start, start + len(change.was), change.now) for start, change in located]
+        possible = set(placed.passage.writable(edits))
+        done = 0
+        for edit, (_, change) in zip(edits, located, strict=True):
+            if edit.start < done:
                 raise UserError(f"{self._path}, line {change.row}: this change overlaps another. Keep one of them.")
-            text = text[:start] + change.now + text[start + len(change.was) :]
-            done = start
-            self.made += 1
-        return text
+            if edit not in possible:
+                raise UserError(
+                    f"{self._path}, line {change.row}: this change would alter the file's markup or its lines. Make it "
+                    "in the file itself."
+                )
+            done = edit.end
+            self._made.add(change)
+        return edits
 
     def check_all_made(self) -> None:
-        for (_, line), changes in self._changes.items():
-            for change in changes:
+        for change in itertools.chain(*self._changes.values()):
+            if change not in self._made:
                 raise UserError(
-                    f"{self._path}, line {change.row}: line {line} of the text does not have {change.was!r} in one "
-                    "such place. Edit only the columns `now` and `apply`, and apply the list to the original text."
+                    f"{self._path}, line {change.row}: line {change.line} of the text does not have {change.was!r} in "
+                    "one such place. Edit only the columns `now` and `apply`, and apply the list to the original text."
                 )
 
     def _located(self, name: str, placed: PlacedText) -> Iterator[tuple[int, ListedChange]]:
-        for line, offset in placed.lines():
-            for change in list(self._changes.get((name, line), ())):
-                if change.column is None:  # Someone has added this row.
-                    its_line = placed.text if placed.is_cell else placed.text[offset:].partition("\n")[0]
-                    starts = [
-                        match.start() for match in re.finditer(rf"(?<!\w){re.escape(change.was)}(?!\w)", its_line)
-                    ]
-                else:
-                    starts = [change.column - 1]
-                if len(starts) == 1 and placed.text.startswith(change.was, offset + starts[0]):
-                    self._changes[name, line].remove(change)
-                    yield offset + starts[0], change
+        """The changes that lie in a passage, each with its offset there."""
+        text = placed.passage.text
+        if not text:
+            return
+        changes = self._changes.get(name, [])
+        line, column = placed.place_of(0)
+        last_line, last_column = placed.place_of(len(text) - 1)
+
+        def listed(first: tuple[int, int], stop: tuple[int, int]) -> list[ListedChange]:
+            return changes[bisect.bisect_left(changes, first) : bisect.bisect_left(changes, stop)]
+
+        def offsets(first: tuple[int, int], stop: tuple[int, int]) -> range:
+            return range(*(bisect.bisect_left(range(len(text)), each, key=placed.place_of) for each in (first, stop)))
+
+        for change in listed((line, 0), (line, 1)) + listed((line, column), (last_line, last_column + 1)):
+            if change.column:
+                starts = offsets((change.line, change.column), (change.line, change.column + 1))
+                found = [start for start in starts if text.startswith(change.was, start)][:1]
+            else:
+                starts = offsets((change.line, 0), (change.line + 1, 0))
+                words = re.finditer(rf"(?<!\w){re.escape(change.was)}(?!\w)", text)
+                found = [word.start() for word in words if word.start() in starts]
+            if found and change in self._made and not change.column:
+                raise UserError(f"{self._path}, line {change.row}: its line has {change.was!r} twice. Give a `column`.")
+            if len(found) == 1 and change not in self._made:
+                yield found[0], change

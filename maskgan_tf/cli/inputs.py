@@ -36,6 +36,10 @@ def source_of(flags: Flags) -> Path | int | None:
     return None if flags.texts else path_of(flags) or _STANDARD_INPUT
 
 
+def kind_of(flags: Flags) -> str:
+    return "text" if flags.texts else tables.format_of(path_of(flags), flags["text_field"], flags["format"])
+
+
 def check(flags: Flags) -> None:
     if flags.texts and flags["input"]:
         raise UserError("Give texts as arguments or in --input, not both.")
@@ -66,7 +70,7 @@ def _texts(flags: Flags) -> Iterator[Text]:
     if flags.texts:
         for number, text in enumerate(flags.texts, 1):
             yield Text(text, f"text {number}" if len(flags.texts) > 1 else "")
-    elif tables.is_table(path, flags["text_field"], flags["format"]) or flags.given(["sheet"]):
+    elif kind_of(flags) != "text" or flags.given(["sheet"]):
         opened = table(flags)
         for row in opened.rows:
             if row.is_record:

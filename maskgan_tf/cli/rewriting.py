@@ -1,4 +1,4 @@
-"""A command's input, whichever way it was given, for a command that writes it back with other texts in it."""
+"""A command's input, whichever way it was given, for a command that writes it back with edits made in it."""
 
 import contextlib
 import functools
@@ -14,15 +14,14 @@ from maskgan_tf.cli import console, inputs
 from maskgan_tf.cli.change_list import is_change_list
 from maskgan_tf.cli.flags import Flags
 from maskgan_tf.data import tables, text_files
-from maskgan_tf.data.rewriting import PlacedText, TextFile
+from maskgan_tf.data.rewriting import FilePart, PlacedText, TextFile
+from maskgan_tf.documents.passage import Edit, Verbatim
 from maskgan_tf.errors import UserError
 from maskgan_tf.files import Output
 from maskgan_tf.store import model_file
 from maskgan_tf.store.loading import paths_of
 
 log = logging.getLogger(__name__)
-
-_TEXT_SUFFIXES = (".txt", ".text", ".md", "")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,11 @@ class Rewrite:
         read = [inputs.source_of(flags), *paths_of(flags["model"]), *also_read]
         if path and path.is_dir():
             _check_folders(path, output, also_written, is_printed=flags["json"])
-            rewrite = cls({name: TextFile(path / name, reading, by_line) for name in _names_in(path)}, output)
+            names = _names_in(path)
+            # Beside real tables, --text_field does not make a table of a text.
+            of_text = {"text_field": None} if any(tables.is_table(Path(name)) for name in names) else {}
+            readings = {name: reading if tables.is_table(Path(name)) else reading | of_text for name in names}
+            rewrite = cls({name: TextFile(path / name, readings[name], by_line) for name in names}, output)
             files.check_outputs([*_outputs(map(rewrite.target, rewrite.files)), *also_written], read)
             yield rewrite
             return
@@ -69,11 +72,12 @@ class Rewrite:
                 file.path.write_bytes("".join(f"{text}\n" for text in flags.texts).encode("utf-8", "replace"))
                 yield cls({"": file}, output)
                 return
+            name = text_files.name_of(path)
             if path is None or (path.exists() and not path.is_file()):  # A pipe cannot be read twice.
                 with text_files.opened(path) as source, (scratch / "input").open("wb") as copy:
                     shutil.copyfileobj(source, copy)
                 path = scratch / "input"
-            yield cls({"": TextFile(path, reading, by_line)}, output)
+            yield cls({"": TextFile(path, reading, by_line, name)}, output)
 
     def target(self, name: str) -> Path | None:
         """Where the file with this name is written, or None for standard output."""
@@ -82,15 +86,15 @@ class Rewrite:
     def texts(self) -> Iterator[tuple[str, PlacedText]]:
         return ((name, placed) for name, file in self.files.items() for placed in file.texts())
 
-    def write(self, replace: Callable[[str, PlacedText], str]) -> None:
-        """`replace` gives what stands in the place of each of `texts`, in their order."""
+    def write(self, edit: Callable[[str, PlacedText], Iterable[Edit]]) -> None:
+        """`edit` gives the edits of each of `texts`, in their order."""
         for name, file in self.files.items():
-            its_replace = functools.partial(replace, name)
+            its_edit = functools.partial(edit, name)
             if self.output is None and sys.stdout.isatty():
-                file.rewrite(its_replace, lambda text: sys.stdout.write(console.safe(text.replace("\r\n", "\n"))))
+                file.rewrite(its_edit, lambda text: sys.stdout.write(console.safe(text.replace("\r\n", "\n"))))
                 continue
             with file.writer(self.target(name) or sys.stdout.buffer) as write:
-                file.rewrite(its_replace, write)
+                file.rewrite(its_edit, write)
 
 
 @dataclass(frozen=True)
@@ -99,12 +103,8 @@ class _Arguments(TextFile):
 
     given: tuple[str, ...] = ()
 
-    def texts(self) -> Iterator[PlacedText]:
-        return (PlacedText(text, number, True) for number, text in enumerate(self.given, 1))
-
-    def rewrite(self, replace: Callable[[PlacedText], str], write: Callable[[str], object]) -> None:
-        for placed in self.texts():
-            write(replace(placed) + "\n")
+    def parts(self) -> Iterator[FilePart]:
+        return (FilePart(f"{text}\n", [PlacedText(Verbatim(text), line)]) for line, text in enumerate(self.given, 1))
 
 
 def _outputs(targets: Iterable[Path | None]) -> list[Output]:
@@ -127,14 +127,14 @@ def _check_folders(folder: Path, output: Path | None, also_written: Iterable[Out
 
 
 def _names_in(folder: Path) -> list[str]:
-    """The text files and tables, apart from hidden ones."""
+    """The texts, tables and documents, apart from hidden ones."""
     found = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     found = [path for path in found if not any(part.startswith(".") for part in path.parts)]
-    names = [
-        path.as_posix() for path in found if text_files.inner_suffix(path) in (*_TEXT_SUFFIXES, *tables.TABLE_SUFFIXES)
-    ]
+    names = [path.as_posix() for path in found if tables.is_readable(folder / path)]
     if not names:
-        raise UserError(f"{folder} holds no text file and no table.")
+        raise UserError(f"{folder} holds no text, table or document that can be read.")
     if len(names) < len(found):
-        log.warning("%d files of %s are neither text nor tables, and are left out.", len(found) - len(names), folder)
+        log.warning(
+            "%d files of %s are of no kind that can be read, and are left out.", len(found) - len(names), folder
+        )
     return names

@@ -7,7 +7,7 @@ from maskgan_tf.settings import Settings, setting
 
 MAX_VOCABULARY = 200_000
 DEFAULT_VOCABULARY = 10_000
-FORMATS = ("text", "txt", "csv", "tsv", "json", "jsonl", "xlsx", "parquet")
+FORMATS = ("text", "txt", "csv", "tsv", "json", "jsonl", "xlsx", "parquet", "markdown", "html", "xml", "srt", "vtt")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class DataConfig(Settings):
 
     data_set: str = setting("text", "Where the text is from: imdb, ptb, demo, tfds:NAME, or text for your own files.")
     data_path: str | None = setting(
-        None, "Your file (text, CSV, TSV, JSON, Excel or Parquet) or folder; or a local copy of imdb or ptb."
+        None, "Your text, table or document, or a folder of them; or a local copy of imdb or ptb."
     )
     valid_path: str | None = setting(None, "File of text to validate on; otherwise some is cut from the training text.")
     test_path: str | None = setting(None, "File of text to keep for a final test.")
@@ -56,6 +56,7 @@ class DataConfig(Settings):
     )
     valid_fraction: float = setting(0.05, "Share of the text that is held out for validation.", low=0.001, high=0.5)
     split_seed: int = setting(0, "Seed that picks the records held out for validation.", low=0, high=2**31 - 1)
+    reads_documents: bool = setting(True, "")  # False in a run of format 1 or 2, which read Markdown as lines.
 
     def __post_init__(self) -> None:
         super().__post_init__()

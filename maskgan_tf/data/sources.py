@@ -19,9 +19,10 @@ from maskgan_tf.data import memory, tables
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.tables import Record, Records
 from maskgan_tf.data.text_files import inner_suffix, read_lines
+from maskgan_tf.documents.readers import SUFFIXES
 from maskgan_tf.errors import UserError
 
-_DATA_SUFFIXES = ("", ".txt", ".text", ".md", *tables.TABLE_SUFFIXES)
+_BEFORE_DOCUMENTS = ("", ".txt", ".text", ".md", *tables.TABLE_SUFFIXES)  # The suffixes without `reads_documents`.
 _HIDDEN_PREFIXES = (".", "__MACOSX", "~$")
 # Files that describe a data set and are no part of it.
 _ABOUT_THE_DATA = re.compile(
@@ -112,7 +113,10 @@ def _own_files(config: DataConfig) -> Source:
 def _held_out_source(name: str, config: DataConfig) -> Source:
     """A validation or test file. `--format` covers it too, unless its own name says that it is of another kind."""
     suffix = inner_suffix(Path(name))
-    is_another_kind = suffix in tables.TABLE_SUFFIXES and suffix != inner_suffix(Path(config.data_path or name))
+    is_another_kind = suffix in (
+        *tables.TABLE_SUFFIXES,
+        *(SUFFIXES if config.reads_documents else ()),
+    ) and suffix != inner_suffix(Path(config.data_path or name))
     own = dataclasses.replace(config, data_path=name, format=None if is_another_kind else config.format)
     is_workbook = _format_of(Path(name), own) == "xlsx"
     return _own_files(own if is_workbook else dataclasses.replace(own, sheet=None))
@@ -145,11 +149,14 @@ def _digest(files: Sequence[Path]) -> str:
 def _folder_files(folder: Path, config: DataConfig) -> tuple[list[Path], list[Path]]:
     """The files to read, and the visible ones that are not data."""
     visible = _natural_order(_visible_files(folder))
-    readable = [file for file in visible if inner_suffix(file) in _DATA_SUFFIXES]
+    is_readable = tables.is_readable if config.reads_documents else lambda file: inner_suffix(file) in _BEFORE_DOCUMENTS
+    readable = list(filter(is_readable, visible))
     if config.format and all(_ABOUT_THE_DATA.fullmatch(file.name) for file in readable):
         readable = visible
     if not readable:
-        raise UserError(f"{folder} holds no .txt, .md, .csv, .tsv, .json, .jsonl, .xlsx or .parquet file.")
+        raise UserError(
+            f"{folder} holds no text (.txt), no table (such as .csv or .jsonl) and no document that can be read."
+        )
     files = [file for file in readable if not _ABOUT_THE_DATA.fullmatch(file.name)] or readable
     return files, _natural_order(set(visible) - set(files))
 
@@ -174,10 +181,12 @@ def _is_our_output(folder: Path) -> bool:
 
 def _records(files: Sequence[Path], config: DataConfig, tally: Tally) -> Iterator[Record]:
     for file in files:
-        sheet = config.sheet if _format_of(file, config) == "xlsx" else None
+        kind = _format_of(file, config)
         fields = config.text_field, config.label_field
+        sheet = config.sheet if kind == "xlsx" else None
+        format = config.format if config.reads_documents or inner_suffix(file) not in SUFFIXES else kind
         table = tables.open_table(
-            file, config.encoding, *fields, format=config.format, layout=config.layout, sheet=sheet
+            file, config.encoding, *fields, format=format, layout=config.layout, sheet=sheet, is_corpus=True
         )
         yield from _counted(table, config, tally)
 
@@ -208,7 +217,8 @@ def _in_memory(config: DataConfig) -> Source:
 
 
 def _format_of(file: Path, config: DataConfig) -> str:
-    return tables.format_of(file, config.text_field or config.label_field, config.format)
+    is_named = config.reads_documents or inner_suffix(file) not in SUFFIXES
+    return tables.format_of(file if is_named else None, config.text_field or config.label_field, config.format)
 
 
 def _demo(config: DataConfig) -> Source:

@@ -14,6 +14,7 @@ from maskgan_tf.data.formats import (
     TableFile,
     columns,
     delimited,
+    document_files,
     headers,
     json_files,
     parquet,
@@ -22,6 +23,7 @@ from maskgan_tf.data.formats import (
 )
 from maskgan_tf.data.formats.columns import KeyPath
 from maskgan_tf.data.text_files import MAX_RECORD_CHARS, head_of, inner_suffix
+from maskgan_tf.documents import readers
 from maskgan_tf.errors import UserError
 from maskgan_tf.settings import described
 
@@ -33,6 +35,7 @@ READERS: dict[str, Callable[[TableFile], Contents]] = {
     "jsonl": json_files.read,
     "xlsx": workbooks.read,
     "parquet": parquet.read,
+    **dict.fromkeys(readers.READERS, document_files.read),
 }
 TABLE_SUFFIXES = {
     ".csv": "csv",
@@ -45,8 +48,9 @@ TABLE_SUFFIXES = {
     ".xlsm": "xlsx",
     ".parquet": "parquet",
 }
-_UNREAD_SUFFIXES = (".tar", ".tgz", ".zip", ".7z", ".zst", ".xls", ".ods", ".doc", ".docx", ".odt", ".pdf")
-_MARKUP_SUFFIXES = (".html", ".htm", ".xhtml", ".xml", ".rtf")
+_UNREAD_SUFFIXES = (".tar", ".tgz", ".zip", ".7z", ".zst", ".xls", ".ods", ".doc", ".docx", ".odt", ".rtf", ".pdf")
+_TEXT_SUFFIXES = ("", ".txt", ".text")
+_KINDS = TABLE_SUFFIXES | readers.SUFFIXES
 _DOUBLY_ENCODED = re.compile("[\xc2-\xf4][\x80-\x9f]")  # UTF-8 that was once read as Latin-1.
 _HEAD_ENTRIES = 1_000
 
@@ -106,15 +110,21 @@ class Table(NamedTuple):
 
 
 def format_of(path: Path | None, field: str | None = None, format: str | None = None) -> str:
-    """A file's kind: `format` if given, or else by its name. Naming a column, as `field`, makes any file a table."""
+    """A file's kind: `format` if given, or else by its name. Naming a column, as `field`, makes a text a table."""
     if format:
         return "text" if format == "txt" else format
-    by_name = TABLE_SUFFIXES.get(inner_suffix(path)) if path else None
+    by_name = _KINDS.get(inner_suffix(path)) if path else None
     return by_name or ("csv" if field else "text")
 
 
 def is_table(path: Path | None, text_field: str | None = None, format: str | None = None) -> bool:
-    return format_of(path, text_field, format) != "text"
+    return format_of(path, text_field, format) not in ("text", *readers.READERS)
+
+
+def is_readable(path: Path) -> bool:
+    """Whether a file in a folder is a text, a table or a document."""
+    is_named_so = inner_suffix(path) in (*_TEXT_SUFFIXES, *_KINDS)
+    return is_named_so and document_files.is_known(TableFile(path, format_of(path)))
 
 
 def open_table(
@@ -127,15 +137,17 @@ def open_table(
     layout: str | None = None,
     sheet: str | None = None,
     known_labels: KnownLabels | None = None,
+    **purpose: bool,
 ) -> Table:
     """Reads the start of a file, or of standard input for None, to find its columns.
 
-    The arguments are the flags, except for `known_labels`, which finds the label's column if no flag names it.
+    The arguments are the flags, except for `known_labels`, which finds the label's column if no flag names it, and for
+    the `purpose`, which is `is_corpus` or `locates_strings` as in `TableFile`.
     """
     if path and not format:
         check_suffix(path)
     kind = format_of(path, text_field or label_field, format)
-    file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet)
+    file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet, **purpose)
     if sheet is not None and kind != "xlsx":
         raise UserError(f"--sheet picks a sheet of an Excel workbook, and {file.name} is not one.")
     return _with_columns(file, READERS[kind](file), known_labels)
@@ -198,8 +210,6 @@ def table_of(texts: Iterable[str]) -> Table:
 
 
 def check_suffix(path: Path) -> None:
-    if inner_suffix(path) in _MARKUP_SUFFIXES:
-        raise UserError(f"{path} is HTML, XML or RTF. Save it as plain text, or add --format=text to learn its markup.")
     if inner_suffix(path) in _UNREAD_SUFFIXES:
         raise UserError(
             f"{path} is not a kind of file that can be read. Unpack it, or save it as text, CSV, JSON or .xlsx. "

@@ -12,7 +12,7 @@ from maskgan_tf.evaluation.likelihood import LikelihoodScorer
 from maskgan_tf.evaluation.measures import Judge, Result
 from maskgan_tf.evaluation.options import Options
 from maskgan_tf.evaluation.samples import Ids
-from maskgan_tf.evaluation.word_accuracy import Gap
+from maskgan_tf.evaluation.word_accuracy import HiddenWord
 from maskgan_tf.inference.infiller import Infiller
 
 log = logging.getLogger(__name__)
@@ -137,7 +137,7 @@ class Evaluation:
         shown = word_accuracy.examples(infiller.tokenizer, gaps, guesses)
         return quality | {"examples": [example._asdict() for example in shown]}
 
-    def _baseline(self, gaps: list[Gap]) -> Result:
+    def _baseline(self, gaps: list[HiddenWord]) -> Result:
         """Training stored it for the validation text, or for the part that it had time for."""
         stored: Result = {}
         if self._run and not self._options.data_path and self._options.split == "valid":

@@ -12,7 +12,7 @@ import numpy as np
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.evaluation import inputs, ngrams, samples, summary_text, word_accuracy
 from maskgan_tf.evaluation.temperature import choose_temperature
-from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Gap, Guesses
+from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Guesses, HiddenWord
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.settings import settled
@@ -109,7 +109,7 @@ def accuracy(infiller: Infiller, guesses: Guesses) -> Quality:
     }
 
 
-def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -> Quality:
+def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[HiddenWord]) -> Quality:
     guesses = word_accuracy.guess_by_counting(training, tokenizer, gaps)
     return {"baseline_word_accuracy": guesses.accuracy(1), "baseline_word_accuracy_in_five": guesses.accuracy(GUESSES)}
 
@@ -172,7 +172,7 @@ def _unit(infiller: Infiller) -> str:
 
 
 def _adversarial_change(
-    earlier: Infiller, gaps: list[Gap], guesses: Guesses, texts: list[samples.Ids], end: float
+    earlier: Infiller, gaps: list[HiddenWord], guesses: Guesses, texts: list[samples.Ids], end: float
 ) -> Quality | None:
     """Compares the `earlier` model with the last one's guesses and texts. None if too little could be measured."""
     earlier_texts = _unlabelled(earlier, 1.0, _part_way(end, 0.4))[: len(texts)]

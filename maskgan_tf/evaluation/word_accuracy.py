@@ -34,7 +34,7 @@ _SMOOTHING = 10.0  # Each word is taken to have had this many more neighbours, a
 _GAPS_AT_ONCE = 64
 
 
-class Gap(NamedTuple):
+class HiddenWord(NamedTuple):
     """A hidden word and the ids on either side of it, as far as its record goes."""
 
     before: np.ndarray
@@ -66,7 +66,7 @@ class Guesses:
         return float(self.hits(tries).mean()) if len(self) else None
 
 
-def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> list[Gap]:
+def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> list[HiddenWord]:
     """Up to `count` of the split's words, in a random order that is the same every time."""
     vocabulary = tokenizer.vocabulary
     rng = np.random.default_rng(0)
@@ -88,7 +88,7 @@ def draw_gaps(split: Split, tokenizer: Tokenizer, count: int = HIDDEN_WORDS) -> 
         if vocabulary.first_word_given and not vocabulary.labels:
             before = np.append(split.bos_ids[row], before)
         after = split.ids[stop : split.ends[row]]
-        gaps.append(Gap(before, after, word if has_id else NO_ID))
+        gaps.append(HiddenWord(before, after, word if has_id else NO_ID))
     return gaps
 
 
@@ -107,7 +107,7 @@ def best_ids(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 def guess(
     infiller: Infiller,
-    gaps: list[Gap],
+    gaps: list[HiddenWord],
     deadline: float = math.inf,
     hard_deadline: float = math.inf,
     calibration: CalibrationFit | None = None,
@@ -153,7 +153,7 @@ def _with_text_after(runtime: Runtime, clozes: list[Cloze], log_probs: np.ndarra
     return log_probs
 
 
-def _cloze(gap: Gap, vocabulary: Vocabulary) -> Cloze:
+def _cloze(gap: HiddenWord, vocabulary: Vocabulary) -> Cloze:
     """It has no label, which would be a hint that the baseline lacks."""
     after = gap.after[gap.after != vocabulary.end] if vocabulary.whole_records else gap.after  # A cloze ends itself.
     return Cloze([gap.before, after], [[vocabulary.unknown]], vocabulary.end)
@@ -172,7 +172,7 @@ class _PairCounts:
         return np.bincount(self._pairs[first:stop] % self._size, self._counts[first:stop], self._size)
 
 
-def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -> Guesses:
+def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[HiddenWord]) -> Guesses:
     """Ranks the words by P(word | left) P(word | right) / P(word), as counted in the `running_text`."""
     vocabulary = tokenizer.vocabulary
     size = vocabulary.output_size
@@ -183,7 +183,7 @@ def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -
     def nearest(ids: np.ndarray) -> int:
         return next((int(token) for token in ids if token < size), vocabulary.end)
 
-    def scores(gap: Gap) -> np.ndarray:
+    def scores(gap: HiddenWord) -> np.ndarray:
         from_left = following.of(nearest(gap.before[::-1])) + _SMOOTHING * overall
         from_right = preceding.of(nearest(gap.after)) + _SMOOTHING * overall
         return from_left * from_right / overall
@@ -196,7 +196,7 @@ def guess_by_counting(text: np.ndarray, tokenizer: Tokenizer, gaps: list[Gap]) -
     return Guesses(np.array([gap.answer for gap in gaps], int), guessed)
 
 
-def examples(tokenizer: Tokenizer, gaps: list[Gap], guesses: Guesses, count: int = 3) -> list[Example]:
+def examples(tokenizer: Tokenizer, gaps: list[HiddenWord], guesses: Guesses, count: int = 3) -> list[Example]:
     """The first gaps that can be shown with no unknown word, whether or not the guess was right."""
     found = []
     for gap, guessed in zip(gaps, guesses.guessed, strict=False):
@@ -208,7 +208,7 @@ def examples(tokenizer: Tokenizer, gaps: list[Gap], guesses: Guesses, count: int
     return [_example(tokenizer, *each[1:]) for each in found[:count]]
 
 
-def _in_sight(gap: Gap, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+def _in_sight(gap: HiddenWord, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     """The ids on the gap's own line, and one more on each side than is shown, if the line has that many."""
     before = gap.before[-_SHOWN_EACH_SIDE - 1 :].tolist()
     after = gap.after[: _SHOWN_EACH_SIDE + 1].tolist()

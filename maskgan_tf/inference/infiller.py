@@ -1,5 +1,6 @@
 """`Infiller`: a trained model, ready to fill, score and sample. It is a front for the other modules of this folder."""
 
+import dataclasses
 import functools
 import itertools
 import logging
@@ -12,6 +13,7 @@ import numpy as np
 
 from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
+from maskgan_tf.documents.passage import Passage, Verbatim
 from maskgan_tf.errors import UserError, worded
 from maskgan_tf.inference import graph, work  # noqa: F401 (`graph` is first to import TensorFlow, and does it quietly)
 from maskgan_tf.inference.allowed import allowed_words
@@ -20,7 +22,7 @@ from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.correction.corrector import Corrector, Examples
 from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_results, rank_own_fills
-from maskgan_tf.inference.filling.notations import MarkedText
+from maskgan_tf.inference.filling.gaps import FilledPassage, GapFiller, with_blanks
 from maskgan_tf.inference.filling.sentences import SentenceFiller
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
 from maskgan_tf.inference.propose.new_words import NewWords
@@ -94,12 +96,12 @@ class Infiller:
         True
         """
         decoding = Decoding(**options)
-        if decoding.notation:
-            texts = [MarkedText(text, decoding.notation).with_blanks for text in texts]
-        costs = self.runtime.cost.charge_fills(list(texts), decoding)
+        parts = [with_blanks(text, decoding.notation) if decoding.notation else [text] for text in texts]
+        texts = list(itertools.chain(*parts))
+        costs = iter(self.runtime.cost.charge_fills(texts, decoding))
         if self.model.vocabulary.has_spelling and not (decoding.allow or decoding.blank):
             self.runtime.cost.charge_pieces(texts)
-        return costs
+        return [sum(itertools.islice(costs, len(its_parts))) for its_parts in parts]
 
     def fill(self, text: str, num_fills: int = 1, **options: Any) -> list[Fill]:
         """The best fills of one text, best first.
@@ -161,6 +163,20 @@ class Infiller:
         [2]
         """
         decoding = Decoding(num_fills=num_fills, **self._with_label(options))
+        filler = self._filler(decoding, repeats_draws)
+        return GapFiller(self.runtime, filler, decoding) if decoding.notation else filler
+
+    def fill_passages(self, passages: Iterable[Passage], **options: Any) -> Iterator[FilledPassage]:
+        """The edits that fill the gaps and the blanks of each of a document's passages.
+
+        >>> from maskgan_tf.documents import markdown
+        >>> [edit.text for edit in next(infiller.fill_passages(markdown.read("The *plot* ___ good."))).edits]
+        ['was']
+        """
+        decoding = dataclasses.replace(Decoding(**self._with_label(options)), partial=True)
+        return GapFiller(self.runtime, self._filler(decoding), decoding).fill_passages(passages)
+
+    def _filler(self, decoding: Decoding, repeats_draws: bool = False) -> Filler:
         filler = BatchFiller(self.runtime, self._new_words, decoding, repeats_draws)
         return SentenceFiller(filler, self._sentences, decoding)
 
@@ -302,12 +318,27 @@ class Infiller:
         >>> [len(each.changes) for each in infiller.correct_many(["The plot was good.", "The plot wasgood."])]
         [0, 1]
         """
+        return self.correct_passages(map(Verbatim, memory.texts(texts, "texts")), examples, progress, **options)
+
+    def correct_passages(
+        self,
+        passages: Iterable[Passage],
+        examples: Examples = (),
+        progress: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> Iterator[Correction]:
+        """As `correct_many`, for a document's passages. A change's place is in its passage's text.
+
+        >>> from maskgan_tf.documents import markdown
+        >>> next(infiller.correct_passages(markdown.read("The *mu sic* was very good."))).changes[0].start
+        4
+        """
         if progress is not None and not callable(progress):
             raise UserError("--progress takes a function, which is called with a number of words.")
         if keep := protection.compiled(options.get("keep")):
             options["keep"] = keep.pattern
         correcting = Correcting(**self._with_label(options))
-        return self.corrector(memory.texts(texts, "texts"), correcting, examples, progress)
+        return self.corrector(passages, correcting, examples, progress)
 
     @functools.cached_property
     def corrector(self) -> Corrector:

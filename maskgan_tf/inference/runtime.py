@@ -50,6 +50,10 @@ class EncodedText(NamedTuple):
     starts: list[int]
     ends: list[int]
 
+    def unlisted(self, unknown: int) -> list[str]:
+        """The words that have the id `unknown`."""
+        return [word for token, word in zip(self.ids, self.words, strict=True) if token == unknown]
+
 
 class Runtime:
     """A model, ready to be called.

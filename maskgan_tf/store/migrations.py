@@ -6,9 +6,12 @@ wrote in `tests/released`.
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from maskgan_tf.config import Config
+from maskgan_tf.data.tables import TABLE_SUFFIXES
+from maskgan_tf.data.text_files import inner_suffix
 from maskgan_tf.errors import UserError
 
 Values = dict[str, Any]
@@ -39,7 +42,14 @@ def _array_name_of_format_1(name: str) -> str:
     return re.sub(r"\.filters\.(\d)", lambda match: f".filters.{int(match[1]) - 2}", name)
 
 
-_STEPS = [_Step(_settings_of_format_1, _array_name_of_format_1)]
+def _settings_of_format_2(values: Values) -> Values:
+    # Such a run read Markdown and subtitles as lines, and left a folder's other documents out. It still does.
+    paths = [values.get(name) for name in ("data_path", "valid_path", "test_path")]
+    may_have_documents = any(path and inner_suffix(Path(path)) not in (".txt", *TABLE_SUFFIXES) for path in paths)
+    return {"reads_documents": False} | values if may_have_documents else values
+
+
+_STEPS = [_Step(_settings_of_format_1, _array_name_of_format_1), _Step(_settings_of_format_2, str)]
 FORMAT = len(_STEPS) + 1
 
 

@@ -1,4 +1,4 @@
-"""Sentences and words in plain text. Loads no TensorFlow."""
+"""What a word is, and where a sentence ends, for every job that reads plain text. Loads no TensorFlow."""
 
 import regex
 
@@ -9,7 +9,13 @@ SENTENCE_END = regex.compile(
 )
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)*")
+LETTER = rf"[[\pL\pM\pN]--[{_UNSPACED}]]"  # It needs the flag (?V1).
+HYPHENS = "-\u00ad¬⸗"
+BREAK = rf"(?:-|[{HYPHENS[1:]}])[ \t]*\r?\n[ \t]*"  # A hyphen at the end of a line.
+WORD = regex.compile(rf"(?V1){LETTER}+(?:(?:['’]|{BREAK})(?=\pL){LETTER}+)*")
+LINE_BREAK = regex.compile(BREAK)
+_BREAK_IN_A_WORD = regex.compile(rf"(?<=\w){BREAK}(?=\w)")
+_WORD_OR_LETTER = regex.compile(rf"{WORD.pattern}|[{_UNSPACED}]")
 _UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}、。，；：！？]")
 # What a phrase is matched by: a number, an elision, a word, the possessive 's, or a symbol such as $ or +.
 _TERM = regex.compile(
@@ -24,7 +30,12 @@ _REPEATED_RUN = 4
 
 def words(text: str) -> list[str]:
     """In lower case. In a script without spaces, each letter counts as a word."""
-    return _WORD.findall(text.casefold().replace("’", "'"))
+    return _WORD_OR_LETTER.findall(unbroken(text).casefold().replace("’", "'"))
+
+
+def unbroken(text: str) -> str:
+    """With the words that are hyphenated across lines made whole."""
+    return _BREAK_IN_A_WORD.sub("", text)
 
 
 def has_phrase(text: str, phrase: str) -> bool:
@@ -59,7 +70,12 @@ def sentences(text: str) -> list[str]:
 def is_at_sentence_start(before: str) -> bool:
     """Whether what follows this text opens a sentence or a line."""
     text = before.rstrip(" \t")
-    return not text or text.endswith("\n") or last_sentence_end(text) == len(text)
+    return text.endswith("\n") or ends_sentence(text)
+
+
+def ends_sentence(text: str) -> bool:
+    """Whether the text is blank, or ends where a sentence does."""
+    return last_sentence_end(text := text.rstrip()) == len(text)
 
 
 def last_sentence_end(text: str) -> int:

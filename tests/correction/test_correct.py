@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError, files
-from maskgan_tf.inference.correction import corrector, passages
+from maskgan_tf.documents.passage import Verbatim
+from maskgan_tf.inference.correction import corrector, excerpts
 from maskgan_tf.store.loading import open_model
 from tests import helpers, tiny_bert
 
@@ -59,7 +60,7 @@ def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_sho
     ],
 )
 def test_a_number_or_a_capital_beside_a_name_or_a_number_is_no_speck(text, want):
-    (passage,) = passages.cut(text, 0, [], 40)
+    (passage,) = excerpts.cut(Verbatim(text), 0, [], 40)
     assert any(passage.is_part_of_name(at) for at, token in enumerate(passage.tokens) if len(token.text) == 1) == want
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgan_tf.inference.correction import passages
+from maskgan_tf.documents.passage import Verbatim
+from maskgan_tf.inference.correction import excerpts
 from maskgan_tf.inference.correction.edits import EditModel, edits_between
 from maskgan_tf.inference.correction.lattice import marginals
 
@@ -39,13 +39,13 @@ def test_edits_are_learnt_from_examples_and_scaled_to_the_document():
 
 
 @given(st.lists(st.sampled_from(["word", "é", "7", " ", " ", ". ", "\n", "-\n", "'", "汉", "\r\n\r\n"]), max_size=40))
-def test_passages_hold_every_word_once_in_its_place(parts):
+def test_excerpts_hold_every_word_once_in_its_place(parts):
     text = "".join(parts)
-    cut = list(passages.cut(text, 0, [], most_words=8))
-    tokens = [token for passage in cut for token in passage.tokens]
+    cut = list(excerpts.cut(Verbatim(text), 0, [], most_words=8))
+    tokens = [token for excerpt in cut for token in excerpt.tokens]
     assert [token.text for token in tokens] == [text[each.start : each.end].replace("-\n", "") for each in tokens]
-    assert [token.text.lower() for token in tokens] == passages.words_of(text)
-    assert all(len(passage.gaps) == len(passage.tokens) + 1 <= 9 for passage in cut)
+    assert [token.text.lower() for token in tokens] == excerpts.words_of(text)
+    assert all(len(excerpt.gaps) == len(excerpt.tokens) + 1 <= 9 for excerpt in cut)
 
 
 @pytest.mark.parametrize(
@@ -63,16 +63,12 @@ def test_passages_hold_every_word_once_in_its_place(parts):
     ],
 )
 def test_a_mended_word_keeps_capitals_and_line_breaks(was, words, want):
-    assert passages.in_form_of(was, words, opens_sentence=False) == want
-
-
-@given(st.text(".!… \n\t_)", max_size=8))
-def test_the_linear_patterns_find_the_ends_that_the_plain_ones_do(gap):
-    assert bool(passages._SENTENCE_END.search(gap)) == bool(re.search(r"[.!?…]\W*\s", gap))
-    assert bool(passages._RECORD_END.search(gap)) == bool(re.search(r"[.!?…][^\w\n]*\n|\n\s*\n", gap))
+    assert excerpts.in_form_of(was, words, opens_sentence=False) == want
 
 
 def test_a_run_of_a_million_full_stops_is_one_gap():
     """In quadratic time this would take hours."""
-    first, *_ = passages.cut("My card is lost, and so is" + "." * 1_000_000 + "my new phone", 0, [], most_words=8)
+    first, *_ = excerpts.cut(
+        Verbatim("My card is lost, and so is" + "." * 1_000_000 + "my new phone"), 0, [], most_words=8
+    )
     assert len(first.tokens) == 8

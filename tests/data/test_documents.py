@@ -138,7 +138,7 @@ def test_the_records_of_a_json_document(tmp_path, document, field, label):
         ("a.json", json.dumps({"train": MESSAGES, "test": MESSAGES}), "which list.*'train.content'"),
         ("a.jsonl", '{"text": "a", "n": ' + "[" * 600 + "]" * 600 + "}", "line 1: nested more deeply"),
         ("a.json", '[{"title": "A b", "turns": [{"said": "hello you"}]}]', "which column.*'turns.said'"),
-        ("a.html", "Hello", "HTML, XML or RTF"),
+        ("a.rtf", "Hello", "not a kind of file that can be read"),
         ("a.txt", "{\\rtf1 Hello}", "HTML, XML or RTF"),
         ("a.txt", "\n<?xml version='1.0'?>", "HTML, XML or RTF"),
     ],

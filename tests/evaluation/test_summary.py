@@ -45,7 +45,9 @@ def test_the_baseline_reads_both_neighbours_and_never_guesses_a_mark_or_the_unkn
     a, b, c, x, y, stop = range(2, 8)
     records = [[a, x, b, 0]] * 20 + [[a, y, c, 0]] * 10 + [[a, 1, c, 0], [a, stop, c, 0]] * 30
     text = samples.running_text(split_of(*records), tokenizer.vocabulary)
-    gaps = [word_accuracy.Gap(np.array([a]), np.array([right]), word) for right, word in ((b, x), (c, y), (c, NO_ID))]
+    gaps = [
+        word_accuracy.HiddenWord(np.array([a]), np.array([right]), word) for right, word in ((b, x), (c, y), (c, NO_ID))
+    ]
     guesses = word_accuracy.guess_by_counting(text, tokenizer, gaps)
     assert guesses.guessed[:, 0].tolist() == [x, y, y]
     assert guesses.accuracy(1) == guesses.accuracy(5) == pytest.approx(2 / 3)

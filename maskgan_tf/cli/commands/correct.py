@@ -2,6 +2,7 @@
 
   maskgan correct --model=runs/papers "The prisoner said tbat lie was inno- cent."
   maskgan correct --model=runs/papers --input=page.txt --output=mended.txt --changes=changes.csv
+  maskgan correct --model=runs/papers --input=page.alto.xml --output=mended.alto.xml
   maskgan correct --input=page.txt --apply=changes.csv --output=mended.txt
 
 Only the mended words change. With neither texts nor --input it reads standard input.
@@ -20,6 +21,7 @@ from maskgan_tf.cli.flags import Flags
 from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.documents.passage import Edit
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import Correcting
 from maskgan_tf.inference.results import Correction
@@ -35,7 +37,7 @@ _SECONDS_BEFORE_PROGRESS = 5
 def define(flags: Flags) -> None:
     flags.takes_texts = True
     flags.add_model()
-    flags.add("input", str, None, "A text file, a table such as CSV, or a folder of them.")
+    flags.add("input", str, None, "A text, a table such as CSV, a document such as HTML or ALTO, or a folder of them.")
     flags.add("output", str, None, "The file to write, or the folder for a folder (auto: standard output).")
     flags.add("changes", str, None, "Also write the changes, and the words left in doubt, to this CSV file.")
     flags.add("apply", str, None, "Make the changes that this CSV file lists. It needs no model.")
@@ -70,14 +72,14 @@ def _apply(rewrite: Rewrite, path: Path, encoding: str) -> None:
     # Nothing is written unless every change can be made.
     trial = checked()
     for name, placed in rewrite.texts():
-        trial.applied(name, placed)
+        trial.edits(name, placed)
     trial.check_all_made()
-    rewrite.write(checked().applied)
+    rewrite.write(checked().edits)
     log.info("Made %s.", counted(trial.made, "change"))
 
 
 def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: list[files.Output]) -> None:
-    words = sum(len(placed.text.split()) for _, placed in rewrite.texts())  # It also finds bad input early.
+    words = sum(len(placed.passage.text.split()) for _, placed in rewrite.texts())  # It also finds bad input early.
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
     from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
@@ -87,14 +89,14 @@ def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: l
     with contextlib.ExitStack() as stack:
         writer = ChangeWriter(stack.enter_context(files.replacing(changes_path))) if changes_path else None
         bar = stack.enter_context(_progress_bar(words))
-        corrections: Iterator[Correction] = Infiller(model, eager_calls=FEW_CALLS).correct_many(
-            (placed.text for _, placed in rewrite.texts()),
+        corrections: Iterator[Correction] = Infiller(model, eager_calls=FEW_CALLS).correct_passages(
+            (placed.passage for _, placed in rewrite.texts()),
             examples=flags["examples"] or (),
             progress=lambda done: bar.update(min(done, words - bar.n)),
             **flags.given_settings(Correcting),
         )
 
-        def corrected(name: str, placed: PlacedText) -> str:
+        def corrected(name: str, placed: PlacedText) -> list[Edit]:
             correction = next(corrections)
             totals["changes"] += len(correction.changes)
             totals["doubts"] += len(correction.doubts)
@@ -102,7 +104,7 @@ def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: l
                 writer.add(name, checksums[name], placed, correction)
             if flags["json"]:
                 console.print_json(correction.to_json() | ({} if flags.texts else {"file": name, "line": placed.line}))
-            return correction.text
+            return [Edit(change.start, change.end, change.now) for change in correction.changes]
 
         if flags["json"]:
             for name, placed in rewrite.texts():

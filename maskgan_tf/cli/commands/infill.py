@@ -7,10 +7,12 @@
 
   maskgan infill --model=runs/imdb "The acting was ___ and the plot <m:1-3>."
   maskgan infill --model=runs/imdb --input=lines.txt --num_fills=5 --json
+  maskgan infill --model=runs/books --input=book.tei.xml --output=restored.tei.xml
 
 With neither texts nor --input it reads standard input, which at a terminal is a prompt.
 """
 
+import collections
 import contextlib
 import logging
 import sys
@@ -23,6 +25,8 @@ from maskgan_tf.cli.flags import Flags
 from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.documents import readers
+from maskgan_tf.documents.passage import Edit, Verbatim
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import BATCH_TEXTS, CHANGED_SHARE, MAX_VARIANTS, Decoding, Sampling
 from maskgan_tf.inference.results import Result
@@ -40,7 +44,9 @@ def define(flags: Flags) -> None:
     flags.takes_texts = True
     flags.add_model()
     flags.add_guidance()
-    flags.add("input", str, None, "A file of texts: one a line, or a table such as CSV or JSON Lines.")
+    flags.add(
+        "input", str, None, "A file of texts, one a line; a table such as CSV; or a document such as Markdown or TEI."
+    )
     flags.add("output", str, None, "Write the input to this file with its texts filled, and all else as it was.")
     flags.add_settings(DataConfig, ["text_field", "format", "encoding", "sheet"])
     flags.add_settings(Decoding)
@@ -82,9 +88,11 @@ def run(flags: Flags) -> None:
         raise UserError(f"Choose one of {' and '.join(tasks)}.")
     if flags["output"] and (others := [*tasks, *(f"--{name}" for name in flags.given(["json", "num_fills"]))]):
         raise UserError(f"--output writes the best fill of each text in its place. Leave out {others[0]}.")
-    if flags["output"]:
+    prints_document = inputs.kind_of(flags) in readers.READERS and not (tasks or flags.given(["json", "num_fills"]))
+    if flags["output"] or prints_document:
         with Rewrite.of(flags, by_line=True) as rewrite:
-            _write_filled(_open_infiller(flags).filler(**flags.given_settings(Decoding)), rewrite, flags)
+            collections.deque(rewrite.texts(), maxlen=0)  # It finds bad input before the model is loaded.
+            _write_filled(_open_infiller(flags), rewrite, flags)
         return
     infiller = _open_infiller(flags)
     if flags["augment"]:
@@ -121,21 +129,44 @@ def _answer(answer: Answer, flags: Flags) -> None:
     _check_failures(printer, total)
 
 
-def _write_filled(answer: Answer, rewrite: Rewrite, flags: Flags) -> None:
-    """A text that cannot be filled stays as it is."""
+def _write_filled(infiller: "Infiller", rewrite: Rewrite, flags: Flags) -> None:
+    """A line or a cell that cannot be filled stays as it is, and so does such a gap of a document."""
     printer = Printer(as_json=False)
-    total = 0
-    results = answer(placed.text for _, placed in rewrite.texts())
+    totals: collections.Counter[str] = collections.Counter()
+    options = flags.given_settings(Decoding)
+    texts, passages = ((placed.passage for _, placed in rewrite.texts()) for _ in range(2))
+    results = infiller.filler(**options)(each.text for each in texts if isinstance(each, Verbatim))
+    filled_passages = infiller.fill_passages((each for each in passages if not isinstance(each, Verbatim)), **options)
 
-    def filled(name: str, placed: PlacedText) -> str:
-        nonlocal total
-        total += 1
-        result = next(results)
-        printer.report(result, f"{name or flags['input'] or 'The input'}, line {placed.line}")
-        return result.fills[0].text if result.fills else placed.text
+    def edits(name: str, placed: PlacedText) -> list[Edit]:
+        place = f"{name or flags['input'] or 'The input'}, line {placed.line}"
+        totals["texts"] += 1
+        if isinstance(placed.passage, Verbatim):
+            result = next(results)
+            printer.report(result, place)
+            return [Edit(0, len(placed.passage.text), fill.text) for fill in result.fills[:1]]
+        filled = next(filled_passages)
+        for result in filled.results:
+            printer.report(result, place)
+        totals.update(passages=1, filled=len(filled.edits), unfilled=filled.unfilled, left=filled.left)
+        return filled.edits
 
-    rewrite.write(filled)
-    _check_failures(printer, total)
+    rewrite.write(edits)
+    if totals["passages"]:
+        _report_gaps(totals["filled"], totals["unfilled"], totals["left"])
+    _check_failures(printer, totals["texts"])
+
+
+def _report_gaps(filled: int, unfilled: int, left: int) -> None:
+    if not filled + unfilled + left:
+        log.warning("The document has no gap and no blank, so it stays as it is.")
+        return
+    sentences = [f"Filled {filled:,} of the {filled + unfilled + left:,} gaps and blanks."]
+    if unfilled:
+        sentences.append(f"No word fits {unfilled:,}.")
+    if left:
+        sentences.append(f"{left:,} were not tried, as they are too large to restore or are no losses.")
+    log.info("%s", " ".join(sentences))
 
 
 def _check_failures(printer: Printer, total: int) -> None:

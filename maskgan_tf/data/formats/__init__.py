@@ -12,7 +12,12 @@ Cells = dict[str, object]
 
 @dataclass(frozen=True)
 class TableFile:
-    """A file, or standard input for None; the kind that it is read as; and the user's flags."""
+    """A file, or standard input for None; the kind that it is read as; and the user's flags.
+
+    Attributes:
+        is_corpus: whether it is read to be learnt from.
+        locates_strings: whether each string of JSON is to know its place in the source, which takes longer.
+    """
 
     path: Path | None
     kind: str
@@ -22,6 +27,8 @@ class TableFile:
     format: str | None = None
     layout: str | None = None
     sheet: str | None = None
+    is_corpus: bool = False
+    locates_strings: bool = False
 
     @property
     def name(self) -> str:

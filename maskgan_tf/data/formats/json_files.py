@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import json.scanner
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,21 +18,47 @@ MAX_VALUES = 16_000_000
 MAX_DEPTH = 100
 
 
+class LocatedString(str):
+    """A value, with the line or the document that it was read from, and its `span` there without the quotes."""
+
+    source: str
+    span: tuple[int, int]
+
+
 def read(file: TableFile) -> Contents:
     limit = MAX_DOCUMENT_CHARS if file.kind == "json" else MAX_RECORD_CHARS
-    lines = (line.removeprefix(BOM) for line in written_lines(file.path, file.encoding, limit=limit))
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    head = list(itertools.islice(numbered, 2))
-    everything = itertools.chain(head, numbered)
-    if not head or ((len(head) > 1 or file.kind == "jsonl") and _is_line_of_json_lines(head[0][1])):
-        return Contents(_line_entries(file.name, everything), "objects")
-    document = _document(file.name, everything)
+    lines, ahead = itertools.tee(
+        line.removeprefix(BOM) for line in written_lines(file.path, file.encoding, limit=limit)
+    )
+    head = list(itertools.islice(filter(str.strip, ahead), 2))
+    del ahead  # It would keep every line in memory.
+    decoder = _decoder(file.locates_strings)
+    if not head or ((len(head) > 1 or file.kind == "jsonl") and _is_line_of_json_lines(head[0])):
+        return Contents(_line_entries(file.name, lines, decoder), "objects")
+    document = _document(file.name, lines, decoder)
     found = _records(document, file)
     if found is None:
         return Contents(iter([_entry(file.name, 1, document)]), "objects")
     list_key, items = found
     entries = (_entry(f"{file.name}, item {number}", number, item) for number, item in enumerate(items, 1))
     return Contents(entries, "array", "item", list_key=list_key)
+
+
+def _decoder(locates_strings: bool) -> json.JSONDecoder:
+    """Only the library's parser in Python, and not its quicker one in C, lets a caller read the strings."""
+
+    def located(source: str, start: int, strict: bool) -> tuple[str, int]:
+        text, end = json.decoder.scanstring(source, start, strict)  # type: ignore[attr-defined]
+        string = LocatedString(text)
+        string.source = source
+        string.span = (start, end - 1)
+        return string, end
+
+    decoder: Any = json.JSONDecoder(strict=False)
+    if locates_strings:
+        decoder.parse_string = located
+        decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    return decoder
 
 
 def looks_like_json(head: list[str]) -> bool:
@@ -52,24 +79,24 @@ def _has_too_many_values(text: str) -> bool:
     return text.count("{") + text.count("[") > MAX_CONTAINERS or text.count(",") > MAX_VALUES
 
 
-def _line_entries(name: str, numbered: Iterable[tuple[int, str]]) -> Iterator[Entry]:
-    for number, line in numbered:
+def _line_entries(name: str, lines: Iterable[str], decoder: json.JSONDecoder) -> Iterator[Entry]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         place = f"{name}, line {number}"
         if _has_too_many_values(line):
             raise UserError(f"{place}: too many values for one record.")
         try:
-            value = json.loads(line, strict=False)
+            value = decoder.decode(line)
         except (ValueError, RecursionError):
             raise UserError(f"{place}: JSON Lines needs one whole object on each line.") from None
         yield _entry(place, number, value)
 
 
-def _document(name: str, numbered: Iterable[tuple[int, str]]) -> object:
+def _document(name: str, lines: Iterable[str], decoder: json.JSONDecoder) -> object:
     text = ""
-    previous = 0
-    for number, line in numbered:
-        text += "\n" * (number - previous - 1) + line  # With the empty lines, so that an error names the right one.
-        previous = number
+    for line in lines:
+        text += line
         if len(text) > MAX_DOCUMENT_CHARS:
             raise UserError(f"{name} is over the limit of {MAX_DOCUMENT_CHARS:,} characters. Save it as JSON Lines.")
     if _has_too_many_values(text):
@@ -78,7 +105,7 @@ def _document(name: str, numbered: Iterable[tuple[int, str]]) -> object:
             "Save it as JSON Lines."
         )
     try:
-        return json.loads(text, strict=False)
+        return decoder.decode(text)
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError):

@@ -88,7 +88,10 @@ def _markup_warnings(filled: list[str]) -> Iterator[str]:
 def _refuse_another_format(name: str, head: list[str], filled: list[str]) -> None:
     """Training would learn its tags, keys and labels as prose, and augmenting would rewrite them."""
     if filled and _DOCUMENT_START.match(filled[0]):
-        raise UserError(f"{name} is HTML, XML or RTF. Save it as plain text, or add --format=text to learn its markup.")
+        raise UserError(
+            f"{name} is HTML, XML or RTF. Add --format=html or --format=xml, save it as plain text, or add "
+            "--format=text to learn its markup."
+        )
     if json_files.looks_like_json(filled):
         cause = "this looks like JSON or JSON Lines. Add --format=jsonl"
     elif len(filled) > 1 and sum("\t" in line for line in filled) >= 0.8 * len(filled):

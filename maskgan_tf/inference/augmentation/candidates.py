@@ -67,7 +67,7 @@ class Original:
         return self.text.isupper()
 
 
-class _SourceWord(NamedTuple):
+class _EncodedWord(NamedTuple):
     ids: list[int]
     place: Place | None  # None if it stays
 
@@ -112,7 +112,7 @@ class CandidateFinder:
         """A class that the model lacks counts as none."""
         return self._vocabulary.labels.get(as_known(label, self._vocabulary.labels) or "", self._vocabulary.end)
 
-    def _words(self, texts: Sequence[str]) -> Iterator[list[_SourceWord]]:
+    def _words(self, texts: Sequence[str]) -> Iterator[list[_EncodedWord]]:
         """Each text's words and marks."""
         readable = [text.encode("utf-8", "replace").decode() for text in texts]
         for text, its_text, encoded in zip(texts, readable, self._runtime.encode(readable), strict=True):
@@ -121,16 +121,16 @@ class CandidateFinder:
             opens_character = np.frombuffer(its_bytes, np.uint8) & 0xC0 != 0x80
             character_at = np.append(0, np.cumsum(opens_character)).tolist()
             protected = protection.protected(text, self._keep, self._is_prose)
-            words: list[_SourceWord] = []
+            words: list[_EncodedWord] = []
             for token, starts_word, first_byte, end_byte in tokens:
                 start = character_at[first_byte]
                 end = character_at[end_byte]
                 if not starts_word:
                     words[-1].ids.append(token)
                 elif is_plain_word(text[start:end]) and not protected[start:end].any():
-                    words.append(_SourceWord([token], Place(start, end, token)))
+                    words.append(_EncodedWord([token], Place(start, end, token)))
                 else:
-                    words.append(_SourceWord([token], None))
+                    words.append(_EncodedWord([token], None))
             for word in words:
                 if word.place and len(self._vocabulary.without_spelling(word.ids)) > 1:
                     word.place.token = self._vocabulary.unknown  # Its first piece says little of its meaning.
@@ -145,7 +145,7 @@ class CandidateFinder:
         for place, in_name in zip(places, is_related.any(axis=1) | self._is_topic[present], strict=True):
             place.in_name = bool(in_name)
 
-    def _masked_texts(self, words: list[_SourceWord], label: int, original: Original) -> Iterator[_MaskedText]:
+    def _masked_texts(self, words: list[_EncodedWord], label: int, original: Original) -> Iterator[_MaskedText]:
         """A long text is read in parts, so that the distributions of one pass fit in memory."""
         for first, offset in itertools.product(range(0, len(words), _WORDS_A_PART), range(_PASSES)):
             part = words[first : first + _WORDS_A_PART]

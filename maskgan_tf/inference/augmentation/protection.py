@@ -6,8 +6,10 @@ import re
 import numpy as np
 import regex
 
+from maskgan_tf.documents import plain
 from maskgan_tf.errors import UserError
 from maskgan_tf.settings import typed
+from maskgan_tf.text import prose
 
 _NEGATIONS = (
     r"no|not|never|none|nor|neither|nothing|nobody|nowhere|cannot|without|unable|hardly|barely|scarcely|\w{1,9}n['’]t"
@@ -25,12 +27,9 @@ FIXED_WORD = re.compile(rf"(?i)\b(?:{_NEGATIONS}|{_NUMBERS})\b|[不没沒無无�
 _KEEP_SECONDS = 1
 _CHARACTERS_A_SECOND = 100_000  # A long text gets more time.
 _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-_BRACKETED = re.compile(r"\{[^{}]{0,200}\}|<[^<>]{0,200}>|\[[^\[\]]{0,200}\]|`[^`]{0,200}`")
+_BRACKETED = re.compile(r"\{[^{}]{0,200}\}|<[^<>]{0,200}>|\[[^\[\]]{0,200}\]")  # Such as [your name].
 _UNBROKEN = re.compile(r"[^\s\u2e80-\u9fff\uff00-\uffef]+")  # Up to a space, or to a script that has none.
-_ADDRESS = re.compile(r"://|www\.|\w@\w")
 _CODE = re.compile(r"[\d_@#$%=\\]|\w[-./:&+]\w|^\W?[-/:]+\w")  # Also amounts, handles, paths and compounds.
-_LETTERS = re.compile(r"[^\W\d_]+")
-_ENDS_SENTENCE = re.compile(r"[.!?…\n]")
 
 
 def compiled(keep: str | re.Pattern[str] | None) -> regex.Pattern | None:
@@ -61,12 +60,11 @@ def protected(text: str, keep: regex.Pattern | None, is_prose: bool) -> np.ndarr
     """bool [characters]. Only prose is searched for codes and names; a molecule is not."""
     spans = [match.span() for pattern in (FIXED_WORD, _BRACKETED) for match in pattern.finditer(text)]
     spans += kept_spans(text, keep)
-    for run in _UNBROKEN.finditer(text):
-        if _ADDRESS.search(run[0]) or (is_prose and _CODE.search(run[0])):
-            spans.append(run.span())
     if is_prose:
-        spans += _names(text)
-    mask = np.zeros(len(text), bool)
+        spans += [run.span() for run in _UNBROKEN.finditer(text) if _CODE.search(run[0])] + _names(text)
+    passage = plain.read(text)
+    mask = np.ones(len(text), bool)
+    mask[np.array(passage.starts, int)[np.frombuffer(passage.flags, np.uint8) == 0]] = False  # Tags stay True.
     for start, end in spans:
         mask[start:end] = True
     return mask
@@ -74,11 +72,15 @@ def protected(text: str, keep: regex.Pattern | None, is_prose: bool) -> np.ndarr
 
 def _names(text: str) -> list[tuple[int, int]]:
     """Words with a capital inside a sentence, unless the text has no other kind."""
-    words = list(_LETTERS.finditer(text))
+    words = list(prose.WORD.finditer(text))
     if not any(word[0][0].islower() for word in words):
         return []
     return [
         word.span()
         for previous, word in itertools.pairwise(words)
-        if word[0][0].isupper() and not _ENDS_SENTENCE.search(text, previous.end(), word.start())
+        if word[0][0].isupper() and not _opens_sentence(text[previous.start() : word.start()])
     ]
+
+
+def _opens_sentence(since_last_word: str) -> bool:
+    return "\n" in since_last_word or prose.last_sentence_end(since_last_word) > 0

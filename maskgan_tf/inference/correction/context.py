@@ -1,6 +1,6 @@
-"""Weighs the candidates of a passage again, with the generator's probability of each in its place.
+"""Weighs the candidates of an excerpt again, with the generator's probability of each in its place.
 
-The context is the passage as the frequencies of words alone would read it. Every fifth span of that is hidden at
+The context is the excerpt as the frequencies of words alone would read it. Every fifth span of that is hidden at
 once, so five passes give a distribution for each. Other spans that may be on the path, and candidates of several
 words, get passes of their own.
 """
@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.inference import work
+from maskgan_tf.inference.correction.excerpts import Excerpt, in_form_of
 from maskgan_tf.inference.correction.lattice import Candidate, Document, Span
 from maskgan_tf.inference.correction.lexicon import EDIT_COST, LONGEST_SPELLING, UNLISTED_SHARE
-from maskgan_tf.inference.correction.passages import Passage, in_form_of
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.templates import Cloze
 
@@ -36,10 +36,10 @@ class Edge(NamedTuple):
 
 
 class _Context:
-    """A passage as ids, with the likeliest candidate of each span on its likeliest path."""
+    """An excerpt as ids, with the likeliest candidate of each span on its likeliest path."""
 
     def __init__(self, document: Document, number: int) -> None:
-        self.passage = document.passages[number]
+        self.excerpt = document.excerpts[number]
         self.spans = document.spans[number]
         self.on_path = dict(zip(self.spans, document.on_path[number], strict=True))
         self.path: dict[int, Span] = {}  # By their first tokens.
@@ -51,32 +51,32 @@ class _Context:
                 taken.update(tokens)
                 self.path[span.first] = span
                 best = document.candidates[span.spelling][int(np.argmax(document.shares[span.spelling]))]
-                if best.words and best.edits and not self.passage.tokens[span.first].is_kept:
+                if best.words and best.edits and not self.excerpt.tokens[span.first].is_kept:
                     self._written[span] = self.written(document, span, best)
 
     def written(self, document: Document, span: Span, candidate: Candidate) -> str:
         lexicon = document.lexicon
         words = [lexicon.spellings[lexicon.index[word]] if word in lexicon.index else word for word in candidate.words]
-        return in_form_of(self.passage.spelling(span.first, span.stop), words, span.first == 0)
+        return in_form_of(self.excerpt.spelling(span.first, span.stop), words, span.first == 0)
 
     def parts(self, first: int, stop: int) -> Iterator[tuple[Span | None, str]]:
         """The gaps and words of the tokens from `first` to before `stop`, each as it is to be encoded."""
-        passage = self.passage
+        excerpt = self.excerpt
         at = first
         while at < stop:
-            yield None, passage.gaps[at].rstrip()
+            yield None, excerpt.gaps[at].rstrip()
             span = self.path.get(at)
             if span and span.stop <= stop:
-                yield span, self.spaced(at, self._written.get(span) or passage.spelling(at, span.stop))
+                yield span, self.spaced(at, self._written.get(span) or excerpt.spelling(at, span.stop))
                 at = span.stop
             else:
-                yield None, self.spaced(at, passage.tokens[at].text)
+                yield None, self.spaced(at, excerpt.tokens[at].text)
                 at += 1
-        yield None, passage.gaps[stop].rstrip()
+        yield None, excerpt.gaps[stop].rstrip()
 
     def spaced(self, at: int, words: str) -> str:
         """To a pretrained model, the space before a word is part of it."""
-        return f" {words}" if self.passage.gaps[at][-1:].isspace() else words
+        return f" {words}" if self.excerpt.gaps[at][-1:].isspace() else words
 
 
 class _ClozeText(NamedTuple):
@@ -96,8 +96,8 @@ class ContextScorer:
         self._log_floor = math.log(max(runtime.calibration.unknown, 1e-4))
         self._ids: dict[str, list[int]] = {}
 
-    def __call__(self, numbers: Sequence[int]) -> list[tuple[Passage, list[Edge]]]:
-        """The edges of some of the document's passages, in the order of their first tokens."""
+    def __call__(self, numbers: Sequence[int]) -> list[tuple[Excerpt, list[Edge]]]:
+        """The edges of some of the document's excerpts, in the order of their first tokens."""
         contexts = [_Context(self._document, number) for number in numbers]
         several_words = [row for context in contexts for row in self._rows_for_several_words(context)]
         log_probs = self._runtime.scores(self._clozes(several_words)).tolist()
@@ -114,13 +114,13 @@ class ContextScorer:
             assert row.candidate
             edges[row.context].setdefault(row.spans[0], []).append(self._edge_of_several(row, log_prob))
         return [
-            (context.passage, [edge for span in sorted(edges[context]) for edge in edges[context][span]])
+            (context.excerpt, [edge for span in sorted(edges[context]) for edge in edges[context][span]])
             for context in contexts
         ]
 
     def _rows_for_one_word(self, context: _Context) -> Iterator[_ClozeText]:
         path = sorted(context.path.values())
-        parts = list(context.parts(0, len(context.passage.tokens)))
+        parts = list(context.parts(0, len(context.excerpt.tokens)))
         for offset in range(min(_STRIDE, len(path))):
             hidden = path[offset::_STRIDE]
             yield _ClozeText(context, [(span in hidden, text) for span, text in parts], hidden)
@@ -131,7 +131,7 @@ class ContextScorer:
     def _rows_for_several_words(self, context: _Context) -> Iterator[_ClozeText]:
         document = self._document
         for span, probability in context.on_path.items():
-            if probability >= _WORTH_A_PASS and not context.passage.tokens[span.first].is_kept:
+            if probability >= _WORTH_A_PASS and not context.excerpt.tokens[span.first].is_kept:
                 for candidate, share in zip(
                     document.candidates[span.spelling], document.shares[span.spelling], strict=True
                 ):
@@ -140,7 +140,7 @@ class ContextScorer:
 
     def _own_row(self, context: _Context, span: Span, words: str, candidate: Candidate | None = None) -> _ClozeText:
         before = [(False, text) for _, text in context.parts(0, span.first)][-_REACH - 1 :]
-        after = [(False, text) for _, text in context.parts(span.stop, len(context.passage.tokens))][: _REACH + 1]
+        after = [(False, text) for _, text in context.parts(span.stop, len(context.excerpt.tokens))][: _REACH + 1]
         return _ClozeText(context, [*before, (True, context.spaced(span.first, words)), *after], [span], candidate)
 
     def _clozes(self, rows: Sequence[_ClozeText]) -> list[Cloze]:
@@ -181,10 +181,10 @@ class ContextScorer:
             as_it_stands = edge(span.spelling)
             least = as_it_stands.log_prob - _HOPELESS
             yield as_it_stands
-        if context.passage.tokens[span.first].is_kept or len(span.spelling) > LONGEST_SPELLING:
+        if context.excerpt.tokens[span.first].is_kept or len(span.spelling) > LONGEST_SPELLING:
             return
         is_short = any(not candidate.words for candidate in self._document.candidates[span.spelling])
-        if is_short and not context.passage.is_part_of_name(span.first):
+        if is_short and not context.excerpt.is_part_of_name(span.first):
             yield edge()
 
         words, distances = lexicon.neighbours(span.letters)
@@ -198,6 +198,8 @@ class ContextScorer:
         forms += [
             candidate.words[0] for candidate, share in candidates if len(candidate.words) == 1 and share > _WORTH_A_PASS
         ]
+        if span.stop == span.first + 1:
+            forms += filter(lexicon.may_come_in, context.excerpt.tokens[span.first].alternatives)
         # No word list has every possessive and contraction, so the letters after an apostrophe are never just dropped.
         unchanged = (span.spelling, span.spelling.rpartition("'")[0])
         yield from (edge(form) for form in dict.fromkeys(forms) if form not in unchanged)

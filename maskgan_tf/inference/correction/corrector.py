@@ -1,7 +1,8 @@
 """`Corrector`: from texts to their corrections."""
 
+import bisect
 import collections
-import functools
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,19 +13,21 @@ import regex
 
 from maskgan_tf.data import memory, tables
 from maskgan_tf.data.formats import columns
+from maskgan_tf.documents import plain
+from maskgan_tf.documents.passage import PROTECTED, Edit, Passage, Verbatim, rewritten
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.augmentation import protection
-from maskgan_tf.inference.correction import passages
+from maskgan_tf.inference.correction import excerpts
 from maskgan_tf.inference.correction.context import ContextScorer, Edge
 from maskgan_tf.inference.correction.edits import EditModel
+from maskgan_tf.inference.correction.excerpts import Excerpt, folded
 from maskgan_tf.inference.correction.features import CONFIDENCE, WEIGHTS, features
 from maskgan_tf.inference.correction.lattice import Document, marginals
 from maskgan_tf.inference.correction.lexicon import ListedWords, WordList
-from maskgan_tf.inference.correction.passages import Passage, folded
 from maskgan_tf.inference.options import Correcting
 from maskgan_tf.inference.packing import chunks
-from maskgan_tf.inference.results import Change, Correction, ranked_alternatives
+from maskgan_tf.inference.results import Alternative, Change, Correction, ranked_alternatives
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.text.utf8 import NOT_UNICODE, is_unicode
 
@@ -36,10 +39,8 @@ _CHARACTERS_A_DOCUMENT = 200_000  # Edits and recurring words are learnt from so
 _PASSAGES_AT_ONCE = 64
 _MOST_WORDS_A_PASSAGE = 40
 _DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
-# No context can tell that a number or an address is wrong.
-_NUMBER = r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|\b\d\pL{1,2}\."  # Such as 1871, 15s and 5ft.
-_ADDRESS = r"(?<!\S)\S{0,200}(?:://|www\.|\w@\w)\S*"
-_ALWAYS_KEPT = regex.compile(f"{_NUMBER}|{_ADDRESS}")
+# No context can tell that a number is wrong.
+_NUMBER = regex.compile(r"\b\d[.,:/]?\d[\d.,:/]*(?:\pL{1,2})?\b|\b\d\pL{1,2}\.")  # Such as 1871, 15s and 5ft.
 
 
 class Learnt(NamedTuple):
@@ -55,7 +56,7 @@ class Learnt(NamedTuple):
 
         def pairs() -> Iterator[tuple[str, str]]:
             for wrong, right in _read_examples(Path(examples)) if is_file else _pairs_in(examples):
-                counts.update(passages.words_of(right))
+                counts.update(excerpts.words_of(right))
                 yield folded(wrong), folded(right)
 
         edits = EditModel.of_examples(pairs())
@@ -99,68 +100,100 @@ class Corrector:
 
     def __call__(
         self,
-        texts: Iterable[str],
+        passages: Iterable[Passage],
         options: Correcting,
         examples: Examples = (),
         progress: Callable[[int], object] | None = None,
     ) -> Iterator[Correction]:
-        """The correction of each text. The texts are one document, which is read a part at a time.
+        """The correction of each passage. They are one document, which is read a part at a time.
 
         `progress` is called with the number of words that have just been done.
         """
         learnt = Learnt.of(examples)
-        for some in chunks(texts, lambda text: len(text) + 1, _CHARACTERS_A_DOCUMENT):
+        for some in chunks(passages, lambda passage: len(passage.text) + 1, _CHARACTERS_A_DOCUMENT):
+            as_read = [plain.read(each.text) if isinstance(each, Verbatim) else each for each in some]
             changes: list[list[Change]] = [[] for _ in some]
-            for document, passage, edges in work.giving_way(self.edges(some, options, learnt)):
-                changes[passage.source] += _proposed_changes(some[passage.source], document, passage, edges)
+            for document, excerpt, edges in work.giving_way(self.edges(as_read, options, learnt)):
+                changes[excerpt.source] += _proposed_changes(as_read[excerpt.source].text, document, excerpt, edges)
                 if progress:
-                    progress(len(passage.tokens))
-            for text, proposed in zip(some, changes, strict=True):
+                    progress(len(excerpt.tokens))
+            for given, passage, proposed in zip(some, as_read, changes, strict=True):
+                proposed = _writable(passage, proposed)
+                if given is not passage:
+                    proposed = [_in_source(passage, change) for change in proposed]
                 made = [change for change in proposed if change.probability >= options.threshold]
                 doubts = [change for change in proposed if _is_doubt(change, options.threshold)]
-                yield Correction.of(text, made, doubts)
+                yield Correction.of(given.text, made, doubts)
 
     def edges(
-        self, texts: Sequence[str], options: Correcting, learnt: Learnt
-    ) -> Iterator[tuple[Document, Passage, list[Edge]]]:
-        """Each passage of the texts, with its candidates in their context."""
-        if not all(map(is_unicode, texts)):
+        self, passages: Sequence[Passage], options: Correcting, learnt: Learnt
+    ) -> Iterator[tuple[Document, Excerpt, list[Edge]]]:
+        """Each excerpt of the passages, with its candidates in their context."""
+        if not all(is_unicode(passage.text) for passage in passages):
             raise UserError(NOT_UNICODE)
         label = self._runtime.vocabulary.label_id(options.label)
         keep = protection.compiled(options.keep)
         most_words = min(max(self._runtime.window * 3 // 4, 1), _MOST_WORDS_A_PASSAGE)
-        cut = functools.partial(passages.cut, most_words=most_words)
-        all_passages = (
-            passage
-            for source, text in enumerate(texts)
-            for passage in cut(
-                text, source, protection.kept_spans(text, keep) + protection.kept_spans(text, _ALWAYS_KEPT)
-            )
+        all_excerpts = (
+            excerpt
+            for source, passage in enumerate(passages)
+            for excerpt in excerpts.cut(passage, source, _kept_spans(passage, keep), most_words)
         )
-        for some in chunks(work.giving_way(all_passages), _characters, _CHARACTERS_A_DOCUMENT):
+        for some in chunks(work.giving_way(all_excerpts), _characters, _CHARACTERS_A_DOCUMENT):
             document = Document(some, WordList(self._listed, _own_words(some, learnt)), *learnt)
             in_context = ContextScorer(self._runtime, document, label)
             for first in range(0, len(some), _PASSAGES_AT_ONCE):
-                for passage, edges in in_context(range(len(some))[first : first + _PASSAGES_AT_ONCE]):
-                    yield document, passage, edges
+                for excerpt, edges in in_context(range(len(some))[first : first + _PASSAGES_AT_ONCE]):
+                    yield document, excerpt, edges
 
 
-def _characters(passage: Passage) -> int:
-    return passage.tokens[-1].end - passage.tokens[0].start + 1
+def _kept_spans(passage: Passage, keep: regex.Pattern | None) -> list[tuple[int, int]]:
+    """In a text with tags, `keep` may match with those or without."""
+    spans = protection.kept_spans(passage.text, keep) + protection.kept_spans(passage.text, _NUMBER)
+    if keep and not passage.keeps_lines and passage.text != passage.source:
+        in_source = protection.kept_spans(passage.source, keep)
+        spans += [tuple(bisect.bisect_left(passage.starts, at) for at in span) for span in in_source]  # type: ignore[misc]
+    return spans
 
 
-def _own_words(some: Sequence[Passage], learnt: Learnt) -> dict[str, str]:
-    """The spelling of each word that the examples have or that recurs in the passages, by its form."""
-    spellings = collections.Counter(token.text for passage in some for token in passage.tokens)
+def _writable(passage: Passage, changes: list[Change]) -> list[Change]:
+    """Those that touch nothing protected, and that can be made without changing the markup."""
+    changes = [each for each in changes if not passage.has(PROTECTED, each.start, each.end)]
+    possible = set(passage.writable([Edit(each.start, each.end, each.now) for each in changes]))
+    return [each for each in changes if Edit(each.start, each.end, each.now) in possible]
+
+
+def _in_source(passage: Passage, change: Change) -> Change:
+    """The change to a text that has tags, from the one to that text without them."""
+    start = passage.starts[change.start]
+    end = passage.ends[change.end - 1]
+    was = passage.source[start:end]
+    if was == change.was:
+        return dataclasses.replace(change, start=start, end=end)
+    alternatives = []
+    for each in change.alternatives:
+        if edits := passage.writable([Edit(change.start, change.end, each.text)]):
+            patches = (Edit(patch.start - start, patch.end - start, patch.text) for patch in passage.patches(edits))
+            alternatives.append(Alternative(rewritten(was, patches), each.probability))
+    return Change(start, end, was, alternatives[0].text, change.probability, alternatives)
+
+
+def _characters(excerpt: Excerpt) -> int:
+    return excerpt.tokens[-1].end - excerpt.tokens[0].start + 1
+
+
+def _own_words(some: Sequence[Excerpt], learnt: Learnt) -> dict[str, str]:
+    """The spelling of each word that the examples have or that recurs in the excerpts, by its form."""
+    spellings = collections.Counter(token.text for excerpt in some for token in excerpt.tokens)
     recurring = {folded(spelling): spelling for spelling, count in reversed(spellings.most_common()) if count > 1}
     return {form: form for form in learnt.counts} | recurring
 
 
-def _proposed_changes(text: str, document: Document, passage: Passage, edges: list[Edge]) -> list[Change]:
+def _proposed_changes(text: str, document: Document, excerpt: Excerpt, edges: list[Edge]) -> list[Change]:
     """The likeliest change of each span, in order. Of two that overlap, only the likelier is kept."""
-    evidence = features(document, passage, edges)
+    evidence = features(document, excerpt, edges)
     firsts, stops, _, _ = zip(*(edge.span for edge in edges), strict=True)
-    shares = np.array(marginals(len(passage.tokens), firsts, stops, (evidence @ np.array(WEIGHTS)).tolist()))
+    shares = np.array(marginals(len(excerpt.tokens), firsts, stops, (evidence @ np.array(WEIGHTS)).tolist()))
     calibrated = CONFIDENCE.probabilities(evidence, shares, document.lexicon.listed.has_pieces)
     probabilities = np.where(shares >= 0.01, calibrated, 0).tolist()
     by_span = collections.defaultdict(list)
@@ -172,18 +205,18 @@ def _proposed_changes(text: str, document: Document, passage: Passage, edges: li
     taken: set[int] = set()
     for span, options in sorted(by_span.items(), key=lambda item: -max(item[1])[0]):
         tokens = range(span.first, span.stop)
-        if taken.isdisjoint(tokens) and (change := _change(text, document, passage, sorted(options, reverse=True))):
+        if taken.isdisjoint(tokens) and (change := _change(text, document, excerpt, sorted(options, reverse=True))):
             taken.update(tokens)
             changes.append(change)
     return sorted(changes, key=lambda change: change.start)
 
 
-def _change(text: str, document: Document, passage: Passage, options: list[tuple[float, Edge]]) -> Change | None:
+def _change(text: str, document: Document, excerpt: Excerpt, options: list[tuple[float, Edge]]) -> Change | None:
     """From the candidates of one span, best first. It is None if they change nothing that is written."""
     lexicon = document.lexicon
     span = options[0][1].span
-    start = passage.tokens[span.first].start
-    end = passage.tokens[span.stop - 1].end
+    start = excerpt.tokens[span.first].start
+    end = excerpt.tokens[span.stop - 1].end
     was = text[start:end]
     # A speck takes one of the spaces around it along.
     space = ""
@@ -194,7 +227,7 @@ def _change(text: str, document: Document, passage: Passage, options: list[tuple
     for probability, edge in options:
         forms = edge.candidate.words
         words = [lexicon.spellings[lexicon.index[form]] if form in lexicon.index else form for form in forms]
-        now = passages.in_form_of(was, words, span.first == 0) + space if words else ""
+        now = excerpts.in_form_of(was, words, span.first == 0) + space if words else ""
         written.append((now, probability / total))
     if written[0][0] == was + space:
         return None

@@ -4,7 +4,7 @@ A candidate's score is the sum of its `CandidateFeatures` times the `WEIGHTS`. W
 `channel` alone, that is the plain noisy channel. The rest protects names and numbers, and allows for edits that come in
 bursts.
 
-The scores rank candidates well, but they assume that the true one is among them, which in a badly damaged passage it
+The scores rank candidates well, but they assume that the true one is among them, which in a badly damaged excerpt it
 often is not. `CONFIDENCE` allows for that. `benchmarks/correction.py --fit` finds both, by maximum likelihood.
 """
 
@@ -15,10 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.inference.correction.context import Edge
+from maskgan_tf.inference.correction.excerpts import Excerpt, folded
 from maskgan_tf.inference.correction.lattice import Document
-from maskgan_tf.inference.correction.passages import Passage, folded
 
 _USUAL_SHARE_UNLISTED = 0.1
+_LEAST_DOUBT = 0.01
 
 
 class CandidateFeatures(NamedTuple):
@@ -39,7 +40,7 @@ class CandidateFeatures(NamedTuple):
     channel: float = 0  # the log-probability of its edits
     distance: float = 0
     distance_a_letter: float = 0
-    noise: float = 0  # the log of how many of the passage's other tokens are unlisted, against the usual share
+    noise: float = 0  # the log of how many of the excerpt's other tokens are unlisted, against the usual share
     of_listed: float = 0  # every token that it changes is a listed word
     of_name: float = 0  # it changes a letter of a token with a capital
     of_digit: float = 0
@@ -54,6 +55,10 @@ class CandidateFeatures(NamedTuple):
     joins_listed: float = 0
     splits: float = 0
     brings_unlisted: float = 0
+
+    # For a change in a file from an OCR engine.
+    doubt: float = 0  # the log of how much less sure the engine was of these tokens than it usually is
+    is_suggested: float = 0  # the engine gave this word as an alternative
 
 
 WEIGHTS = CandidateFeatures(
@@ -85,6 +90,8 @@ WEIGHTS = CandidateFeatures(
     joins_listed=-0.64,
     splits=0.08,
     brings_unlisted=-0.35,
+    doubt=0.5,
+    is_suggested=1.0,
 )
 
 
@@ -115,11 +122,11 @@ CONFIDENCE = Confidence(
 )
 
 
-def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.ndarray:
+def features(document: Document, excerpt: Excerpt, edges: Sequence[Edge]) -> np.ndarray:
     """[edges, fields of `CandidateFeatures`]."""
-    is_listed = [document.lexicon.is_listed(folded(token.text)) for token in passage.tokens]
+    is_listed = [document.lexicon.is_listed(folded(token.text)) for token in excerpt.tokens]
     looks_wrong = [
-        not listed and token.text[0].islower() for listed, token in zip(is_listed, passage.tokens, strict=True)
+        not listed and token.text[0].islower() for listed, token in zip(is_listed, excerpt.tokens, strict=True)
     ]
     rows = []
     for edge in edges:
@@ -128,11 +135,11 @@ def features(document: Document, passage: Passage, edges: Sequence[Edge]) -> np.
         if edge.candidate.edits:
             others_wrong = sum(looks_wrong) - sum(looks_wrong[first:stop])
             share = (others_wrong + 5 * _USUAL_SHARE_UNLISTED) / (len(is_listed) + 5)
-            fields = _of_change(document, passage, edge, all(is_listed[first:stop]))
+            fields = _of_change(document, excerpt, edge, all(is_listed[first:stop]))
             rows.append(CandidateFeatures(**common, **fields, noise=math.log(share / _USUAL_SHARE_UNLISTED)))
         else:
             rows.append(
-                CandidateFeatures(**common, **_of_token(document, passage.tokens[first].text, is_listed[first], edge))
+                CandidateFeatures(**common, **_of_token(document, excerpt.tokens[first].text, is_listed[first], edge))
             )
     return np.array(rows, np.float64)
 
@@ -152,16 +159,19 @@ def _of_token(document: Document, text: str, is_listed: bool, edge: Edge) -> dic
     }
 
 
-def _of_change(document: Document, passage: Passage, edge: Edge, all_listed: bool) -> dict[str, float]:
+def _of_change(document: Document, excerpt: Excerpt, edge: Edge, all_listed: bool) -> dict[str, float]:
     first, stop, spelling, letters = edge.span
     words, edits = edge.candidate
-    text = passage.tokens[first].text
+    text = excerpt.tokens[first].text
     only_spaces = "".join(words) == letters
     distance = sum(1 if right == wrong[::-1] else max(len(right), len(wrong)) for right, wrong in edits)
     shared = min(len(letters), len(words[0])) - 1 if len(words) == 1 else 0
     is_ending = shared >= 4 and not only_spaces and letters[:shared] == words[0][:shared]
     is_name = text[0].isupper() and first > 0 and len(text) > 3 and not only_spaces
+    doubts = [1 - token.confidence for token in excerpt.tokens[first:stop] if token.confidence is not None]
     return {
+        "doubt": math.log((max([*doubts, 0]) + _LEAST_DOUBT) / (document.usual_doubt + _LEAST_DOUBT)) if doubts else 0,
+        "is_suggested": stop == first + 1 and " ".join(words) in excerpt.tokens[first].alternatives,
         "change": 1,
         "channel": document.channel.log_prob(edits),
         "distance": distance,

@@ -1,7 +1,7 @@
-"""The candidates of a document's passages, weighed by the frequencies of words alone.
+"""The candidates of a document's excerpts, weighed by the frequencies of words alone.
 
 A *span* is one token, or a few that may be the parts of a word. Each has several *candidates*, and a path through a
-passage takes one candidate of each of some spans that cover it:
+excerpt takes one candidate of each of some spans that cover it:
 
     spans        pro      perty        ofthe
                  pro- perty
@@ -20,8 +20,8 @@ import numpy as np
 
 from maskgan_tf.inference import work
 from maskgan_tf.inference.correction.edits import Edit, EditModel, edits_between
+from maskgan_tf.inference.correction.excerpts import Excerpt, folded
 from maskgan_tf.inference.correction.lexicon import LONGEST_SPELLING, WordList
-from maskgan_tf.inference.correction.passages import Passage, folded
 
 LONGEST_SPECK = 2
 
@@ -72,20 +72,21 @@ def _log_add(a: float, b: float) -> float:
 
 
 class Document:
-    """Some passages, and what they teach.
+    """Some excerpts, and what they teach.
 
     Attributes:
-        spans: those of each passage, in order.
+        spans: those of each excerpt, in order.
         candidates: those of each spelling.
         shares: the probability of each of a spelling's candidates, if its span is on the path.
-        on_path: for each passage, the probability that each of its spans is on the path.
+        usual_doubt: the mean of 1 minus the OCR engine's confidence, where the file has that.
+        on_path: for each excerpt, the probability that each of its spans is on the path.
     """
 
     def __init__(
-        self, passages: Sequence[Passage], lexicon: WordList, examples: EditModel | None, known: Mapping[str, int]
+        self, excerpts: Sequence[Excerpt], lexicon: WordList, examples: EditModel | None, known: Mapping[str, int]
     ) -> None:
         """`examples` has the edits of the user's examples, and `known` counts the words of their right side."""
-        self.passages = passages
+        self.excerpts = excerpts
         self.lexicon = lexicon
         self.channel = EditModel(examples)
         self._examples = examples
@@ -94,8 +95,15 @@ class Document:
         self._counts: dict[str, float] = {}  # How often each word is expected to be in the true text.
         self._own_counts: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
         self._total = 0.0
-        self.spans = [list(self._spans(passage)) for passage in work.giving_way(passages)]
+        self.spans = [list(self._spans(excerpt)) for excerpt in work.giving_way(excerpts)]
         self._times = collections.Counter(each.spelling for spans in self.spans for each in spans)
+        tokens = [token for excerpt in excerpts for token in excerpt.tokens]
+        doubts = [1 - token.confidence for token in tokens if token.confidence is not None]
+        self.usual_doubt = sum(doubts) / max(len(doubts), 1)
+        self._suggested: dict[str, dict[str, None]] = collections.defaultdict(dict)  # By an OCR engine, for a spelling.
+        for token in tokens:
+            for word in filter(lexicon.may_come_in, token.alternatives):
+                self._suggested[folded(token.text)][word] = None
         self.candidates = self._candidates({each.spelling: each.letters for some in self.spans for each in some})
         self._weigh()
         for number in range(_ROUNDS):
@@ -112,20 +120,20 @@ class Document:
         count = max(count, 0.0) + self._known.get(word, 0) + _PRIOR_WORDS * math.exp(self.lexicon.log_frequency(word))
         return math.log(max(count, 1e-100) / (self._total + self._known_total + _PRIOR_WORDS))
 
-    def _spans(self, passage: Passage) -> Iterator[Span]:
-        forms = [folded(token.text) for token in passage.tokens]
+    def _spans(self, excerpt: Excerpt) -> Iterator[Span]:
+        forms = [folded(token.text) for token in excerpt.tokens]
         is_suspect = [len(form) == 1 or not self.lexicon.is_listed(form) for form in forms]
-        for first, token in enumerate(passage.tokens):
+        for first, token in enumerate(excerpt.tokens):
             yield Span(first, first + 1, forms[first], forms[first])
             for stop in range(first + 2, min(first + _MOST_JOINED, len(forms)) + 1):
-                gap = passage.gaps[stop - 1]
+                gap = excerpt.gaps[stop - 1]
                 letters = "".join(forms[first:stop])
                 is_apart = len(gap) > _LONGEST_GAP or any(character in gap for character in "\r\n\t")
-                if is_apart or token.is_kept or passage.tokens[stop - 1].is_kept or len(letters) > LONGEST_SPELLING:
+                if is_apart or token.is_kept or excerpt.tokens[stop - 1].is_kept or len(letters) > LONGEST_SPELLING:
                     break
                 # The more tokens a span joins, the more of them must look wrong.
                 if letters in self.lexicon.index or sum(is_suspect[first:stop]) >= stop - first - (stop - first < 4):
-                    yield Span(first, stop, folded(passage.spelling(first, stop)), letters)
+                    yield Span(first, stop, folded(excerpt.spelling(first, stop)), letters)
 
     def _candidates(self, letters_of: Mapping[str, str]) -> dict[str, list[Candidate]]:
         lexicon = self.lexicon
@@ -141,7 +149,7 @@ class Document:
             options: list[tuple[str, ...]] = [(spelling,)] if is_one_token else []
             if len(spelling) <= LONGEST_SPELLING:
                 options += [()] if len(spelling) <= LONGEST_SPECK and is_one_token else []
-                options += [(word,) for word in self._nearest(letters, _NEIGHBOURS)]
+                options += [(word,) for word in (*self._nearest(letters, _NEIGHBOURS), *self._suggested[spelling])]
                 for before, rest, after in cuts[letters]:
                     middles = [(word,) for word in (*self._nearest(rest, 2), rest)] if rest else [()]
                     options += [(*before, *middle, *after) for middle in middles]
@@ -175,9 +183,9 @@ class Document:
             totals[spelling] = float(np.logaddexp.reduce(scores)) if candidates else -math.inf
             self.shares[spelling] = np.exp(scores - totals[spelling])
         self.on_path = []
-        for passage, spans in zip(self.passages, self.spans, strict=True):
+        for excerpt, spans in zip(self.excerpts, self.spans, strict=True):
             firsts, stops, spellings, _ = zip(*spans, strict=True)
-            self.on_path.append(marginals(len(passage.tokens), firsts, stops, [totals[each] for each in spellings]))
+            self.on_path.append(marginals(len(excerpt.tokens), firsts, stops, [totals[each] for each in spellings]))
 
     def _score(self, spelling: str, candidate: Candidate) -> float:
         return sum(self.log_frequency(word, spelling) for word in candidate.words) + self.channel.log_prob(

@@ -9,7 +9,7 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from maskgan_tf.inference.correction.passages import folded, words_of
+from maskgan_tf.inference.correction.excerpts import folded, words_of
 from maskgan_tf.inference.runtime import Runtime
 
 UNLISTED_SHARE = 0.05  # Of running text, before the document has said more.
@@ -101,6 +101,9 @@ class WordList:
 
     def is_listed(self, form: str) -> bool:
         return self.index.get(form, math.inf) < len(self.listed.forms)
+
+    def may_come_in(self, form: str) -> bool:
+        return form in self.index and bool(self._may_come_in[self.index[form]])
 
     def log_frequency(self, form: str) -> float:
         """What the model alone knows of how common a word is. For one that it does not list, that is its letters."""

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from maskgan_tf.documents.marks import notation_in
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import results, work
 from maskgan_tf.inference.allowed import allowed_words
-from maskgan_tf.inference.filling.notations import MarkedText, notation_in
 from maskgan_tf.inference.options import BATCH_TEXTS, Decoding
 from maskgan_tf.inference.propose.given import given_fills
 from maskgan_tf.inference.propose.new_words import NewWords
@@ -49,16 +49,6 @@ class BatchFiller:
         self._times_seen: Counter[int] = Counter()
 
     def __call__(self, texts: Iterable[str]) -> Iterator[Result]:
-        notation = self._decoding.notation
-        if notation is None:
-            return self._fill(texts)
-        marked, again = itertools.tee(MarkedText(text, notation) for text in texts)
-        return (
-            text.restored(result)
-            for result, text in zip(self._fill(each.with_blanks for each in marked), again, strict=True)
-        )
-
-    def _fill(self, texts: Iterable[str]) -> Iterator[Result]:
         decoding = self._decoding
         for batch in _batches(texts, decoding.width):
             readable = [text if is_unicode(text) else "" for text in batch]

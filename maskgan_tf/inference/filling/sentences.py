@@ -32,7 +32,7 @@ class SentenceFiller:
         self._decoding = decoding
 
     def __call__(self, texts: Iterable[str]) -> Iterator[Result]:
-        if self._decoding.blank or self._decoding.notation:
+        if self._decoding.blank:
             return self._filler(texts)
         originals, again = itertools.tee(texts)
         others = self._filler(_SENTENCE.sub(" ", text) for text in again)

@@ -31,10 +31,7 @@ def given_fills(runtime: Runtime, text: str, fills: list[list[str]], decoding: D
     (found,) = runtime.search([text], decoding, runtime.classes.fill, whole_text=whole_text)
 
     given = template.given_ids(template.owners(), template.tokens)
-    unlisted = [
-        [word for each in fill for token, word in zip(each.ids, each.words, strict=True) if token == vocabulary.unknown]
-        for fill in encoded
-    ]
+    unlisted = [[word for each in fill for word in each.unlisted(vocabulary.unknown)] for fill in encoded]
     clozes = (
         Cloze(given, [each.ids for each in fill], label, its) for fill, its in zip(encoded, unlisted, strict=True)
     )

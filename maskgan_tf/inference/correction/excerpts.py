@@ -1,5 +1,6 @@
-"""Cuts a text into passages and words, and writes a mended word in the form of the one that it replaces."""
+"""Cuts a passage into excerpts and words, and writes a mended word in the form of the one that it replaces."""
 
+import bisect
 import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -8,14 +9,12 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Levenshtein
 
-_LETTER = r"[[\pL\pM\pN]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]]"
-_BREAK = r"[-\u00ad¬][ \t]*\r?\n[ \t]*"  # A hyphen at the end of a line.
-_WORD = regex.compile(rf"(?V1){_LETTER}+(?:(?:['’](?=\pL)|{_BREAK}(?=\pL)){_LETTER}+)*")
-_LINE_BREAK = regex.compile(_BREAK)
-# These match from the last mark of a run. From each of its marks, a search would take quadratic time.
-_SENTENCE_END = regex.compile(r"[.!?…][^\w\s.!?…]*\s")
-_RECORD_END = regex.compile(r"[.!?…][^\w\n.!?…]*\n|\n[^\S\n]*\n")
-_FEWEST_WORDS = 6  # A full stop that comes sooner may be an abbreviation's, and does not end a passage.
+from maskgan_tf.documents.passage import PROTECTED, SETTLED, Passage
+from maskgan_tf.text import markers, prose
+
+_EMPTY_LINE = regex.compile(r"\n[^\S\n]*\n")
+_CLAUSE_END = regex.compile(r"[,;:]\s|\n")
+_FEWEST_WORDS = 6  # A full stop that comes sooner may be an abbreviation's, and does not end an excerpt.
 
 
 class Token(NamedTuple):
@@ -24,10 +23,12 @@ class Token(NamedTuple):
     start: int
     end: int
     text: str  # without any hyphen at the end of a line
-    is_kept: bool  # the user has asked for it to stay
+    is_kept: bool  # the user has asked for it to stay, or an editor has settled it
+    confidence: float | None = None  # of the OCR engine that read it
+    alternatives: tuple[str, ...] = ()  # the other words that the engine thought of, folded
 
 
-class Passage(NamedTuple):
+class Excerpt(NamedTuple):
     """A part of a text that the generator reads at once."""
 
     source: int  # the number of its text
@@ -54,45 +55,68 @@ def folded(spelling: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    return [folded(_LINE_BREAK.sub("", word)) for word in _WORD.findall(text)]
+    return [folded(prose.LINE_BREAK.sub("", word)) for word in prose.WORD.findall(text)]
 
 
-def cut(text: str, source: int, kept: Sequence[tuple[int, int]], most_words: int) -> Iterator[Passage]:
-    """Passages end with a paragraph, with a line that ends a sentence, or with the last sentence that fits."""
-    is_kept = bytearray(len(text))
-    for start, end in kept:
-        is_kept[start:end] = b"\1" * (end - start)
-    tokens = [
-        Token(match.start(), match.end(), _LINE_BREAK.sub("", match[0]), any(is_kept[slice(*match.span())]))
-        for match in _WORD.finditer(text)
-    ]
+def cut(passage: Passage, source: int, kept: Sequence[tuple[int, int]], most_words: int) -> Iterator[Excerpt]:
+    """Excerpts end with a paragraph, with a line that ends a sentence, or with the last sentence that fits.
+
+    What is not prose, such as code, is no token. The generator still reads it, as a part of a gap.
+    """
+    text = passage.text
+    blanks = [match.span() for match in regex.finditer(markers.DEFAULT_MARKER, text)]
+    is_prose = _all_but(len(text), [*passage.spans(PROTECTED), *((start - 1, end + 1) for start, end in blanks)])
+    may_change = _all_but(len(text), [*kept, *passage.spans(SETTLED)])
+    words = (word for word in prose.WORD.finditer(text) if all(is_prose[slice(*word.span())]))
+    tokens = [_token(passage, word, not all(may_change[slice(*word.span())])) for word in words]
     edges = [0, *itertools.chain.from_iterable((token.start, token.end) for token in tokens), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    starts = [token.start for token in tokens]
+    after_sentences = {bisect.bisect_left(starts, end.end()) for end in prose.SENTENCE_END.finditer(text)}
     first = 0
     while first < len(tokens):
-        stop = _passage_end(gaps, first, most_words)
-        # A gap between two passages gives its marks to the earlier one, up to its first space.
+        stop = _excerpt_end(gaps, after_sentences, first, most_words)
+        # A gap between two excerpts gives its marks to the earlier one, up to its first space.
         opening = gaps[first] if first == 0 else regex.sub(r"^\S*", "", gaps[first])
         closing = gaps[stop] if stop == len(tokens) else regex.sub(r"(?s)\s.*", "", gaps[stop])
-        yield Passage(source, tokens[first:stop], [opening, *gaps[first + 1 : stop], closing])
+        yield Excerpt(source, tokens[first:stop], [opening, *gaps[first + 1 : stop], closing])
         first = stop
 
 
-def _passage_end(gaps: list[str], first: int, most_words: int) -> int:
+def _all_but(size: int, spans: Sequence[tuple[int, int]]) -> bytearray:
+    mask = bytearray(b"\1" * (size + 1))
+    for start, end in spans:
+        mask[max(start, 0) : end] = bytes(end - max(start, 0))
+    return mask
+
+
+def _token(passage: Passage, word: regex.Match, is_kept: bool) -> Token:
+    """A hyphenated word has two boxes, and is as sure as the less sure of them."""
+    token = Token(word.start(), word.end(), prose.LINE_BREAK.sub("", word[0]), is_kept)
+    first, last = passage.word_at(token.start), passage.word_at(token.end - 1)
+    if not (first and last):
+        return token
+    confidences = [each.confidence for each in (first, last) if each.confidence is not None]
+    is_whole_box = first == last and len(prose.WORD.findall(passage.text, first.start, first.end)) == 1
+    others = [words[0] for words in map(words_of, first.alternatives) if len(words) == 1 and is_whole_box]
+    return token._replace(confidence=min(confidences, default=None), alternatives=tuple(others))
+
+
+def _excerpt_end(gaps: list[str], after_sentences: set[int], first: int, most_words: int) -> int:
+    """`after_sentences` has the numbers of the gaps in which a sentence ends."""
     count = len(gaps) - 1
     ends = range(first + 1, min(first + most_words, count) + 1)
     for end in ends:
-        if end == count or _RECORD_END.search(gaps[end]):
+        if end == count or (end in after_sentences and "\n" in gaps[end]) or _EMPTY_LINE.search(gaps[end]):
             return end
-    for is_good_end in (_SENTENCE_END.search, regex.compile(r"[,;:]\s|\n").search, str.isspace):
-        if good := [end for end in ends[_FEWEST_WORDS:] if is_good_end(gaps[end])]:
-            return good[-1]
-    return ends[-1]
+    later = ends[_FEWEST_WORDS:]
+    good = [end for end in later if end in after_sentences] or [end for end in later if _CLAUSE_END.search(gaps[end])]
+    return (good or [end for end in later if gaps[end].isspace()] or ends)[-1]
 
 
 def in_form_of(original: str, words: Sequence[str], opens_sentence: bool) -> str:
     """The words, which have their usual capitals, with the capitals, apostrophes and line breaks of the original."""
-    was = _LINE_BREAK.sub("", original)
+    was = prose.LINE_BREAK.sub("", original)
     now = " ".join(words)
     letters = [character for character in was if character.isalpha()]
     capitals = sum(character.isupper() for character in letters)
@@ -120,8 +144,8 @@ def _with_capitals(was: str, now: str, opens_sentence: bool) -> str:
 def _with_line_breaks(original: str, was: str, now: str) -> str:
     """Puts each hyphen and line break back, after the letter that stands for the one that it followed."""
     blocks = Levenshtein.opcodes(was.lower(), now.lower()).as_list()
-    for match in reversed(list(_LINE_BREAK.finditer(original))):
-        place = len(_LINE_BREAK.sub("", original[: match.start()]))
+    for match in reversed(list(prose.LINE_BREAK.finditer(original))):
+        place = len(prose.LINE_BREAK.sub("", original[: match.start()]))
         _, old, _, new, stop = next(block for block in blocks if block[2] >= place)
         at = min(new + place - old, stop)
         now = now[:at].removesuffix(" ") + match[0] + now[at:].removeprefix(" ")
