@@ -1,4 +1,4 @@
-"""ALTO: a passage for each `TextBlock`."""
+"""ALTO: a passage for each `ComposedBlock`, and for each `TextBlock` outside one."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,8 +13,8 @@ class Alto(ScanFormat):
     quotes_text = True
 
     def blocks(self) -> Iterator[tuple[Element, list[ScannedLine]]]:
-        for block in self.tree.top.find(lambda each: each.tag == "textblock"):
-            yield block, [self._line(line) for line in block.elements("textline")]
+        for block in self.tree.top.find(lambda each: each.tag in ("composedblock", "textblock")):
+            yield block, [self._line(line) for line in block.find(lambda each: each.tag == "textline")]
 
     def updated(self, word: NewWord) -> Iterable[Edit]:
         """What was said of each letter no longer holds. Nor, in a new shape, do the word's outline and alternatives."""
@@ -54,10 +54,16 @@ class Alto(ScanFormat):
             element=string,
             texts=[TextNode(*content)] if content else [],
             rectangle=Rectangle(left, top, left + width, top + height) if width else None,
-            confidence=next(iter(numbers_in(string.get("wc"))), None),
+            confidence=self._confidence(string.get("wc")),
             alternatives=tuple(self.tree.text_of(each).strip() for each in string.elements("alternative")),
             is_part=string.get("subs_type").startswith("HypPart"),
         )
+
+    def _confidence(self, written: str) -> float | None:
+        """Tesseract writes a whole percentage after "0.", so its 0.7 means 7%."""
+        if len(written) == 3 and written.startswith("0.") and "tesseract" in self.tree.source[:2_000]:
+            written = f"0.0{written[2]}"
+        return next(iter(numbers_in(written)), None)
 
 
 def _position(rectangle: Rectangle | None) -> dict[str, str]:

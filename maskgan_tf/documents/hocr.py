@@ -1,4 +1,4 @@
-"""hOCR: a passage for each paragraph, or for whatever else holds lines."""
+"""hOCR: a passage for each area of text, or for whatever else holds lines."""
 
 from collections.abc import Iterable, Iterator
 
@@ -21,7 +21,7 @@ def is_hocr(tree: Tree) -> bool:
 
 class Hocr(ScanFormat):
     def blocks(self) -> Iterator[tuple[Element, list[ScannedLine]]]:
-        for block in self.tree.top.find(lambda each: any(map(_is_line, each.elements()))):
+        for block in self.tree.top.find(lambda each: _is(each, {"ocr_carea"}) or any(map(_is_line, each.elements()))):
             yield block, [self._line(line) for line in block.find(_is_line)]
 
     def updated(self, word: NewWord) -> Iterable[Edit]:

@@ -23,9 +23,11 @@ class Page(ScanFormat):
             yield region, lines
 
     def updated(self, word: NewWord) -> Iterable[Edit]:
-        """The letters' own boxes no longer hold. Nor, in a new shape, do the word's alternatives."""
+        """The letters' own boxes no longer hold. Nor, in a new shape, do the word's alternatives and baseline."""
         element = word.box.element
-        stale = element.elements("glyph") + (_equivalents(element)[1:] if word.shape else [])
+        stale = element.elements("glyph") + (
+            [*_equivalents(element)[1:], *element.elements("baseline")] if word.shape else []
+        )
         yield from (Edit(each.start, each.end, "") for each in stale)
         if word.shape:
             yield from self.tree.with_attribute(element, "id", word.shape[0])

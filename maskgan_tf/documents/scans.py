@@ -216,7 +216,8 @@ def _read_box(builder: PassageBuilder, tree: Tree, box: Box) -> None:
         if box.is_line or tree.source[node.start : node.end].strip():  # Letters may have boxes, on lines of their own.
             builder.markup_text(node.start, node.end, 0, tree.entities or {}, node.is_raw)
     box.end = builder.length
-    builder.words.append(SourceWord(box.start, box.end, box.element.get("id"), box.confidence, box.alternatives))
+    confidence = box.confidence if box.confidence is None or 0 <= box.confidence <= 1 else None
+    builder.words.append(SourceWord(box.start, box.end, box.element.get("id"), confidence, box.alternatives))
 
 
 def _groups(line: ScannedLine, characters: list[str]) -> list[list[Box]]:

@@ -96,7 +96,8 @@ def _token(passage: Passage, word: regex.Match, is_kept: bool) -> Token:
     first, last = passage.word_at(token.start), passage.word_at(token.end - 1)
     if not (first and last):
         return token
-    confidences = [each.confidence for each in (first, last) if each.confidence is not None]
+    # In whole per cent, which is all that hOCR keeps, so that a page gives the same words in any format.
+    confidences = [int(100 * each.confidence + 1e-6) / 100 for each in (first, last) if each.confidence is not None]
     is_whole_box = first == last and len(prose.WORD.findall(passage.text, first.start, first.end)) == 1
     others = [words[0] for words in map(words_of, first.alternatives) if len(words) == 1 and is_whole_box]
     return token._replace(confidence=min(confidences, default=None), alternatives=tuple(others))
