@@ -36,6 +36,12 @@ class Site(NamedTuple):
     gaps: Sequence[Gap] = ()
     letters: str = "(.+)"
 
+    @property
+    def blank(self) -> str:
+        """One marker for it, to show to a person."""
+        words = self.layouts[0].count("___")
+        return f"<m:{words}>" if words > 1 else self.layouts[0]
+
     def edits(self, filled: str, probability: float | None) -> list[Edit]:
         """What gives the site this text, or nothing if it does not fit."""
         if not self.gaps:
@@ -76,22 +82,14 @@ def context(passage: Passage, start: int, end: int) -> str:
     return re.sub(markers.DEFAULT_MARKER, STAND_IN, rewritten(passage.text[start:end], gaps))
 
 
-def with_blanks(passage: Passage) -> tuple[str, list[tuple[int, int, Site]]]:
-    """The text with a blank for each gap that can be filled, and where each such site then stands.
+def with_blanks(passage: Passage) -> str:
+    """The text with a blank for each gap that can be filled.
 
     >>> from maskgan_tf.documents.marks import read_eebo
-    >>> with_blanks(read_eebo("the h••ds 〈1 page〉"))[0]
+    >>> with_blanks(read_eebo("the h••ds 〈1 page〉"))
     'the <w:h??ds> •'
     """
-    text = ""
-    placed = []
-    done = 0
-    for site in sites_in(passage) if passage.gaps else ():
-        text += passage.text[done : site.start]
-        placed.append((len(text), len(text) + len(site.layouts[0]), site))
-        text += site.layouts[0]
-        done = site.end
-    return text + passage.text[done:], placed
+    return rewritten(passage.text, (Edit(site.start, site.end, site.blank) for site in sites_in(passage) if site.gaps))
 
 
 def _some_words(gap: Gap) -> str:

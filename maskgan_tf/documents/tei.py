@@ -114,10 +114,11 @@ class _Edition(Flow):
         kept = {"reason": reason} | {key: gap.get(key) for key in _KEPT_ATTRIBUTES if gap.get(key)}
 
         def brackets(probability: float | None) -> tuple[str, str]:
-            certainty = "high" if (probability or 0) >= HIGH_CERTAINTY else "low"
-            if probability is not None and not self._is_epidoc:
-                certainty = f"{probability:.2f}"
-            attributes = kept | {"resp": RESPONSIBLE, "cert": certainty}
+            """With no probability, a person has supplied it."""
+            attributes = dict(kept)
+            if probability is not None:
+                level = "high" if probability >= HIGH_CERTAINTY else "low"
+                attributes |= {"resp": RESPONSIBLE, "cert": level if self._is_epidoc else f"{probability:.2f}"}
             written = "".join(f' {key}="{html.escape(value)}"' for key, value in attributes.items())
             return f"<{prefix}supplied{written}>", f"</{prefix}supplied>"
 

@@ -13,7 +13,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from maskgan_tf.errors import UserError, WorkLimitError, with_keywords
-from maskgan_tf.serving import api, hugging_face, schema, tensorflow_serving
+from maskgan_tf.serving import api, documents, hugging_face, schema, tensorflow_serving
 from maskgan_tf.serving.guards import Guards
 from maskgan_tf.serving.schema import RefusalError, reply
 from maskgan_tf.serving.service import Service
@@ -42,7 +42,7 @@ def create_app(service: Service, settings: ServerSettings) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         responses={status: {"model": schema.Failure, "description": text} for status, text in _FAILURES.items()},
     )
-    for protocol in (api, hugging_face, tensorflow_serving):
+    for protocol in (api, documents, hugging_face, tensorflow_serving):
         protocol.add_routes(app.router, service)
     _add_public_routes(app.router)
     for kind in (RefusalError, UserError, RequestValidationError, HTTPException, Exception):

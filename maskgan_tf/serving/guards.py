@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from maskgan_tf.serving.schema import RefusalError
-from maskgan_tf.serving.settings import MAX_BODY_BYTES, ServerSettings, is_loopback
+from maskgan_tf.serving.settings import MAX_BODY_BYTES, MAX_DOCUMENT_BODY_BYTES, ServerSettings, is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -110,31 +110,32 @@ def _host_name(host: str) -> str:
 
 
 async def _read_body(request: Request) -> bytes:
-    _check_size(int(request.headers.get("content-length", 0)))
+    limit = MAX_DOCUMENT_BODY_BYTES if request.scope["path"].startswith("/v1/documents/") else MAX_BODY_BYTES
+    _check_size(int(request.headers.get("content-length", 0)), limit)
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                _check_size(len(body))
+                _check_size(len(body), limit)
     except TimeoutError:
         raise RefusalError(408, f"The request did not arrive whole within {_BODY_SECONDS} seconds.") from None
     is_packed = request.headers.get("content-encoding", "").lower() == "gzip"
-    return _unpacked(bytes(body)) if is_packed else bytes(body)
+    return _unpacked(bytes(body), limit) if is_packed else bytes(body)
 
 
-def _unpacked(packed: bytes) -> bytes:
+def _unpacked(packed: bytes, limit: int) -> bytes:
     try:
-        body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, MAX_BODY_BYTES + 1)
+        body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, limit + 1)
     except zlib.error:
         raise RefusalError(400, "The body is said to be gzip, and is not.") from None
-    _check_size(len(body))
+    _check_size(len(body), limit)
     return body
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise RefusalError(413, f"The request is larger than {MAX_BODY_BYTES:,} bytes. Send the texts in parts.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise RefusalError(413, f"The request is larger than {limit:,} bytes. Send the texts in parts.")
 
 
 async def _refuse(refusal: RefusalError, receive: Receive, send: Send) -> None:

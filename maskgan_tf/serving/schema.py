@@ -123,6 +123,32 @@ class TextsRequest(RequestBody):
     label: Label = None
 
 
+class DocumentRequest(RequestBody):
+    name: Name = Field(description="The file's name, whose suffix gives its format.", examples=["page.html"])
+    content: Text = Field(description="The file's bytes, in Base64.", examples=["PHA+SGk8L3A+"])
+
+
+class TextRun(RequestBody):
+    text: Text
+    blank: Name | None = Field(None, description="The blank that it fills, if any.")
+    probability: float | None = Field(None, ge=0, le=1, description="Of the fill, if the model supplied it.")
+
+
+class EditedDocumentRequest(DocumentRequest):
+    runs: list[TextRun] = Field(max_length=100_000, description="The edited text, in order.")
+    offsets: list[int] = Field([], max_length=100_000, description="Code points of that text, to get their `places`.")
+
+
+class DocumentText(BaseModel):
+    text: str
+
+
+class WrittenDocument(BaseModel):
+    content: str = Field(description="The file's bytes, in Base64.")
+    checksum: str = Field(description="As a list of changes has it.")
+    places: list[tuple[int, int, str]] = Field(description="For each offset: its line, its column and its word's id.")
+
+
 class Failure(BaseModel):
     error: str = Field(description="A sentence that names the cause.")
 

@@ -9,6 +9,7 @@ from maskgan_tf.settings import Settings, setting
 
 TOKEN_VARIABLE = "MASKGAN_TOKEN"
 MAX_BODY_BYTES = 1_000_000
+MAX_DOCUMENT_BODY_BYTES = 5_000_000  # Markup takes far more room than its text.
 MAX_TEXTS = 1_000
 
 

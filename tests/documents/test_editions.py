@@ -19,7 +19,7 @@ def read(body, start=""):
 
 
 def blanks_of(body):
-    return [sites.with_blanks(passage)[0] for passage in read(body)]
+    return [sites.with_blanks(passage) for passage in read(body)]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_lines_notes_and_words_are_kept_apart():
         (lost(3, ' precision="low"'), "<w:ca??|ca???|ca????>"),
         ('<gap reason="lost" extent="unknown" unit="character"/>', "<w:ca?*>"),
         (' <gap reason="lost" extent="unknown" unit="character"/>', "ca <m:1-4>"),
-        (' <gap reason="illegible" extent="2 words"/>', "ca ___ ___"),
+        (' <gap reason="illegible" extent="2 words"/>', "ca <m:2>"),
         (' <gap reason="illegible" extent="1 span"/>', "ca <m:1-4>"),
     ],
 )
@@ -125,11 +125,11 @@ def test_every_gap_of_a_real_book_is_found():
         ("leiden", "con[ - - ]ble consṭa[...] [Ca]e\u0323s(ar) [------]", "<w:con?*ble> <w:consta???> Caesar •"),
         ("eebo", "h••ds 〈◊〉 of 〈…〉 ha∣th", "<w:h??ds> ___ of <m:1-4> hath"),
         ("eebo", "• An ite•… 〈1 page missing〉\n • ___", " An <w:ite?*> •\n  ___"),
-        ("tei", '<l>ca<gap quantity="2" unit="character"/> &amp; <gap extent="2 words"/></l>', "<w:ca??> & ___ ___"),
+        ("tei", '<l>ca<gap quantity="2" unit="character"/> &amp; <gap extent="2 words"/></l>', "<w:ca??> & <m:2>"),
     ],
 )
 def test_marks_become_blanks_of_their_lengths(notation, text, blanks):
-    assert sites.with_blanks(readers.NOTATIONS[notation](text))[0] == blanks
+    assert sites.with_blanks(readers.NOTATIONS[notation](text)) == blanks
 
 
 def test_a_mark_that_is_not_understood_gets_a_notice():

@@ -57,7 +57,7 @@ def line_starts(source: str) -> list[int]:
 
 
 def _whole(passage: Passage) -> str:
-    return " ".join(sites.with_blanks(passage)[0].split("\n"))
+    return " ".join(sites.with_blanks(passage).split("\n"))
 
 
 def _head(file: TableFile) -> bytes:

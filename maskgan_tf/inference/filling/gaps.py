@@ -140,14 +140,13 @@ def with_blanks(text: str, notation: str) -> list[str]:
         passage = readers.NOTATIONS[notation](text)
     except UserError:
         return []
-    whole, placed = sites.with_blanks(passage)
     near = _FEWEST_CHARACTERS
     others = [
         passage.text[max(site.start - near, 0) : site.start] + layout + passage.text[site.end : site.end + near]
-        for _, _, site in placed
+        for site in sites.sites_in(passage)
         for layout in site.layouts[1:]
     ]
-    return [whole, *others]
+    return [sites.with_blanks(passage), *others]
 
 
 def _parts(text: str, found: Sequence[Site]) -> Iterator[tuple[Sequence[Site], int, int]]:

@@ -2,7 +2,7 @@
 
 import { BOM, checksumOf } from "./files.js";
 
-const HEADER = ["file", "line", "column", "was", "now", "probability", "apply", "alternatives", "context", "checksum"];
+const HEADER = "file,line,column,was,now,probability,apply,alternatives,context,checksum,id".split(",");
 const CONTEXT = 40;
 
 // The rule of `cli/spreadsheet_cells.py`, which takes an apostrophe off only these cells.
@@ -16,17 +16,20 @@ const NEEDS_GUARD = new RegExp(
   "isu",
 );
 
-/** A row for each of the `changes`, which are in order. Only those that are `accepted` are to be applied. */
-export function changeList(text, changes) {
-  const checksum = checksumOf(text);
-  const rows = changes.map(({ start, end, now, probability, alternatives, accepted }) => {
+/**
+ * A row for each of the `changes`, which are in order. Only those that are `accepted` are to be applied.
+ * For a document, the server gives its `checksum` and each change's line, column and id, as `places`.
+ */
+export function changeList(text, changes, { checksum = checksumOf(text), places } = {}) {
+  const rows = changes.map(({ start, end, now, probability, alternatives, accepted }, index) => {
     const lines = text.slice(0, start).split("\n");
+    const [line, column, id] = places?.[index] ?? [lines.length, [...lines.at(-1)].length + 1, ""];
     const was = text.slice(start, end);
     const context = `${text.slice(Math.max(start - CONTEXT, 0), start)}[${was}]${text.slice(end, end + CONTEXT)}`;
     return [
       "",
-      lines.length,
-      [...lines.at(-1)].length + 1,
+      line,
+      column,
       asText(was),
       asText(now),
       probability?.toFixed(3) ?? "",
@@ -39,6 +42,7 @@ export function changeList(text, changes) {
       ),
       asText(context.replace(/\s+/g, " ").trim()),
       checksum,
+      asText(id),
     ];
   });
   return BOM + [HEADER, ...rows].map((row) => `${row.map(asCell).join(",")}\r\n`).join("");

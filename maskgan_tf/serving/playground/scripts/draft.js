@@ -54,8 +54,9 @@ export class Draft {
     return this.marked.replace(whole, marker, { original });
   }
 
-  choose(blank, runs) {
-    return this.marked.replace(blank, runs.join(""), { source: blank.source, original: blank.original, runs });
+  choose(blank, runs, probability) {
+    const { source, original } = blank;
+    return this.marked.replace(blank, runs.join(""), { source, original, runs, probability });
   }
 
   /** Makes the blank an open one with this `source`. */

@@ -1,5 +1,6 @@
 // Opening and downloading text files.
 
+import { isDocument, readDocument, writeDocument } from "./documents.js";
 import { element, quoted } from "./dom.js";
 import { MarkedText } from "./marked_text.js";
 
@@ -9,6 +10,10 @@ const DOWNLOAD_MS = 60_000;
 
 /** The file as a `MarkedText`. Throws an error with a sentence if it is not a text that the page can take. */
 export async function readText(file) {
+  if (isDocument(file)) {
+    const { text, key } = await readDocument(file);
+    return new MarkedText(text, [], { name: file.name, key, checksum: checksumOf(text) });
+  }
   const name = quoted(file.name);
   if (file.size > MOST_BYTES) {
     throw new Error(`${name} is larger than ${MOST_BYTES / 1000} kB. Open a part of it, or use the command line.`);
@@ -33,9 +38,10 @@ export function download(name, text) {
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
 }
 
-/** Downloads what was made from a file, with that file's byte order mark. */
-export function downloadAs(file, word, text) {
-  download(nameFrom(file, word), (file?.hasBom ? BOM : "") + text);
+/** Downloads the text of the `runs` in the form of the file that it came from. Throws an error if that cannot be. */
+export async function downloadAs(file, word, runs) {
+  const text = (file?.hasBom ? BOM : "") + runs.map((run) => run.text).join("");
+  download(nameFrom(file, word), file?.key ? (await writeDocument(file, runs)).bytes : text);
 }
 
 /** The name of what is made from a file: `sonnet.txt` gives `sonnet-filled.txt`. */

@@ -25,7 +25,10 @@ export class FillTab extends Workbench {
 
   answers = [this.#fills];
   card = new BlankCard(this.part(".card"), {
-    choose: (runs) => this.goTo(this.current.start, this.#draft.choose(this.current, runs)),
+    choose: (runs) => {
+      const probability = this.#probabilityOf(this.current, runs.join(""));
+      this.goTo(this.current.start, this.#draft.choose(this.current, runs, probability));
+    },
     reopen: (source) => this.goTo(this.current.start, this.#draft.reopen(this.current, source)),
     reshape: (source) => this.change(this.#draft.reopen(this.current, source), "shaping"),
     putBack: () => this.closeCard(this.#draft.putBack(this.current)),
@@ -60,6 +63,22 @@ export class FillTab extends Workbench {
   /** The text with its blanks filled. One that has no fill keeps its marker. */
   get result() {
     return spliced(this.marked.text, this.#draft.open, (blank) => this.#wordsOf(blank));
+  }
+
+  get resultRuns() {
+    const { blanks } = this.#draft;
+    const runs = blanks.flatMap((blank, index) => {
+      const text = blank.runs?.join("") ?? this.#wordsOf(blank);
+      const before = { text: this.marked.text.slice(blanks[index - 1]?.end ?? 0, blank.start) };
+      return [before, { text, blank: blank.source, probability: this.#probabilityOf(blank, text) }];
+    });
+    return [...runs, { text: this.marked.text.slice(blanks.at(-1)?.end ?? 0) }];
+  }
+
+  /** The model's probability of these words in a blank, if they are its suggestion. */
+  #probabilityOf(blank, words) {
+    if (blank.runs?.join("") === words) return blank.probability;
+    return this.#answerOf.get(blank)?.alternatives?.find((each) => each.runs.join("") === words)?.probability;
   }
 
   get caveat() {

@@ -7,6 +7,7 @@ import { sharedEnds } from "./history.js";
  *
  * Each of the `marks` has a `start`, an `end`, and whatever its tab needs. They are in order, and do not overlap.
  * `file` says where the text came from, if it was opened: its `name`, its `checksum`, and whether it `hasBom`.
+ * A document also has the `key` of `documents.js`.
  */
 export class MarkedText {
   constructor(text = "", marks = [], file = null) {

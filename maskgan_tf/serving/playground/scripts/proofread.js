@@ -3,6 +3,7 @@
 import { Answers } from "./answers.js";
 import { ChangeCard, proposalOf } from "./change_card.js";
 import { changeList } from "./change_list.js";
+import { writeDocument } from "./documents.js";
 import { byId, counted, onPress, say, showsValue } from "./dom.js";
 import { checksumOf, download, downloadAs, nameFrom } from "./files.js";
 import { MarkedText, byStart, overlap } from "./marked_text.js";
@@ -47,7 +48,7 @@ export class ProofreadTab extends Workbench {
     }
     showsValue(this.#sure);
     onPress(this.part(".accept-all"), () => this.#acceptSureOnes());
-    const downloadList = () => this.#downloadList();
+    const downloadList = () => this.saving(this.#downloadList());
     onPress(this.part(".download-list"), () => this.deliver("Download", downloadList, () => this.#unreadCaveat));
     onPress(this.part(".take"), () => this.open(fillText()));
     addEventListener("scrollend", () => this.panel.offsetParent && this.#colours.checked && this.refresh());
@@ -228,12 +229,14 @@ export class ProofreadTab extends Workbench {
     return new MarkedText(text, [...others, ...added].sort(byStart), file);
   }
 
-  #downloadList() {
+  async #downloadList() {
     const { text, file } = this.marked;
     const changes = this.spots.filter((change) => change.now !== undefined);
-    download(nameFrom(file, "changes", ".csv"), changeList(text, changes));
+    const offsets = file?.key && changes.map((change) => [...text.slice(0, change.start)].length);
+    const inFile = offsets ? await writeDocument(file, [{ text }], offsets) : {};
+    download(nameFrom(file, "changes", ".csv"), changeList(text, changes, inFile));
     if (!file || file.checksum === checksumOf(text)) return;
-    const saveEdited = () => downloadAs(file, "edited", text);
+    const saveEdited = () => this.saving(downloadAs(file, "edited", [{ text }]));
     this.notice.show(
       "The list fits the text as you have edited it, and not the file.",
       "Download that text",

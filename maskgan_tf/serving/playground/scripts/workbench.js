@@ -114,6 +114,16 @@ export class Workbench {
     );
   }
 
+  /** The result, in runs of `text`. One that fills a `blank` names it, and has the model's `probability`. */
+  get resultRuns() {
+    return [{ text: this.result }];
+  }
+
+  /** Says why, if a download fails. */
+  saving(promise) {
+    promise.catch((error) => this.notice.show(error.message));
+  }
+
   /** Changes of one `kind` in quick succession are one step to undo, and the server is asked when they pause. */
   change(marked, kind = null) {
     this.#history.push(marked.serialized(), kind);
@@ -284,7 +294,7 @@ export class Workbench {
       if (chooser.files.length) await this.openFile(chooser.files[0]);
       chooser.value = ""; // So that the same file can be opened again.
     });
-    const saveResult = () => downloadAs(this.marked.file, this.resultName, this.result);
+    const saveResult = () => this.saving(downloadAs(this.marked.file, this.resultName, this.resultRuns));
     onPress(this.part(".open"), () => chooser.click());
     onPress(this.part(".copy"), () => this.deliver("Copy", () => copyWith(this.part(".copy"), this.result)));
     onPress(this.part(".download"), () => this.deliver("Download", saveResult));
