@@ -90,7 +90,7 @@ WEIGHTS = CandidateFeatures(
     joins_listed=-0.64,
     splits=0.08,
     brings_unlisted=-0.35,
-    doubt=0.5,
+    doubt=1.0,
     is_suggested=1.0,
 )
 
