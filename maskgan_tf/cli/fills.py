@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _MOST_UNKNOWN_WORDS = 50
 _MOST_NOTICES = 3
+_CHARACTERS_OF_A_KIND = 20
 
 
 class Printer:
@@ -63,12 +64,13 @@ class Printer:
         return line + _shown(fill.text[end:])
 
     def _notice(self, notice: str, place: str) -> None:
-        """One that many texts get is given only a few times."""
-        self._notices[notice] += 1
-        if self._notices[notice] <= _MOST_NOTICES or not place:
+        """One that many texts get is given only a few times, even if each ends by naming another blank."""
+        kind = notice[:_CHARACTERS_OF_A_KIND]
+        self._notices[kind] += 1
+        if self._notices[kind] <= _MOST_NOTICES or not place:
             log.warning("%s%s", place and f"{place}: ", notice)
-        elif self._notices[notice] == _MOST_NOTICES + 1:
-            log.warning("More texts have this notice, and they are not listed.")
+        elif self._notices[kind] == _MOST_NOTICES + 1:
+            log.warning("More texts have such a notice, and they are not listed.")
 
     def _notice_unknown(self, result: Result) -> None:
         new = [word for word in result.unknown if word not in self._unknown]

@@ -107,14 +107,14 @@ def _add_text(builder: PassageBuilder, text: str, start: int, end: int, flags: i
 def _passage(builder: PassageBuilder) -> Passage:
     passage = builder.passage(_MarkdownPassage, escape=lambda text: _SPECIAL.sub(r"\\\g<0>", text))
     source = passage.source
-    end = source.find("\n", passage.ends[-1])
-    passage.block = (source.rfind("\n", 0, passage.starts[0]) + 1, len(source) if end < 0 else end)
+    start = regex.search(r"(?r)[^\r\n]*\Z", source, endpos=passage.starts[0]).start()
+    passage.block = (start, regex.match(r"[^\r\n]*", source, pos=passage.ends[-1]).end())
     return passage
 
 
 def _events(source: str) -> Iterator[tuple[str, Any, int, int]]:
     """Each event's kind and value, and where it starts and ends, in characters."""
-    parsed = without_markers(source)
+    parsed = _as_parsed(source)
     # The parser counts bytes. These are the ends of the characters that take several, and the bytes beyond one so far.
     wide = [(match.end(), len(match[0].encode()) - 1) for match in regex.finditer(r"[^\x00-\x7f]", parsed)]
     extra = [0, *itertools.accumulate(more for _, more in wide)]
@@ -124,11 +124,16 @@ def _events(source: str) -> Iterator[tuple[str, Any, int, int]]:
         yield *_name_and_value(event), start, end
 
 
+def _as_parsed(source: str) -> str:
+    """It has the same length. The parser does not take a lone carriage return for a line's end."""
+    return regex.sub(r"\r(?!\n)", "\n", without_markers(source))
+
+
 def _name_and_value(event: Any) -> tuple[str, Any]:
     return next(iter(event.items())) if isinstance(event, dict) else (event, None)
 
 
 def _markup(lines: str) -> list[object]:
     """All but the text. The lines may be a part of a list, and so be indented."""
-    parsed = without_markers(regex.sub(r"(?m)^[ \t]+", "", lines))
+    parsed = regex.sub(r"(?m)^[ \t]+", "", _as_parsed(lines))
     return [event for event in pyromark.events(parsed, options=_OPTIONS) if _name_and_value(event)[0] != "Text"]

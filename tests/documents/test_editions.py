@@ -84,8 +84,8 @@ def test_what_no_one_could_restore_is_no_blank(body):
 
 def test_a_long_gap_may_hold_several_words_of_that_many_letters():
     (site,) = sites.sites_in(*read(f"a pr{lost(12)}"))
-    assert {layout.count("?") for layout in site.layouts} == {12}
-    assert {layout.count("<w:") for layout in site.layouts} == {1, 2, 3}
+    assert {layout.count("?") for layout in [site.layout, *site.other_layouts()]} == {12}
+    assert {layout.count("<w:") for layout in site.other_layouts()} == {2, 3}
     assert site.edits("prisoner said so", 0.5) == [Edit(4, 5, "isoner said so", 0.5)]
     assert site.edits("prisoner said", 0.5) == []
 
@@ -143,4 +143,4 @@ def test_gaps_lie_in_order_and_apart_in_any_text(notation, text):
     edges = [edge for pair in zip(passage.starts, passage.ends, strict=True) for edge in pair]
     assert edges == sorted(edges)
     assert all(passage.text[gap.at] == "•" for gap in passage.gaps)
-    assert all(site.layouts for site in sites.sites_in(passage))
+    assert all(site.layout for site in sites.sites_in(passage))

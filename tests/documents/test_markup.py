@@ -95,13 +95,14 @@ tbe
 """
 
 
-def test_markdown_gives_its_prose_and_nothing_else(tmp_path):
-    file = opened(tmp_path, "a.md", MARKDOWN)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_markdown_gives_its_prose_and_nothing_else(tmp_path, line_end):
+    file = opened(tmp_path, "a.md", MARKDOWN.replace("\n", line_end))
     records = [row.text for row in tables.open_table(file.path, is_corpus=True).rows]
     assert records == ["A tbe", "Run for tbe tbe and, or tbe *.", "tbe", "a|b"]
     changes = {"A tbe": "A the", "`tbe`": "`the`", "for tbe tbe": "for the the", "or tbe *": "or the *", "a|b": "a|b|c"}
     want = MARKDOWN.replace("A tbe", "A the").replace("**be [tbe]", "**he [the]").replace("|b", "|b\\|c")
-    assert edited(file, replacing(changes)) == want
+    assert edited(file, replacing(changes)) == want.replace("\n", line_end)
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,10 @@ def test_marks_that_stay_get_a_notice(infiller):
     assert [notice[:12] for notice in result.notices] == ["[3] is not a", "1 of its gap"]
 
 
+def test_too_many_gaps_in_one_text_are_refused(infiller):
+    assert "past the limit" in infiller.results(["[.9] " * 500], notation="leiden")[0].error
+
+
 PARTS = ["pl", "ot", " ", "[..]", "[", "]", "•", "〈◊〉", "<gap/>", "<hi>", "___", "<m>", ".", "\n", "<", "_"]
 
 

@@ -19,6 +19,7 @@ from maskgan_tf.inference.rank import RankedFill
 from maskgan_tf.inference.results import Alternative, Fill, Result, ranked_alternatives
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.text import markers, prose
+from maskgan_tf.text.blanks import TOO_LONG
 
 _FEWEST_CHARACTERS = 200  # A passage is filled in runs of whole sentences that have so many,
 _MOST_CHARACTERS = 1_000  # or that are cut at a space after so many,
@@ -38,6 +39,10 @@ class FilledPassage(NamedTuple):
     unfilled: int
     left: int
     results: list[Result]
+
+
+class _Unreadable(Passage):
+    """Its notice is an error."""
 
 
 class _Request(NamedTuple):
@@ -93,10 +98,7 @@ class GapFiller:
 
     def _request_for_text(self, text: str) -> tuple[str, _Request]:
         assert self._decoding.notation
-        try:
-            passage = readers.NOTATIONS[self._decoding.notation](text)
-        except UserError as error:
-            passage = Passage(text, "", (), (), notices=[f"In this text, {error}"])
+        passage = _read(text, self._decoding.notation)
         return text, self._request(passage, sites.sites_in(passage), 0, len(passage.text))
 
     def _requests(self, passage: Passage) -> tuple[Passage, list[_Request]]:
@@ -113,11 +115,13 @@ class GapFiller:
         blanks: list[range] = []
         settled = {}
         for number, site in enumerate(its_sites):
-            written = site.layouts[0]
+            written = site.layout
             count = len(re.findall(markers.DEFAULT_MARKER, written)) if site.gaps else 1
-            if len(site.layouts) > 1:
+            if others := site.other_layouts():
                 before, after = (sites.STAND_IN.join(side) for side in (between[: number + 1], between[number + 1 :]))
-                options = best_among_layouts(self._runtime, self._filler, before, site.layouts, after, self._decoding)
+                options = best_among_layouts(
+                    self._runtime, self._filler, before, [written, *others], after, self._decoding
+                )
                 settled[number] = [each for each in options if site.edits(each.text, None)]
                 written = settled[number][0].text if settled[number] else sites.STAND_IN
                 count = 0
@@ -136,17 +140,27 @@ def with_blanks(text: str, notation: str) -> list[str]:
     >>> with_blanks("my ca[..]", "leiden")
     ['my <w:ca??>']
     """
-    try:
-        passage = readers.NOTATIONS[notation](text)
-    except UserError:
-        return []
+    passage = _read(text, notation)
     near = _FEWEST_CHARACTERS
     others = [
         passage.text[max(site.start - near, 0) : site.start] + layout + passage.text[site.end : site.end + near]
         for site in sites.sites_in(passage)
-        for layout in site.layouts[1:]
+        for layout in site.other_layouts()
     ]
     return [sites.with_blanks(passage), *others]
+
+
+def _read(text: str, notation: str) -> Passage:
+    """One that cannot be read has no text, and a notice that says why."""
+    try:
+        if len(text) > markers.MAX_TEXT_BYTES:
+            raise UserError(TOO_LONG)
+        passage = readers.NOTATIONS[notation](text)
+        if sum(gap.unit == "letters" for gap in passage.gaps) > 2 * markers.MAX_PATTERNS:  # A word may have several.
+            raise UserError(TOO_LONG)
+    except UserError as error:
+        return _Unreadable(text, "", (), (), notices=[str(error)])
+    return passage
 
 
 def _parts(text: str, found: Sequence[Site]) -> Iterator[tuple[Sequence[Site], int, int]]:
@@ -185,6 +199,8 @@ def _probability(fill: Fill, blank: int) -> float:
 def _in_notation(text: str, request: _Request, result: Result) -> Result:
     """The result of filling a request, as one of filling the text itself."""
     passage = request.passage
+    if isinstance(passage, _Unreadable):
+        return Result(text, [], error=passage.notices[0])
     notices = [*passage.notices, *(() if passage.gaps and not any(request.blanks) else result.notices)]
     if left := len(passage.gaps) - sum(len(site.gaps) for site in request.sites) - len(passage.notices):
         notices.append(f"{left:,} of its gaps stay as they are, since they are too large to restore, or are no losses.")
