@@ -34,6 +34,7 @@ TOKENS = 20
 BLANKS = 3
 CLIENTS = 32
 WARM_UP_SECONDS = 20  # The server answers eagerly until it has traced its graph.
+WATCHED_FILLS = 20
 PAUSE_SECONDS = 0.5  # Between the fills that are sent beside a large request.
 ONE_LINE = "I want to ___ my card today."
 MALFORMED = [
@@ -67,7 +68,6 @@ LARGE: dict[str, tuple[str, int, Callable[[int], dict]]] = {
     "score, long blanks": ("/v1/score", 90, lambda n: {"text": "I <m:200> " * n, "fills": [["a"] * n]}),
     "score, many fills": ("/v1/score", 1_000, lambda n: {"text": ONE_LINE, "fills": [prose(60)] * n}),
     "sample, many texts": ("/v1/sample", 1_000, lambda n: {"count": n, "length": 80, "temperature": 1.0}),
-    "sample, one text": ("/v1/sample", 10_000, lambda n: {"length": n, "min_length": n, "temperature": 1.0}),
     "augment": ("/v1/augment", 60_000, lambda n: {"texts": [prose(n)], "variants": 5}),
     "correct": ("/v1/correct", 60_000, lambda n: {"texts": [prose(n)]}),
     "correct, full stops": ("/v1/correct", 900_000, lambda n: {"texts": ["My card is lost" + "." * n + "and I"]}),
@@ -75,6 +75,8 @@ LARGE: dict[str, tuple[str, int, Callable[[int], dict]]] = {
     "looks_real": ("/v1/looks_real", 1_000, lambda n: {"texts": [prose(30)] * n}),
     "fill-mask": ("/", 2_000, lambda n: {"inputs": prose(n, "[MASK]"), "parameters": {"targets": ["good", "bad"]}}),
     "predict": ("/v1/models/maskgan:predict", 1_000, lambda n: {"instances": [prose(20, "___")] * n}),
+    # With a large model this takes minutes, so it comes last and is watched only for WATCHED_FILLS.
+    "sample, one text": ("/v1/sample", 10_000, lambda n: {"length": n, "min_length": n, "temperature": 1.0}),
 }
 
 
@@ -214,6 +216,13 @@ async def beside(port: int, server: psutil.Process, kind: str) -> dict[str, obje
         waits = []
         while not (await asyncio.wait([large], timeout=PAUSE_SECONDS))[0]:
             waits.append(await timed(port, server, body_of(ONE_LINE)))
+            if kind == list(LARGE)[-1] and len(waits) == WATCHED_FILLS:
+                return {
+                    "kind": kind,
+                    "size": size,
+                    "longest_wait": max(waits)[0],
+                    "slowest_refusal": max(refusals or [0]),
+                }
         seconds, cpu_seconds, status = large.result()
         if status != 413 or size == 1:
             break
@@ -284,7 +293,7 @@ def main() -> None:
         try:
             asyncio.run(chosen(options, server))
         finally:
-            server.terminate()
+            server.kill()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maskgan_tf import Config, Infiller, UserError
-from maskgan_tf.config import STAGES
 from maskgan_tf.data.preparation import encode_records, load_corpus
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.data.sources import Record
@@ -174,14 +173,11 @@ def test_a_saved_sentencepiece_has_only_core_ops(infillers):
     assert all(hasattr(tf.raw_ops, node.op) for node in nodes)
 
 
-@pytest.mark.parametrize(
-    ("layers", "stages", "is_adversarial"),
-    [(12, STAGES, True), (13, STAGES, False), (13, ("mle", "dis", "gan"), True)],
-)
-def test_a_deep_model_has_adversarial_steps_only_when_asked(infillers, text_file, layers, stages, is_adversarial):
+@pytest.mark.parametrize("layers", [12, 13])
+def test_a_model_of_any_depth_has_steps_for_the_adversarial_stages_if_they_are_named(infillers, text_file, layers):
     model = infillers["modernbert"].model
     corpus = load_corpus(DataConfig(data_path=text_file), model.vocabulary)
     sizes = dataclasses.replace(model.settings.sizes, layers=layers)
-    values = Config().values() | {"stages": stages, "sequence_length": 32, "adapter_rank": None, "trained_layers": None}
+    values = Config().values() | {"sequence_length": 32, "adapter_rank": None, "trained_layers": None}
     chosen = family_of(model.settings).defaults(corpus, values | {"pretrained_sizes": sizes.to_json()})
-    assert [chosen["dis_steps"] > 0, chosen["gan_steps"] > 0] == [is_adversarial] * 2
+    assert min(chosen["dis_steps"], chosen["gan_steps"]) > 0

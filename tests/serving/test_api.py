@@ -238,7 +238,7 @@ def test_tensorflow_servings_ranked_fills(infiller, post):
 def test_the_server_keeps_to_its_description(url):
     description = schemathesis.openapi.from_url(f"{url}/openapi.json")
     operations = [found.ok() for found in description.get_all_operations()]
-    assert len(operations) == 15
+    assert len(operations) == 17
 
     @hypothesis.settings(max_examples=6, suppress_health_check=list(hypothesis.HealthCheck))
     @hypothesis.given(data=hypothesis.strategies.data())
