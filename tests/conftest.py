@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# Tiny models gain nothing from threads, and the tests run side by side.
-os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+# Tiny models gain nothing from threads, and the tests run side by side. With one thread, training is also repeatable.
+os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
+os.environ["TF_NUM_INTEROP_THREADS"] = "1"
 
 import filelock
 import hypothesis
@@ -78,6 +78,12 @@ def _few_collections():
 def _messages_for_python(monkeypatch):
     """A command that ran in this process would leave later messages worded for the command line."""
     monkeypatch.setattr(errors, "is_command_line", False)
+
+
+@pytest.fixture(autouse=True)
+def _same_threads(monkeypatch):
+    """A server that ran in this process would give later commands more threads, which round in a varying order."""
+    monkeypatch.setenv("TF_NUM_INTEROP_THREADS", "1")
 
 
 def _training_code():
