@@ -25,6 +25,8 @@ ROLES = ("generator", "discriminator", "critic")
 FOR_TRAINING = Compute()
 FOR_INFERENCE = Compute(trains=False)
 
+_LARGE = 100_000  # numbers
+
 
 class WarmStart(NamedTuple):
     """The names of the weights that did not start fresh."""
@@ -72,7 +74,7 @@ class Family(Network):
         with layers.no_larger_than(weights):
             family = cls(settings, vocabulary, FOR_INFERENCE, adversarial)
         optional = family.trained_by("critic") if adversarial else {}
-        lacking = family.named_weights().keys() - set(family.load_matching(weights)) - optional.keys()
+        lacking = family.named_weights().keys() - set(family.load_matching(weights, shares=True)) - optional.keys()
         if lacking:
             raise UserError(
                 f"The model's weights do not fit its settings and vocabulary ({min(lacking)}). Restore it from a copy."
@@ -173,12 +175,18 @@ class Family(Network):
     def arrays(self) -> dict[str, np.ndarray]:
         return layers.values_of(self.named_weights())
 
-    def load_matching(self, weights: Weights) -> list[str]:
-        """Assigns the weights whose name and shape fit, and returns their names."""
+    def load_matching(self, weights: Weights, shares: bool = False) -> list[str]:
+        """Assigns the weights whose name and shape fit, and returns their names.
+
+        If it `shares`, each array of `weights` gives way to an equal one that takes no memory beside its variable.
+        """
         taken = []
         for name, weight in self.named_weights().items():
             if name in weights and (value := weights[name]).shape == tuple(weight.shape):
-                weight.assign(value)
+                if shares and isinstance(weights, dict) and value.dtype == weight.dtype and value.size > _LARGE:
+                    weights[name] = layers.moved(value, weight)
+                else:
+                    weight.assign(value)
                 taken.append(name)
         return taken
 

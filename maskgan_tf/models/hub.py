@@ -171,11 +171,10 @@ class Tensors:
     def __init__(self, repository: Repository, rename: Callable[[str], str], auto_class: str) -> None:
         """`rename` turns a stored key into the one that the tensor is asked for by."""
         self._name = repository.name
-        self._left: dict[str, tuple[Any, str]] = {}  # The file and the stored key of each tensor not yet taken.
+        self._left: dict[str, tuple[Path, str]] = {}  # The file and the stored key of each tensor not yet taken.
         for path in repository.weight_files(auto_class):
-            with self._reading():
-                file = safetensors.safe_open(path, "numpy")
-            self._left |= {rename(key): (file, key) for key in file.keys()}  # noqa: SIM118 - it is not a dictionary
+            with self._reading(), safetensors.safe_open(path, "numpy") as file:
+                self._left |= {rename(key): (path, key) for key in file.keys()}  # noqa: SIM118 - it is not a dictionary
 
     def take(self, key: str, *shape: int | None) -> np.ndarray:
         """The tensor as float32. None in `shape` allows any size."""
@@ -184,8 +183,8 @@ class Tensors:
                 f"{self._name} lacks the tensor {key}. It must be a whole language model, with the head that "
                 "predicts words, and not one made for another task."
             )
-        file, stored_key = self._left.pop(key)
-        with self._reading():
+        path, stored_key = self._left.pop(key)
+        with self._reading(), safetensors.safe_open(path, "numpy") as file:  # Closing it frees what has been read.
             value = file.get_tensor(stored_key)
         fits = value.ndim == len(shape) and all(n in (None, size) for n, size in zip(shape, value.shape, strict=True))
         if not fits:

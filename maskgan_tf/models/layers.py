@@ -17,12 +17,24 @@ Variables = dict[str, keras.Variable]
 Weights = Mapping[str, np.ndarray]
 
 _SPARE_NUMBERS = 100_000  # Room for the critic, which a stored model may lack.
+_ALIGNMENT = 64  # In bytes.
 _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
 
 
 def values_of(variables: Mapping[str, keras.Variable | tf.Variable]) -> dict[str, np.ndarray]:
     """Read-only arrays of the present values. On a CPU they take no memory until their variables next change."""
     return {name: np.asarray(tf.convert_to_tensor(variable)) for name, variable in variables.items()}
+
+
+def moved(value: np.ndarray, variable: keras.Variable) -> np.ndarray:
+    """Assigns an array, and returns an equal one that shares the variable's memory."""
+    # TensorFlow copies an array twice to convert it, and not at all to borrow one that is aligned.
+    buffer = np.empty(value.nbytes + _ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % _ALIGNMENT
+    aligned = buffer[start : start + value.nbytes].view(value.dtype).reshape(value.shape)
+    aligned[...] = value
+    variable.assign(tf.experimental.dlpack.from_dlpack(aligned.__dlpack__()))
+    return np.asarray(tf.convert_to_tensor(variable))
 
 
 @contextlib.contextmanager
@@ -55,7 +67,8 @@ class Layer(keras.layers.Layer):
         _numbers_left.set(_numbers_left.get() - math.prod(shape))
         if _numbers_left.get() < 0:
             raise UserError("The model's weights do not fit its settings, which ask for more. Restore it from a copy.")
-        variable = self.add_weight(shape=tuple(shape), initializer="zeros")
+        will_be_loaded = _numbers_left.get() < math.inf and math.prod(shape) > _SPARE_NUMBERS
+        variable = self.add_weight(shape=tuple(shape), initializer=_untouched if will_be_loaded else "zeros")
         variable.initial = initial
         variable.rate_factor = rate_factor
         return variable
@@ -71,6 +84,11 @@ class Score(Layer):
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(features * tf.transpose(self.kernel), axis=1) + self.bias
+
+
+def _untouched(shape: Sequence[int], dtype: str) -> tf.Tensor:
+    """Unlike zeros, it takes no memory before it is assigned."""
+    return tf.raw_ops.Empty(shape=shape, dtype=dtype, init=False)
 
 
 def glorot(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
