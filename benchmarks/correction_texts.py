@@ -1,0 +1,105 @@
+"""The texts that the corrector is fitted on, and those that its figures are reported on. No row is in both.
+
+DATA is a folder with `ocr/`, `corpora/` and `documents/`, whose sources docs/correcting.md names. A text is a list of
+pairs of a wrong row and the right one.
+"""
+
+import collections
+import csv
+import json
+import random
+import re
+import string
+from pathlib import Path
+
+from maskgan_tf.data import sources
+from maskgan_tf.data.rewriting import TextFile
+from maskgan_tf.data.settings import DataConfig
+from maskgan_tf.inference.correction.excerpts import unaccented
+from maskgan_tf.inference.correction.languages import language
+from maskgan_tf.text import prose
+
+Pairs = list[tuple[str, str]]
+
+SCANS = {"news_en": "en", "news_fr": "fr", "news_de": "de", "icdar_en": "en", "icdar_fr": "fr", "bln600": "en"}
+CLEAN = {"gsm8k": "en", "python": "en", "sonnets": "en", "banking": "en", "eebo": "en", "poems": "fr"}
+LANGUAGES = SCANS | CLEAN
+BLN600_FOR_TRAINING = 9_600
+_KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+
+
+def table(path: Path) -> Pairs:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [(row["wrong"], row["right"]) for row in csv.DictReader(file)]
+
+
+def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
+    """The even rows are for tuning, and the odd ones for reporting."""
+    if name == "bln600":
+        rows = table(data / f"ocr/bln600_{'train' if for_tuning else 'test'}.csv")
+        return rows[BLN600_FOR_TRAINING:] if for_tuning else rows
+    rows = table(data / f"ocr/{name}.csv") if name in SCANS else [(text, text) for text in _clean(data, name)]
+    return rows[not for_tuning :: 2]
+
+
+def _clean(data: Path, name: str) -> list[str]:
+    if name == "gsm8k":
+        lines = (data / "corpora/gsm8k_test.jsonl").read_text("utf-8").splitlines()
+        return [json.loads(line)["question"] for line in lines]
+    if name == "banking":  # It has the contractions of everyday writing. A row with a rare word may have a typo.
+        with (data / "corpora/banking77_train.csv").open(encoding="utf-8", newline="") as file:
+            texts = [row["text"] for row in csv.DictReader(file)]
+        counts = collections.Counter(word for text in texts for word in prose.words(text))
+        return [text for text in texts[::5] if "'" in text and min(counts[word] for word in prose.words(text)) > 2]
+    if name == "eebo":
+        passages = TextFile(data / "documents/tcp_A00011.tei.xml", {}).texts()
+        return [text for placed in passages if (text := placed.passage.prose())]
+    if name == "python":
+        return [record.text for record in sources.open_source(DataConfig(data_set="demo")).splits["train"]()]
+    file, encoding = ("sonnets.txt", "utf-8") if name == "sonnets" else ("fleurs_du_mal_latin1_crlf.txt", "latin-1")
+    lines = [line for line in (data / "corpora" / file).read_text(encoding).splitlines() if line.strip()]
+    return ["\n".join(lines[first : first + 8]) for first in range(0, len(lines), 8)]
+
+
+def clean(pairs: Pairs) -> Pairs:
+    return [(right, right) for _, right in pairs]
+
+
+def mistyped(pairs: Pairs, share: float, seed: int = 0, with_misspellings: bool = False) -> Pairs:
+    """The right texts, with a typing error in about this share of the words."""
+    rng = random.Random(seed)
+
+    def typed(match: re.Match) -> str:
+        word = match[0]
+        bare = unaccented(re.sub("['’]", "", word))
+        if bare != word and rng.random() < 3 * share and word[1:].islower():
+            return bare
+        if word[0] == "I" and len(word) <= 2 and rng.random() < 3 * share:
+            return "l" + word[1:]
+        if not (len(word) > 2 and word.islower() and word.isalpha() and rng.random() < share):
+            return word
+        return (misspelling(word, rng) if with_misspellings and rng.random() < 0.7 else None) or slip(word, rng)
+
+    return [(re.sub(r"(?<!\S)[\w'’]+(?=[ ,]|\.(?!\S))", typed, right), right) for _, right in pairs]
+
+
+def misspelling(word: str, rng: random.Random) -> str | None:
+    """An English slip that so many people make that wordfreq lists it."""
+    english = language("en")
+    slips = {slip(word, rng): None for _ in range(100 if len(word) > 4 else 0)}
+    listed = [each for each in slips if each in english.frequencies and not english.has_word(each)]
+    return rng.choices(listed, [english.frequencies[each] for each in listed])[0] if listed else None
+
+
+def slip(word: str, rng: random.Random) -> str:
+    """Two letters change places; or one is dropped, doubled, or confused with a key beside it or another vowel."""
+    at = rng.randrange(len(word) > 3, len(word) - 1)
+    if (double := re.search(r"(.)\1", word)) and rng.random() < 0.4:
+        return word[: double.start()] + word[double.start() + 1 :]
+    a, b = word[at : at + 2]
+    row = next((row for row in _KEYS if a in row), string.ascii_lowercase + a)
+    beside = rng.choice(row[max(row.index(a) - 1, 0) : row.index(a) + 2].replace(a, ""))
+    vowel = rng.choice("aeiou".replace(a, "")) if a in "aeiou" else beside
+    return (
+        word[:at] + rng.choice([b + a, b + a, b, b, a + a + b, beside + b, vowel + b, a + beside + b]) + word[at + 2 :]
+    )
