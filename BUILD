@@ -7,6 +7,7 @@ py_library(
     data = glob([
         "maskgan_tf/cli/recipes/*",
         "maskgan_tf/evaluation/pages/*.html",
+        "maskgan_tf/inference/correction/weights.json",
         "maskgan_tf/serving/playground/**",
     ]),
     imports = ["."],

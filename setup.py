@@ -16,7 +16,15 @@ setup(
     license_files=["LICENSE"],
     python_requires=">=3.11,<3.15",  # TensorFlow has wheels for these. The Makefile and tests/install.sh repeat them.
     packages=find_packages(include=["maskgan_tf*"]),
-    package_data={"maskgan_tf": ["py.typed", "cli/recipes/*", "evaluation/pages/*.html", "serving/playground/**/*"]},
+    package_data={
+        "maskgan_tf": [
+            "py.typed",
+            "cli/recipes/*",
+            "evaluation/pages/*.html",
+            "serving/playground/**/*",
+            "inference/correction/*.json",
+        ]
+    },
     entry_points={"console_scripts": ["maskgan = maskgan_tf.cli.main:main"]},
     # Each range is the minor release that the tests ran on. Newer ones have broken TensorFlow, as NumPy 2.6 does.
     # Run tests/install.sh after changing one. The first three move together.
@@ -43,10 +51,12 @@ setup(
         "requests>=2.34,<2.35",
         "sacrebleu>=2.6,<2.7",
         "safetensors>=0.8,<0.9",
+        "simplemma>=2.0,<2.1",
         "starlette>=1.11,<1.12",
         "tqdm>=4.70,<4.71",
         "uvicorn>=0.58,<0.59",
         "webencodings>=0.6.1,<0.7",
+        "wordfreq>=3.1.1,<3.2",
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1,<2.23"],
@@ -55,6 +65,7 @@ setup(
             *SWEEP,
             "axe-playwright-python>=0.1.8,<0.2",
             "hypothesis>=6.179,<7",
+            "codespell>=2.4,<3",
             "datasets>=5.2,<6",
             "ipykernel>=7.4,<8",
             "mypy>=2.5,<2.6",

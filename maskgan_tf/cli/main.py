@@ -53,12 +53,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(started=time.monotonic() - time.process_time() if argv is None else None)
     command = importlib.import_module(f"maskgan_tf.cli.commands.{name}")
     command.define(flags)
+    status = 0
     try:
         if flags.asks_for_help(arguments):
             print(f"{command.__doc__}\n{flags.help(full='--helpfull' in arguments)}")
         else:
             flags.parse(arguments)
-            command.run(flags)
+            status = command.run(flags) or 0
         sys.stdout.flush()
     except UserError as error:
         log.error("%s", error)
@@ -76,4 +77,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         os._exit(1)  # An orderly exit would wait for the worker that is gone.
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

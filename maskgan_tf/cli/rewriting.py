@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import logging
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from maskgan_tf import files
 from maskgan_tf.cli import console, inputs
@@ -43,19 +45,25 @@ class Rewrite:
         also_read: Iterable[str | None] = (),
         also_written: Sequence[Output] = (),
         by_line: bool = False,
+        only_reads: bool = False,
     ) -> Iterator["Rewrite"]:
-        """Refuses an `--output`, or anything `also_written`, that would replace an input or another output."""
+        """Refuses an `--output`, or anything `also_written`, that would replace an input or another output.
+
+        For a command that `only_reads`, arguments may be files and folders, as a pre-commit hook passes them.
+        """
         path = inputs.path_of(flags)
         output = Path(flags["output"]).expanduser() if flags["output"] else None
         reading = flags.given(["encoding", "text_field", "format", "sheet"])
         read = [inputs.source_of(flags), *paths_of(flags["model"]), *also_read]
+        if only_reads and any(map(os.path.exists, flags.texts)):
+            given = map(Path, flags.texts)
+            paths = [each / name for each in given for name in (names_in(each) if each.is_dir() else [""])]
+            files.check_outputs([files.PRINTED, *also_written], [*read, *paths])
+            yield cls(_opened({str(each): each for each in paths}, reading, by_line), None)
+            return
         if path and path.is_dir():
-            _check_folders(path, output, also_written, is_printed=flags["json"])
-            names = _names_in(path)
-            # Beside real tables, --text_field does not make a table of a text.
-            of_text = {"text_field": None} if any(tables.is_table(Path(name)) for name in names) else {}
-            readings = {name: reading if tables.is_table(Path(name)) else reading | of_text for name in names}
-            rewrite = cls({name: TextFile(path / name, readings[name], by_line) for name in names}, output)
+            _check_folders(path, output, also_written, is_printed=flags["json"] or only_reads)
+            rewrite = cls(_opened({name: path / name for name in names_in(path)}, reading, by_line), output)
             files.check_outputs([*_outputs(map(rewrite.target, rewrite.files)), *also_written], read)
             yield rewrite
             return
@@ -68,7 +76,7 @@ class Rewrite:
         files.check_outputs([*_outputs([output]), *also_written], read)
         with files.scratch_folder() as scratch:
             if flags.texts:
-                file = _Arguments(scratch / "texts", {}, given=tuple(flags.texts))
+                file = _Arguments(scratch / "texts", {}, name="arguments", given=tuple(flags.texts))
                 file.path.write_bytes("".join(f"{text}\n" for text in flags.texts).encode("utf-8", "replace"))
                 yield cls({"": file}, output)
                 return
@@ -107,6 +115,14 @@ class _Arguments(TextFile):
         return (FilePart(f"{text}\n", [PlacedText(Verbatim(text), line)]) for line, text in enumerate(self.given, 1))
 
 
+def _opened(paths: dict[str, Path], reading: dict[str, Any], by_line: bool) -> dict[str, TextFile]:
+    """Beside real tables, --text_field does not make a table of a text."""
+    of_text = reading | {"text_field": None} if any(map(tables.is_table, paths.values())) else reading
+    return {
+        name: TextFile(path, reading if tables.is_table(path) else of_text, by_line) for name, path in paths.items()
+    }
+
+
 def _outputs(targets: Iterable[Path | None]) -> list[Output]:
     """`--output` replaces the text that it names, but never a list of changes or a model."""
 
@@ -126,7 +142,7 @@ def _check_folders(folder: Path, output: Path | None, also_written: Iterable[Out
             raise UserError(f"{other.place} lies in the folder that is read. Give {other.flag} a place outside it.")
 
 
-def _names_in(folder: Path) -> list[str]:
+def names_in(folder: Path) -> list[str]:
     """The texts, tables and documents, apart from hidden ones."""
     found = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     found = [path for path in found if not any(part.startswith(".") for part in path.parts)]

@@ -20,7 +20,7 @@ from maskgan_tf.data import cache, imdb_records, privacy, splitting
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.pretokenized import PretokenizedCorpus, id_type
 from maskgan_tf.data.settings import DataConfig
-from maskgan_tf.data.sources import Source, open_source
+from maskgan_tf.data.sources import Mend, Source, open_source
 from maskgan_tf.data.tables import Record, with_warnings
 from maskgan_tf.errors import UserError
 from maskgan_tf.text import learning
@@ -39,7 +39,9 @@ _CACHE_VERSION = 7
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 
 
-def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Split | None = None) -> Corpus:
+def load_corpus(
+    config: DataConfig, vocabulary: Vocabulary | None = None, held_out: Split | None = None, mend: Mend | None = None
+) -> Corpus:
     """The corpus, from the cache if its text and settings are unchanged. Logs what was read.
 
     Args:
@@ -47,6 +49,7 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
         vocabulary: a trained model's, to use in place of learning one. One that is not final gains the corpus's words.
         held_out: a run's stored validation split, in the ids of `vocabulary`. It takes the place of
             the cut, and the records that equal one of its own stay out of training.
+        mend: what the records go through if the text is `noisy`.
     """
     if held_out is not None and vocabulary is None:
         raise ValueError("A held-out split needs the vocabulary that its ids belong to.")
@@ -54,12 +57,13 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
         raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
     if config.data_path and imdb_records.holds_records(Path(config.data_path).expanduser()):
         return imdb_records.load(config, vocabulary, held_out)
-    source = open_source(config)
+    mend = mend if config.noisy else None
+    source = open_source(config).through(mend)
     settings = {name: value for name, value in vars(config).items() if not name.endswith("_path")}
     key = [
         _CACHE_VERSION,
         source.identity,
-        settings,
+        settings | {"noisy": bool(mend)},
         vocabulary.to_json() if vocabulary else None,
         splitting.record_keys(held_out.records()).tolist() if held_out else None,
     ]
@@ -68,7 +72,8 @@ def load_corpus(config: DataConfig, vocabulary: Vocabulary | None = None, held_o
         try:
             _Preparation(source, config, vocabulary, held_out).write(folder)
         except _NoSharedWordError:
-            by_letters = _Preparation(open_source(config), dataclasses.replace(config, tokenizer="char"), None, None)
+            again = open_source(config).through(mend)
+            by_letters = _Preparation(again, dataclasses.replace(config, tokenizer="char"), None, None)
             by_letters.warnings.append(_only_letters(config))
             by_letters.write(folder)
 

@@ -30,6 +30,7 @@ class DataConfig(Settings):
         None, "The sheet of a workbook to read (auto: the first visible one that holds anything)."
     )
     encoding: str = setting("utf-8", "Encoding of the files that do not start with a byte-order mark.")
+    noisy: bool = setting(False, "The text has errors, as scans do. Mend those that are sure before learning from it.")
     layout: str | None = setting(
         None,
         "records: each line or row is a text. paragraphs: an empty line ends a text. stream: all is one running text.",

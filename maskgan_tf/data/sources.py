@@ -32,6 +32,8 @@ _ABOUT_THE_DATA = re.compile(
 _NOT_IN_DEMO = ("test", "tests", "site-packages", "dist-packages", "idlelib", "lib2to3")
 _DEMO_SENTENCE = re.compile(r"[A-Z][a-z]*(?:[,;]? [A-Za-z][A-Za-z'-]*){3,30}\.")
 
+Mend = Callable[[Iterable[Record]], Iterator[Record]]
+
 
 @dataclass
 class Tally:
@@ -74,6 +76,13 @@ class Source:
     tokenizer: str = "word"
     keeps_rare_words: bool = False
     tally: Tally = field(default_factory=Tally)
+
+    def through(self, mend: Mend | None) -> "Source":
+        """With the records of each split as `mend` gives them back."""
+        if mend is None:
+            return self
+        splits = {name: functools.partial(lambda read: mend(read()), read) for name, read in self.splits.items()}
+        return dataclasses.replace(self, splits=dict(splits))
 
 
 def open_source(config: DataConfig) -> Source:

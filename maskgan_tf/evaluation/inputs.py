@@ -10,6 +10,7 @@ from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation.options import Options
+from maskgan_tf.inference.correction import noisy
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
@@ -83,7 +84,8 @@ def training_text(model: Model, run: Run | None, may_download: bool) -> Split | 
 
 def _corpus(data: DataConfig, model: Model, run: Run) -> Corpus:
     keeps_stored_cut = run.keeps_stored_cut() and run.has_split("valid")
-    return preparation.load_corpus(data, model.vocabulary, run.split("valid") if keeps_stored_cut else None)
+    held_out = run.split("valid") if keeps_stored_cut else None
+    return preparation.load_corpus(data, model.vocabulary, held_out, noisy.mended)
 
 
 def _own_text(path: Path, data: DataConfig, options: Options, vocabulary: Vocabulary) -> Split:

@@ -20,7 +20,8 @@ from maskgan_tf.inference.allowed import allowed_words
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
 from maskgan_tf.inference.augmentation.new_rows import RowWriter
-from maskgan_tf.inference.correction.corrector import Corrector, Examples
+from maskgan_tf.inference.correction.corrector import Corrector, with_notices_logged
+from maskgan_tf.inference.correction.knowledge import Examples, Knowledge, OwnWords
 from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_results, rank_own_fills
 from maskgan_tf.inference.filling.gaps import FilledPassage, GapFiller, with_blanks
 from maskgan_tf.inference.filling.sentences import SentenceFiller
@@ -306,6 +307,7 @@ class Infiller:
         texts: Iterable[str],
         examples: Examples = (),
         progress: Callable[[int], object] | None = None,
+        words: OwnWords = (),
         **options: Any,
     ) -> Iterator[Correction]:
         """The correction of each text in turn. The texts are taken as one document, whose errors are learnt.
@@ -313,21 +315,26 @@ class Infiller:
         Args:
             examples: more to learn the errors from: a table with the columns `wrong` and `right`, or such pairs.
             progress: is called with the number of words that have just been done.
+            words: your own, which are right and may be written: a list, or a file that has one on each line.
             options: `threshold`, `keep` and `label`.
 
         >>> [len(each.changes) for each in infiller.correct_many(["The plot was good.", "The plot wasgood."])]
         [0, 1]
         """
-        return self.correct_passages(map(Verbatim, memory.texts(texts, "texts")), examples, progress, **options)
+        passages = map(Verbatim, memory.texts(texts, "texts"))
+        return with_notices_logged(self.correct_passages(passages, examples, progress, words, **options))
 
     def correct_passages(
         self,
         passages: Iterable[Passage],
         examples: Examples = (),
         progress: Callable[[int], object] | None = None,
+        words: OwnWords = (),
         **options: Any,
     ) -> Iterator[Correction]:
         """As `correct_many`, for a document's passages. A change's place is in its passage's text.
+
+        It logs no notice, but each correction has its own.
 
         >>> from maskgan_tf.documents import markdown
         >>> next(infiller.correct_passages(markdown.read("The *mu sic* was very good."))).changes[0].start
@@ -338,7 +345,7 @@ class Infiller:
         if keep := protection.compiled(options.get("keep")):
             options["keep"] = keep.pattern
         correcting = Correcting(**self._with_label(options))
-        return self.corrector(passages, correcting, examples, progress)
+        return self.corrector(passages, correcting, Knowledge.of(examples, words), progress)
 
     @functools.cached_property
     def corrector(self) -> Corrector:

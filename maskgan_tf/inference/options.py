@@ -98,7 +98,7 @@ class Decoding(Sampling):
 @dataclass(frozen=True, kw_only=True)
 class Correcting(Settings):
     threshold: float = setting(
-        0.4, "Make only the changes that are at least this likely to be right.", low=0.01, high=1
+        0.45, "Make only the changes that are at least this likely to be right.", low=0.01, high=1
     )
     keep: str | None = setting(None, "A regular expression for what must stay as it is.")
     label: str | None = setting(None, "The class of the text, if the model was trained with labels.")

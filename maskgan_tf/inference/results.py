@@ -168,22 +168,26 @@ class Correction:
         input: the text that was given.
         changes: those that were made, in order.
         doubts: changes that were not sure enough to make. They overlap neither each other nor the `changes`.
+        notices: what a person should know about it, such as that its language is not known.
     """
 
     input: str
     text: str
     changes: list[Change]
     doubts: list[Change]
+    notices: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, text: str, changes: Sequence[Change], doubts: Sequence[Change] = ()) -> "Correction":
+    def of(
+        cls, text: str, changes: Sequence[Change], doubts: Sequence[Change] = (), notices: Sequence[str] = ()
+    ) -> "Correction":
         """Makes the `changes`, which are in order and do not overlap."""
         parts = []
         done = 0
         for change in changes:
             parts += [text[done : change.start], change.now]
             done = change.end
-        return cls(text, "".join(parts) + text[done:], list(changes), list(doubts))
+        return cls(text, "".join(parts) + text[done:], list(changes), list(doubts), list(notices))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

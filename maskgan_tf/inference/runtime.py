@@ -298,16 +298,6 @@ class Runtime:
         """
         return self._function(self._matcher(pieces, most_pieces).transitions, [TEXT, tf.TensorSpec([], tf.int64)])
 
-    def spelling_scorer(self, examples: Iterable[str]) -> Callable[[Sequence[str]], list[float]]:
-        """A function from words to their log-probabilities, under a model of the letters of the `examples`.
-
-        >>> likely, unlikely = runtime.spelling_scorer(["plot", "slot", "spot"])(["splot", "xqzvk"])
-        >>> likely > unlikely
-        True
-        """
-        letters = LetterModel(examples)
-        return lambda words: letters(_strings(words)).numpy().tolist()
-
     def _matcher(self, spellings: Sequence[str], word_tokens: int) -> PatternMatcher:
         anywhere = np.ones(len(spellings), bool)
         folding = self._graph.matcher.folding
@@ -399,6 +389,17 @@ class Runtime:
     def _discriminator_scores(self) -> GraphFunction:
         discriminator = self._model.load_family(with_discriminator=True).discriminator
         return self._function(functools.partial(self._graph.reader.discriminator_scores, discriminator), [CLOZES_SPEC])
+
+
+def spelling_scorer(examples: Iterable[str]) -> Callable[[Sequence[str]], list[float]]:
+    """A function from words to their log-probabilities, under a model of the letters of the `examples`.
+
+    >>> likely, unlikely = spelling_scorer(["plot", "slot", "spot"])(["splot", "xqzvk"])
+    >>> likely > unlikely
+    True
+    """
+    letters = LetterModel(examples)
+    return lambda words: letters(_strings(words)).numpy().tolist()
 
 
 def refusal(text: str, problem: str) -> UserError:

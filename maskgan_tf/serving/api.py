@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from fastapi import APIRouter, Response
 
+from maskgan_tf.documents.passage import Verbatim
 from maskgan_tf.inference.options import Correcting, Decoding, Sampling, Writing
 from maskgan_tf.inference.results import Correction, Result
 from maskgan_tf.serving import schema
@@ -65,7 +66,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
         options = request.given(Correcting)
         options["keep"] = _pattern_of(request.keep)
         price = await service.price(cost.charge_corrections, request.texts)
-        corrections = await service.batcher.call(lambda: list(infiller.correct_many(request.texts, **options)), price)
+        passages = list(map(Verbatim, request.texts))
+        corrections = await service.batcher.call(lambda: list(infiller.correct_passages(passages, **options)), price)
         return await _results(corrections)
 
     @router.post("/v1/surprise", response_model=schema.SurpriseReply)

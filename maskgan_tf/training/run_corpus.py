@@ -1,5 +1,8 @@
 """The corpus of a training command. A run that has begun keeps its vocabulary and held-out text, and takes no other."""
 
+import functools
+import hashlib
+import json
 import logging
 
 import numpy as np
@@ -7,7 +10,9 @@ import numpy as np
 from maskgan_tf.config import Config
 from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.data.sources import open_source
 from maskgan_tf.errors import UserError
+from maskgan_tf.inference.correction import noisy
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -19,13 +24,16 @@ _MANY_UNKNOWN = 0.15
 
 def read_corpus(config: Config, run: Run, start: Model | None) -> Corpus:
     """A run of format 1 has no digest of its text to compare with, so it takes the text that it is given."""
+    load = functools.partial(load_corpus, config.data, mend=noisy.mended)
     if not run.has_trained():
-        return load_corpus(config.data, start.vocabulary if start else None)
+        return load(start.vocabulary if start else None)
     manifest = run.manifest()
     if manifest["corpus"] is None:  # Imported weights, which have met no corpus yet.
-        return load_corpus(config.data, run.vocabulary())
-    corpus = load_corpus(config.data, run.vocabulary(), run.split("valid") if run.keeps_stored_cut() else None)
-    if "text_digest" in manifest and corpus.fingerprint() != manifest["corpus"]:
+        return load(run.vocabulary())
+    corpus = load(run.vocabulary(), run.split("valid") if run.keeps_stored_cut() else None)
+    # Another release may mend the same files a little differently.
+    is_same_source = manifest.get("noisy_source") and manifest["noisy_source"] == _noisy_source(config)
+    if "text_digest" in manifest and corpus.fingerprint() != manifest["corpus"] and not is_same_source:
         raise UserError(
             f"{run.path} was trained on another corpus, or with other data settings. Repeat those, or "
             f"fine-tune in a new --base_directory with --init_from={run.path}."
@@ -42,10 +50,19 @@ def record_corpus(config: Config, corpus: Corpus, run: Run, start: Model | None)
     elif "test" in corpus.splits:
         run.save_split("test", corpus.splits["test"])
     run.update(corpus=corpus.fingerprint(), text_digest=corpus.text_digest, stored_cut=keeps_cut)
+    if config.data.noisy:
+        run.update(noisy_source=_noisy_source(config))
     run.update_card(data=corpus.description)
     if start and "pretrained" in start.card:
         run.update_card(pretrained=start.card["pretrained"])
     run.make_private()
+
+
+def _noisy_source(config: Config) -> str | None:
+    """A digest of the files and of how they are read. Text in memory has none."""
+    identity = open_source(config.data).identity if config.data.noisy else ""
+    reading = [config.data.text_field, config.data.label_field, config.data.sheet, config.data.encoding]
+    return hashlib.sha256(json.dumps([identity, *reading]).encode()).hexdigest() if identity else None
 
 
 def describe(corpus: Corpus, config: Config, is_borrowed: bool) -> None:

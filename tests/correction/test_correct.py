@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError, files
-from maskgan_tf.documents.passage import Verbatim
-from maskgan_tf.inference.correction import corrector, excerpts
+from maskgan_tf.inference.correction import corrector
 from maskgan_tf.store.loading import open_model
 from tests import helpers, tiny_bert
 
@@ -48,22 +47,6 @@ def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_sho
     assert infiller.correct(texts[0], threshold=0.05).text == texts[0]
 
 
-@pytest.mark.parametrize(
-    ("text", "want"),
-    [
-        ("at 2 High-street", True),
-        ("constable 332 E", True),
-        ("said J Smith", True),
-        ("Doe v. Roe", True),
-        ("he 1 said", False),
-        ("to y Mr", False),
-    ],
-)
-def test_a_number_or_a_capital_beside_a_name_or_a_number_is_no_speck(text, want):
-    (passage,) = excerpts.cut(Verbatim(text), 0, [], 40)
-    assert any(passage.is_part_of_name(at) for at, token in enumerate(passage.tokens) if len(token.text) == 1) == want
-
-
 def test_keep_and_threshold_leave_words_alone(infiller):
     assert infiller.correct(WRONG, keep=r"act\w+").text == "The actlng was very good."
     cautious = infiller.correct(WRONG, threshold=1.0)
@@ -77,7 +60,7 @@ def test_a_document_teaches_its_edits_and_its_own_words(infiller):
         (*_, last) = infiller.correct_many([*others, text], threshold=0.01)
         return sum(change.probability for change in last.changes)
 
-    assert probability("The plot was clull.", scanned) > probability("The plot was clull.", helpers.reviews(150))
+    assert probability("The music was loucl.", scanned) > probability("The music was loucl.", []) + 0.1
     named = ["The Plover was good.", "The plot was Plover."] * 10
     assert probability("The Plover was bad.", named) <= probability("The Plover was bad.", [])
     assert probability("The Plover was bad.", named) < 0.5
@@ -221,3 +204,47 @@ def test_an_edited_list_is_applied_unless_the_text_has_changed(correct, cli, tmp
     assert "has changed since" in apply(first, status=2).err
     (tmp_path / "empty.csv").touch()
     assert "is empty" in cli("correct", "--input=a.txt", "--apply=empty.csv", status=2).err
+
+
+def test_check_lists_the_changes_of_its_files_and_sets_the_status(correct, tmp_path):
+    files.write_text(tmp_path / "docs/a.md", f"# Title\n\n`actlng` {WRONG}\n")
+    files.write_text(tmp_path / "b.txt", RIGHT)
+    listed = "docs/a.md:3:14: actlng -> acting\ndocs/a.md:3:30: g0od -> good\n"
+    assert (
+        correct("--check", "b.txt", "docs", status=1).out == correct("--check", "--input=docs", status=1).out == listed
+    )
+    assert correct("--check", "b.txt").out == ""
+    assert "missing.txt" in correct("--check", "b.txt", "missing.txt", status=2).err
+    (tmp_path / "words.txt").write_text("actlng\ng0od\n")
+    correct("--check", "docs", "--words=words.txt")
+    correct("--check", "b.txt", "--output=c.txt", status=2)
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["a.md", "b.txt", "words.txt"]
+
+
+def test_truth_gives_the_errors_before_and_after_and_the_best_threshold(correct, tmp_path):
+    for name, text in {"in/1.md": WRONG, "in/2.md": WRONG, "true/1.gt.txt": RIGHT.replace(" ", "\r\n")}.items():
+        files.write_text(tmp_path / name, text)
+    said = correct("--input=in", "--output=out", "--truth=true").err
+    assert "5 words in 1 file. Word errors: 2 before, and 0 after, which is 100% fewer." in said
+    assert "--threshold=0.9, with 0" in correct("--input=in/1.md", "--truth=true", "--threshold=1").err
+    assert "No threshold leaves fewer" in correct("--input=in/1.md", "--truth=in/2.md").err
+    (tmp_path / "t.csv").write_text(f"Wrong;Right\n{WRONG};{RIGHT}\n")
+    assert "2 before, and 0 after" in correct("--input=t.csv", "--text_field=wrong", "--truth=t.csv").err
+    assert "transcription of the input" in correct("Something else entirely.", "--truth=true/1.gt.txt", status=2).err
+    assert "write over" in correct("--input=in/1.md", "--truth=true", "--output=true/1.gt.txt", status=2).err
+
+
+def test_noisy_training_does_not_learn_a_misreading_and_resumes_if_the_mending_changes(cli, tmp_path, monkeypatch):
+    texts = [text.replace("The", "Tbe") if number % 3 else text for number, text in enumerate(helpers.reviews(120))]
+    (tmp_path / "scans.txt").write_text("\n".join(texts))
+    given = [f"--data_path={tmp_path}/scans.txt", f"--base_directory={tmp_path}/run", "--rnn_size=8", "--stages=mle"]
+    assert "'Tbe' for 'The'" in cli("train", *given, "--noisy", "--mle_steps=2").err
+    assert "tbe" not in open_model(tmp_path / "run").vocabulary.tokens
+    corrected = cli("correct", f"--model={tmp_path}/run", f"--input={tmp_path}/scans.txt").out
+    assert corrected == "\n".join(helpers.reviews(120))
+
+    monkeypatch.setenv("MASKGAN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("maskgan_tf.inference.correction.noisy.mended", iter)
+    assert "resumes at step 2" in cli("train", *given, "--mle_steps=3").err
+    (tmp_path / "scans.txt").write_text("\n".join(texts[1:]))
+    assert "another corpus" in cli("train", *given, "--mle_steps=4", status=2).err

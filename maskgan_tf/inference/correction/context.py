@@ -1,8 +1,7 @@
-"""Weighs the candidates of an excerpt again, with the generator's probability of each in its place.
+"""Weighs the candidates that are in doubt again, with the generator's probability of each in its place.
 
-The context is the excerpt as the frequencies of words alone would read it. Every fifth span of that is hidden at
-once, so five passes give a distribution for each. Other spans that may be on the path, and candidates of several
-words, get passes of their own.
+The context is the excerpt as the frequencies of words alone would read it. Spans that lie a few words apart are hidden
+in one pass, and a candidate of several words gets a pass of its own.
 """
 
 import math
@@ -12,18 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.inference import work
-from maskgan_tf.inference.correction.excerpts import Excerpt, in_form_of
-from maskgan_tf.inference.correction.lattice import Candidate, Document, Span
-from maskgan_tf.inference.correction.lexicon import EDIT_COST, LONGEST_SPELLING, UNLISTED_SHARE
+from maskgan_tf.inference.correction.candidates import Candidate
+from maskgan_tf.inference.correction.excerpts import in_form_of
+from maskgan_tf.inference.correction.lattice import Document, Span
+from maskgan_tf.inference.correction.lexicon import UNLISTED_SHARE
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.templates import Cloze
 
-_STRIDE = 5
-_WORTH_A_PASS = 0.02  # The least probability, by frequencies alone, of what gets a pass of its own.
-_REACH = 16  # How many ids such a pass reads on each side.
-_NEIGHBOURS = 6
-_HOPELESS = 7.0  # A word whose rough score is this far below that of the spelling itself is left out.
-_MOST_LOSS = 6.0  # By how much a context can lower the log-frequency of each word of several.
+# Probabilities by frequencies alone.
+_POSSIBLE = 1e-4  # A change that is less likely is forgotten.
+# The generator is asked about a change that lies between these. A pretrained one is slow, and so is asked less.
+_IN_DOUBT = (_POSSIBLE, 0.999)
+_IN_DOUBT_IF_PRETRAINED = (0.005, 0.98)
+_WORTH_A_PASS = 0.02
+
+_APART = 3  # The fewest words between two blanks.
+_REACH = 7  # How many words a pass reads on each side.
+_MOST_LOSS = 3.0  # By how much a context can lower the log-frequency of each word of several.
 
 
 class Edge(NamedTuple):
@@ -31,61 +35,78 @@ class Edge(NamedTuple):
 
     span: Span
     candidate: Candidate
+    share: float  # the probability that the path takes it, by frequencies alone
     log_frequency: float  # of its words
-    log_prob: float  # of its words, in their context
+    gain: float | None = None  # what their context adds to that, if the generator was asked
+
+
+def edges_of(document: Document, number: int) -> list[Edge]:
+    """Those of an excerpt, in the order of their first tokens."""
+    edges = []
+    for span, on_path in zip(document.spans[number], document.on_path[number], strict=True):
+        for candidate, share in zip(document.candidates[span.spelling], document.shares[span.spelling], strict=True):
+            if on_path * share >= _POSSIBLE or not candidate.edits:
+                log_frequency = document.log_frequency_of(candidate, span.spelling.text)
+                edges.append(Edge(span, candidate, on_path * share, log_frequency))
+    return edges
 
 
 class _Context:
-    """An excerpt as ids, with the likeliest candidate of each span on its likeliest path."""
+    """An excerpt, with the likeliest candidate of each span on its likeliest path."""
 
-    def __init__(self, document: Document, number: int) -> None:
-        self.excerpt = document.excerpts[number]
-        self.spans = document.spans[number]
-        self.on_path = dict(zip(self.spans, document.on_path[number], strict=True))
-        self.path: dict[int, Span] = {}  # By their first tokens.
-        self._written: dict[Span, str] = {}
+    def __init__(self, document: Document, number: int, edges: list[Edge]) -> None:
+        self.edges = edges
+        self._lexicon = document.lexicon
+        self._excerpt = document.excerpts[number]
+        listed = document.lexicon.listed
+        self.doubtful_share, self.sure_share = _IN_DOUBT_IF_PRETRAINED if listed and listed.has_pieces else _IN_DOUBT
+        self._path: dict[int, Edge] = {}  # By their first tokens.
         taken: set[int] = set()
-        for span in sorted(self.spans, key=lambda each: -self.on_path[each]):
-            tokens = range(span.first, span.stop)
-            if document.candidates[span.spelling] and taken.isdisjoint(tokens):
+        for edge in sorted(edges, key=lambda each: -each.share):
+            tokens = range(edge.span.first, edge.span.stop)
+            if edge.candidate.words and taken.isdisjoint(tokens):
                 taken.update(tokens)
-                self.path[span.first] = span
-                best = document.candidates[span.spelling][int(np.argmax(document.shares[span.spelling]))]
-                if best.words and best.edits and not self.excerpt.tokens[span.first].is_kept:
-                    self._written[span] = self.written(document, span, best)
+                self._path[edge.span.first] = edge
 
-    def written(self, document: Document, span: Span, candidate: Candidate) -> str:
-        lexicon = document.lexicon
-        words = [lexicon.spellings[lexicon.index[word]] if word in lexicon.index else word for word in candidate.words]
-        return in_form_of(self.excerpt.spelling(span.first, span.stop), words, span.first == 0)
+    def doubtful(self) -> list[Span]:
+        """The spans that may change, and each of their tokens, which may stay."""
+        changes = [edge for edge in self.edges if edge.candidate.edits]
+        spans = {edge.span for edge in changes if self.doubtful_share <= edge.share < self.sure_share}
+        tokens = {at for span in spans for at in range(span.first, span.stop)}
+        spans |= {edge.span for edge in self.edges if edge.span.first in tokens and not edge.candidate.edits}
+        # The generator has nothing to say about a span unless it lists one of its likelier candidates.
+        likelier = (edge for edge in self.edges if edge.share >= self.doubtful_share and len(edge.candidate.words) == 1)
+        return sorted(spans & {edge.span for edge in likelier if self._lexicon.is_listed(edge.candidate.words[0])})
 
-    def parts(self, first: int, stop: int) -> Iterator[tuple[Span | None, str]]:
-        """The gaps and words of the tokens from `first` to before `stop`, each as it is to be encoded."""
-        excerpt = self.excerpt
-        at = first
+    def written(self, edge: Edge) -> str:
+        first, stop, _ = edge.span
+        was = self._excerpt.spelling(first, stop)
+        if not edge.candidate.edits:
+            return was
+        words = [(word, self._lexicon.spelling(word)) for word in edge.candidate.words]
+        return in_form_of(was.replace("\n", ""), words, self._excerpt.tokens[first].opens_sentence)
+
+    def parts(self, hidden: Sequence[tuple[Span, str]]) -> list[tuple[bool, str]]:
+        """The texts around these spans and in them, each with whether it is hidden."""
+        parts = []
+        done = max(hidden[0][0].first - _REACH, 0)
+        for span, text in hidden:
+            parts += [*self._shown(done, span.first), (True, self._spaced(span.first, text))]
+            done = span.stop
+        return [*parts, *self._shown(done, min(done + _REACH, len(self._excerpt.tokens)))]
+
+    def _shown(self, at: int, stop: int) -> Iterator[tuple[bool, str]]:
         while at < stop:
-            yield None, excerpt.gaps[at].rstrip()
-            span = self.path.get(at)
-            if span and span.stop <= stop:
-                yield span, self.spaced(at, self._written.get(span) or excerpt.spelling(at, span.stop))
-                at = span.stop
-            else:
-                yield None, self.spaced(at, excerpt.tokens[at].text)
-                at += 1
-        yield None, excerpt.gaps[stop].rstrip()
+            yield False, self._excerpt.gaps[at].rstrip()
+            edge = self._path.get(at)
+            fits = edge is not None and edge.span.stop <= stop
+            yield False, self._spaced(at, self.written(edge) if edge and fits else self._excerpt.tokens[at].text)
+            at = edge.span.stop if edge and fits else at + 1
+        yield False, self._excerpt.gaps[stop].rstrip()
 
-    def spaced(self, at: int, words: str) -> str:
+    def _spaced(self, at: int, words: str) -> str:
         """To a pretrained model, the space before a word is part of it."""
-        return f" {words}" if self.excerpt.gaps[at][-1:].isspace() else words
-
-
-class _ClozeText(NamedTuple):
-    """A cloze, as strings, with the span or the edge that each of its blanks stands for."""
-
-    context: _Context
-    parts: list[tuple[bool, str]]  # whether each is hidden, and its text
-    spans: list[Span]
-    candidate: Candidate | None = None
+        return f" {words}" if self._excerpt.gaps[at][-1:].isspace() else words
 
 
 class ContextScorer:
@@ -96,125 +117,67 @@ class ContextScorer:
         self._log_floor = math.log(max(runtime.calibration.unknown, 1e-4))
         self._ids: dict[str, list[int]] = {}
 
-    def __call__(self, numbers: Sequence[int]) -> list[tuple[Excerpt, list[Edge]]]:
-        """The edges of some of the document's excerpts, in the order of their first tokens."""
-        contexts = [_Context(self._document, number) for number in numbers]
-        several_words = [row for context in contexts for row in self._rows_for_several_words(context)]
-        log_probs = self._runtime.scores(self._clozes(several_words)).tolist()
-        edges: dict[_Context, dict[Span, list[Edge]]] = {context: {} for context in contexts}
-
-        rows = [row for context in contexts for row in self._rows_for_one_word(context)]
-        for row, span, distribution in work.giving_way(self._distributions(rows)):
-            edges[row.context][span] = list(self._one_word_edges(row.context, span, distribution))
-        for context in contexts:  # Every token can stay as it is, even where that was not worth a pass.
-            for span in context.spans:
-                if span not in edges[context] and span.stop == span.first + 1:
-                    edges[context][span] = [self._edge(span, Candidate((span.spelling,), ()))]
-        for row, log_prob in zip(several_words, log_probs, strict=True):
-            assert row.candidate
-            edges[row.context].setdefault(row.spans[0], []).append(self._edge_of_several(row, log_prob))
-        return [
-            (context.excerpt, [edge for span in sorted(edges[context]) for edge in edges[context][span]])
-            for context in contexts
-        ]
-
-    def _rows_for_one_word(self, context: _Context) -> Iterator[_ClozeText]:
-        path = sorted(context.path.values())
-        parts = list(context.parts(0, len(context.excerpt.tokens)))
-        for offset in range(min(_STRIDE, len(path))):
-            hidden = path[offset::_STRIDE]
-            yield _ClozeText(context, [(span in hidden, text) for span, text in parts], hidden)
-        for span, probability in context.on_path.items():
-            if probability >= _WORTH_A_PASS and context.path.get(span.first) != span:
-                yield self._own_row(context, span, "x")
-
-    def _rows_for_several_words(self, context: _Context) -> Iterator[_ClozeText]:
+    def __call__(self, numbers: Sequence[int]) -> list[list[Edge]]:
+        """The edges of some of the document's excerpts."""
         document = self._document
-        for span, probability in context.on_path.items():
-            if probability >= _WORTH_A_PASS and not context.excerpt.tokens[span.first].is_kept:
-                for candidate, share in zip(
-                    document.candidates[span.spelling], document.shares[span.spelling], strict=True
-                ):
-                    if len(candidate.words) > 1 and probability * share >= _WORTH_A_PASS / 4:
-                        yield self._own_row(context, span, context.written(document, span, candidate), candidate)
+        contexts = [_Context(document, number, edges_of(document, number)) for number in numbers]
+        gains: dict[tuple[_Context, Edge], float] = {}
 
-    def _own_row(self, context: _Context, span: Span, words: str, candidate: Candidate | None = None) -> _ClozeText:
-        before = [(False, text) for _, text in context.parts(0, span.first)][-_REACH - 1 :]
-        after = [(False, text) for _, text in context.parts(span.stop, len(context.excerpt.tokens))][: _REACH + 1]
-        return _ClozeText(context, [*before, (True, context.spaced(span.first, words)), *after], [span], candidate)
+        passes = [(context, spans) for context in contexts for spans in _in_passes(context.doubtful())]
+        clozes = self._clozes([context.parts([(span, "x") for span in spans]) for context, spans in passes])
+        for rows, table in work.giving_way(self._runtime.distributions(clozes)):
+            blanks = [(passes[row][0], span) for row in rows for span in passes[row][1]]
+            for (context, span), distribution in zip(blanks, table, strict=True):
+                for edge in context.edges:
+                    if edge.span == span and len(edge.candidate.words) == 1:
+                        gains[context, edge] = self._gain(edge, distribution)
 
-    def _clozes(self, rows: Sequence[_ClozeText]) -> list[Cloze]:
-        new = list({text for row in rows for _, text in row.parts} - self._ids.keys())
+        several = [
+            (context, edge)
+            for context in contexts
+            for edge in context.edges
+            if len(edge.candidate.words) > 1 and _WORTH_A_PASS <= edge.share < context.sure_share
+        ]
+        clozes = self._clozes([context.parts([(edge.span, context.written(edge))]) for context, edge in several])
+        for (context, edge), log_prob in zip(several, self._runtime.scores(clozes).tolist(), strict=True):
+            gains[context, edge] = self._gain_of_several(edge, log_prob)
+        return [[edge._replace(gain=gains.get((context, edge))) for edge in context.edges] for context in contexts]
+
+    def _clozes(self, rows: Sequence[list[tuple[bool, str]]]) -> list[Cloze]:
+        new = list({text for parts in rows for _, text in parts} - self._ids.keys())
         self._ids.update(zip(new, (encoded.ids for encoded in self._runtime.encode(new)), strict=True))
         unknown = [self._runtime.vocabulary.unknown]
         return [
-            Cloze.of(((self._ids[text] or unknown * hidden, hidden) for hidden, text in row.parts), self._label)
-            for row in rows
+            Cloze.of(((self._ids[text] or unknown * hidden, hidden) for hidden, text in parts), self._label)
+            for parts in rows
         ]
 
-    def _distributions(self, rows: list[_ClozeText]) -> Iterator[tuple[_ClozeText, Span, np.ndarray]]:
-        """The log-probabilities [V] of the tokens in each blank."""
-        for numbers, table in self._runtime.distributions(self._clozes(rows)):
-            blanks = [(rows[number], span) for number in numbers for span in rows[number].spans]
-            for (row, span), log_probs in zip(blanks, table, strict=True):
-                yield row, span, log_probs
-
-    def _one_word_edges(self, context: _Context, span: Span, distribution: np.ndarray) -> Iterator[Edge]:
-        """The candidates of at most one word. The context chooses among more neighbours than the frequencies did."""
-        lexicon = self._document.lexicon
+    def _gain(self, edge: Edge, distribution: np.ndarray) -> float:
+        """`distribution` has the log-probabilities [V] of the tokens in its place."""
+        listed = self._document.lexicon.listed
+        assert listed
+        (word,) = edge.candidate.words
+        if word in listed.ids:
+            return float(np.logaddexp.reduce(distribution[listed.ids[word]])) - edge.log_frequency
         as_unlisted = np.logaddexp(distribution[self._runtime.vocabulary.unknown], self._log_floor)
-        gain_if_unlisted = float(as_unlisted) - math.log(UNLISTED_SHARE)
+        return float(as_unlisted) - math.log(UNLISTED_SHARE)
 
-        def edge(*words: str) -> Edge:
-            candidate = Candidate.of(span.spelling, *words)
-            if words and words[0].isdecimal() and lexicon.listed.numbers.size:  # Any number fits where another does.
-                return self._edge(span, candidate, float(np.logaddexp.reduce(distribution[lexicon.listed.numbers])))
-            if words and lexicon.is_listed(words[0]):
-                return self._edge(
-                    span, candidate, float(lexicon.listed.log_probs(distribution, lexicon.index[words[0]]))
-                )
-            plain = self._edge(span, candidate)
-            return plain._replace(log_prob=plain.log_frequency + gain_if_unlisted * len(words))
-
-        least = -math.inf
-        if span.stop == span.first + 1:
-            as_it_stands = edge(span.spelling)
-            least = as_it_stands.log_prob - _HOPELESS
-            yield as_it_stands
-        if context.excerpt.tokens[span.first].is_kept or len(span.spelling) > LONGEST_SPELLING:
-            return
-        is_short = any(not candidate.words for candidate in self._document.candidates[span.spelling])
-        if is_short and not context.excerpt.is_part_of_name(span.first):
-            yield edge()
-
-        words, distances = lexicon.neighbours(span.letters)
-        is_listed = words < len(lexicon.listed.forms)
-        scores = lexicon.log_frequencies[words] + gain_if_unlisted
-        scores[is_listed] = lexicon.listed.log_probs(distribution, words[is_listed])
-        scores -= EDIT_COST * distances
-        best = np.argsort(-scores)[:_NEIGHBOURS]
-        forms = [lexicon.forms[word] for word in words[best[scores[best] > least]]]
-        candidates = zip(self._document.candidates[span.spelling], self._document.shares[span.spelling], strict=True)
-        forms += [
-            candidate.words[0] for candidate, share in candidates if len(candidate.words) == 1 and share > _WORTH_A_PASS
-        ]
-        if span.stop == span.first + 1:
-            forms += filter(lexicon.may_come_in, context.excerpt.tokens[span.first].alternatives)
-        # No word list has every possessive and contraction, so the letters after an apostrophe are never just dropped.
-        unchanged = (span.spelling, span.spelling.rpartition("'")[0])
-        yield from (edge(form) for form in dict.fromkeys(forms) if form not in unchanged)
-
-    def _edge_of_several(self, row: _ClozeText, log_prob: float) -> Edge:
+    def _gain_of_several(self, edge: Edge, log_prob: float) -> float:
         """The generator scored each unlisted word as `<unk>`, and its frequency says which such word it is."""
-        assert row.candidate
         document = self._document
-        (span,) = row.spans
-        for word in row.candidate.words:
+        for word in edge.candidate.words:
             if not document.lexicon.is_listed(word):
-                log_prob += document.log_frequency(word, span.spelling) - math.log(UNLISTED_SHARE)
-        edge = self._edge(span, row.candidate)
-        return edge._replace(log_prob=max(log_prob, edge.log_frequency - _MOST_LOSS * len(row.candidate.words) / 2))
+                log_prob += document.log_frequency(word, edge.span.spelling.text) - math.log(UNLISTED_SHARE)
+        return max(log_prob - edge.log_frequency, -_MOST_LOSS * len(edge.candidate.words))
 
-    def _edge(self, span: Span, candidate: Candidate, log_prob: float | None = None) -> Edge:
-        log_frequency = sum(self._document.log_frequency(word, span.spelling) for word in candidate.words)
-        return Edge(span, candidate, log_frequency, log_frequency if log_prob is None else log_prob)
+
+def _in_passes(spans: Sequence[Span]) -> list[list[Span]]:
+    """The spans, which are in order, in as few groups as keep them apart and close enough to share their context."""
+    passes: list[list[Span]] = []
+    for span in spans:
+        fitting = next((each for each in passes if _APART <= span.first - each[-1].stop <= 2 * _REACH), None)
+        if fitting is None:
+            passes.append([span])
+        else:
+            fitting.append(span)
+    return passes

@@ -14,6 +14,8 @@ from maskgan_tf.text import markers, prose
 
 _EMPTY_LINE = regex.compile(r"\n[^\S\n]*\n")
 _CLAUSE_END = regex.compile(r"[,;:]\s|\n")
+_LOST_HYPHEN = regex.compile(r"(?<=\w)(?![-\u00ad¬⸗][ \t]*\r?\n)[^\w\r\n]{0,3}(?=\r?\n)")
+_FINAL_SIGMA = regex.compile(r"σ$")
 _FEWEST_WORDS = 6  # A full stop that comes sooner may be an abbreviation's, and does not end an excerpt.
 
 
@@ -24,6 +26,7 @@ class Token(NamedTuple):
     end: int
     text: str  # without any hyphen at the end of a line
     is_kept: bool  # the user has asked for it to stay, or an editor has settled it
+    opens_sentence: bool
     confidence: float | None = None  # of the OCR engine that read it
     alternatives: tuple[str, ...] = ()  # the other words that the engine thought of, folded
 
@@ -39,19 +42,26 @@ class Excerpt(NamedTuple):
         """The tokens from `first` to before `stop`, with what stands between them."""
         return "".join(self.gaps[at] * (at > first) + self.tokens[at].text for at in range(first, stop))
 
-    def is_part_of_name(self, at: int) -> bool:
-        """Whether a short token belongs to a name or a number, as in `2 High-street`, `332 E` and `Doe v. Roe`."""
-        before = self.tokens[at - 1].text if at else ""
-        token = self.tokens[at].text
-        after = self.tokens[at + 1].text if at + 1 < len(self.tokens) else ""
-        if token.isdigit() or token.isupper():
-            return after.istitle() or after.isdigit() or before.isdigit() or (before.istitle() and at > 1)
-        return before[:1].isupper() and after[:1].isupper() and self.gaps[at + 1].startswith(".")
-
 
 def folded(spelling: str) -> str:
     """The form in which spellings are compared."""
-    return unicodedata.normalize("NFC", spelling.lower().replace("’", "'"))
+    return unicodedata.normalize("NFC", spelling.casefold().replace("’", "'"))
+
+
+def unaccented(letters: str) -> str:
+    return "".join(unicodedata.normalize("NFD", letter)[0] for letter in letters)
+
+
+def accents(letters: str) -> int:
+    return len(unicodedata.normalize("NFD", letters)) - len(letters)
+
+
+def script_of(letter: str) -> str:
+    """
+    >>> script_of("é"), script_of("я")
+    ('LATIN', 'CYRILLIC')
+    """
+    return unicodedata.name(letter, "").partition(" ")[0]
 
 
 def words_of(text: str) -> list[str]:
@@ -67,12 +77,15 @@ def cut(passage: Passage, source: int, kept: Sequence[tuple[int, int]], most_wor
     blanks = [match.span() for match in regex.finditer(markers.DEFAULT_MARKER, text)]
     is_prose = _all_but(len(text), [*passage.spans(PROTECTED), *((start - 1, end + 1) for start, end in blanks)])
     may_change = _all_but(len(text), [*kept, *passage.spans(SETTLED)])
-    words = (word for word in prose.WORD.finditer(text) if all(is_prose[slice(*word.span())]))
-    tokens = [_token(passage, word, not all(may_change[slice(*word.span())])) for word in words]
+    words = [word for word in prose.WORD.finditer(text) if all(is_prose[slice(*word.span())])]
+    starts = [word.start() for word in words]
+    after_sentences = {bisect.bisect_left(starts, end.end()) for end in prose.SENTENCE_END.finditer(text)}
+    tokens = [
+        _token(passage, word, not all(may_change[slice(*word.span())]), at == 0 or at in after_sentences)
+        for at, word in enumerate(words)
+    ]
     edges = [0, *itertools.chain.from_iterable((token.start, token.end) for token in tokens), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-    starts = [token.start for token in tokens]
-    after_sentences = {bisect.bisect_left(starts, end.end()) for end in prose.SENTENCE_END.finditer(text)}
     first = 0
     while first < len(tokens):
         stop = _excerpt_end(gaps, after_sentences, first, most_words)
@@ -90,9 +103,9 @@ def _all_but(size: int, spans: Sequence[tuple[int, int]]) -> bytearray:
     return mask
 
 
-def _token(passage: Passage, word: regex.Match, is_kept: bool) -> Token:
+def _token(passage: Passage, word: regex.Match, is_kept: bool, opens_sentence: bool) -> Token:
     """A hyphenated word has two boxes, and is as sure as the less sure of them."""
-    token = Token(word.start(), word.end(), prose.LINE_BREAK.sub("", word[0]), is_kept)
+    token = Token(word.start(), word.end(), prose.LINE_BREAK.sub("", word[0]), is_kept, opens_sentence)
     first, last = passage.word_at(token.start), passage.word_at(token.end - 1)
     if not (first and last):
         return token
@@ -115,29 +128,42 @@ def _excerpt_end(gaps: list[str], after_sentences: set[int], first: int, most_wo
     return (good or [end for end in later if gaps[end].isspace()] or ends)[-1]
 
 
-def in_form_of(original: str, words: Sequence[str], opens_sentence: bool) -> str:
-    """The words, which have their usual capitals, with the capitals, apostrophes and line breaks of the original."""
+def in_form_of(original: str, words: Sequence[tuple[str, str | None]], opens_sentence: bool) -> str:
+    """The words with the capitals, apostrophes and line breaks of the original.
+
+    Each word is a folded form, with its usual spelling if that is known.
+
+    >>> in_form_of("Straßc", [("strasse", None)], False), in_form_of("Ober\\nland", [("oberland", None)], False)
+    ('Straße', 'Ober-\\nland')
+    """
+    original = _LOST_HYPHEN.sub("-", original)
     was = prose.LINE_BREAK.sub("", original)
-    now = " ".join(words)
+    now = " ".join(usual or _FINAL_SIGMA.sub("ς", form) for form, usual in words)
+    if "ß" in was and "ss" not in was:
+        now = now.replace("ss", "ß")
     letters = [character for character in was if character.isalpha()]
     capitals = sum(character.isupper() for character in letters)
-    is_in_capitals = capitals >= 2 and capitals > 0.7 * len(letters)
-    now = now.upper() if is_in_capitals else _with_capitals(was, now, opens_sentence)
+    if capitals >= 2 and capitals > 0.7 * len(letters):
+        now = now.upper()
+    elif now:
+        now = _with_capitals(was, now, follows_original=opens_sentence or not words[0][1])
+    if was[:1] == "l" and now[:1] == "i" and (opens_sentence or now.partition("'")[0] == "i"):  # It was a capital I.
+        now = "I" + now[1:]
     if "’" in was:
         now = now.replace("'", "’")
     return _with_line_breaks(original, was, now)
 
 
-def _with_capitals(was: str, now: str, opens_sentence: bool) -> str:
+def _with_capitals(was: str, now: str, follows_original: bool) -> str:
     """A word's first letter keeps its case if it was read rightly. If it was not, its case says little."""
     characters = list(now)
     lower = "".join(character.lower()[0] for character in was)
     for tag, old, _, new, stop in Levenshtein.opcodes(lower, "".join(each.lower()[0] for each in now)).as_list():
         for at in range(new, stop) if tag == "equal" else ():
-            opens_word = at == 0 or now[at - 1] == " "
+            opens_word = at == 0 or now[at - 1] in " '"
             if opens_word and (was[old + at - new].isupper() or not now[at + 1 : at + 2].isupper()):
                 characters[at] = was[old + at - new]
-    if characters and opens_sentence and was[:1].isupper():
+    if follows_original and was[:1].isupper():
         characters[0] = characters[0].upper()
     return "".join(characters)
 

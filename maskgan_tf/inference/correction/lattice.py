@@ -1,6 +1,6 @@
 """The candidates of a document's excerpts, weighed by the frequencies of words alone.
 
-A *span* is one token, or a few that may be the parts of a word. Each has several *candidates*, and a path through a
+A *span* is one token, or a few that may be the parts of a word. Each has several *candidates*, and a path through an
 excerpt takes one candidate of each of some spans that cover it:
 
     spans        pro      perty        ofthe
@@ -8,47 +8,51 @@ excerpt takes one candidate of each of some spans that cover it:
     candidates   pro      party        ofthe
                  property              of the
 
-Expectation-maximisation on these paths teaches the edits, and which of the document's own words are real.
+Expectation-maximisation on these paths teaches how noisy the document is, its edits, and which of its own words are
+real.
 """
 
 import collections
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from maskgan_tf.inference import work
-from maskgan_tf.inference.correction.edits import Edit, EditModel, edits_between
+from maskgan_tf.inference.correction import candidates, rules
+from maskgan_tf.inference.correction.candidates import Candidate, Words
+from maskgan_tf.inference.correction.edits import EditModel
 from maskgan_tf.inference.correction.excerpts import Excerpt, folded
 from maskgan_tf.inference.correction.lexicon import LONGEST_SPELLING, WordList
+from maskgan_tf.inference.correction.rules import Guard
 
-LONGEST_SPECK = 2
-
-_ROUNDS = 4
-_ROUNDS_WITHOUT_WORDS = 2
+_ROUNDS = 5
+_ROUNDS_WITHOUT_WORDS = 3
 _MOST_JOINED = 4
-_LONGEST_GAP = 3
-_NEIGHBOURS = 5
-_CUTS = 2  # How many places to try, from each end, between words that are spelt rightly and one that is not.
-_LETTER_COST = 2.5  # In log-probability, of a letter that is still to be explained.
-_PRIOR_WORDS = 20_000  # The model's own frequencies count as a text of this many words.
+_SPECK = -1.5  # The log-probability that a stray letter stands apart from the words.
+_ODD_GAP = 3.0  # What a join gains by explaining a line break or a stray apostrophe, which a space is likelier than.
+_MOST_CANDIDATES = 10
+_HOPELESS = 16.0  # A candidate whose first score is this far below the best is left out.
+# Each of these counts as one edit.
+_AROUND_A_BREAK = regex.compile(r"\W*\n\s*")
+_SPACED_APOSTROPHE = regex.compile(r" ' ?")
+_PRIOR_WORDS = 20_000  # The lexicon's frequencies count as a text of this many words.
 
 
-class Candidate(NamedTuple):
-    words: tuple[str, ...]  # none for a speck
-    edits: tuple[Edit, ...]  # none if the spelling is right as it stands
+class Spelling(NamedTuple):
+    """What spans with the same candidates have in common."""
 
-    @classmethod
-    def of(cls, spelling: str, *words: str) -> "Candidate":
-        return cls(words, edits_between(" ".join(words), spelling))
+    text: str  # folded, with the gaps between its tokens
+    guard: Guard
 
 
 class Span(NamedTuple):
     first: int
     stop: int
-    spelling: str  # folded, with the gaps between its tokens
-    letters: str  # without them
+    spelling: Spelling
 
 
 def marginals(size: int, firsts: Sequence[int], stops: Sequence[int], scores: Sequence[float]) -> list[float]:
@@ -72,125 +76,132 @@ def _log_add(a: float, b: float) -> float:
 
 
 class Document:
-    """Some excerpts, and what they teach.
+    """Some excerpts in one language, and what they teach.
 
     Attributes:
+        forms, guards: those of each excerpt's tokens.
+        counts: how often each form stands in it.
         spans: those of each excerpt, in order.
-        candidates: those of each spelling.
+        candidates: those of each spelling. For one token, the first leaves it as it is.
         shares: the probability of each of a spelling's candidates, if its span is on the path.
-        usual_doubt: the mean of 1 minus the OCR engine's confidence, where the file has that.
         on_path: for each excerpt, the probability that each of its spans is on the path.
     """
 
     def __init__(
-        self, excerpts: Sequence[Excerpt], lexicon: WordList, examples: EditModel | None, known: Mapping[str, int]
+        self,
+        excerpts: Sequence[Excerpt],
+        lexicon: WordList,
+        usual_edits: EditModel,
+        known: Mapping[str, int],
+        scripts: Container[str] | None,
     ) -> None:
-        """`examples` has the edits of the user's examples, and `known` counts the words of their right side."""
+        """`known` counts the words of the user's examples, and `scripts` are those that the model reads."""
         self.excerpts = excerpts
         self.lexicon = lexicon
-        self.channel = EditModel(examples)
-        self._examples = examples
+        self.usual_edits = usual_edits
+        self.channel = EditModel(usual_edits)
         self._known = known
         self._known_total = sum(known.values())
-        self._counts: dict[str, float] = {}  # How often each word is expected to be in the true text.
-        self._own_counts: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
+        self._expected: dict[str, float] = {}  # How often each word is expected to be in the true text.
+        self._own_expected: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
         self._total = 0.0
-        self.spans = [list(self._spans(excerpt)) for excerpt in work.giving_way(excerpts)]
-        self._times = collections.Counter(each.spelling for spans in self.spans for each in spans)
-        tokens = [token for excerpt in excerpts for token in excerpt.tokens]
-        doubts = [1 - token.confidence for token in tokens if token.confidence is not None]
-        self.usual_doubt = sum(doubts) / max(len(doubts), 1)
-        self._suggested: dict[str, dict[str, None]] = collections.defaultdict(dict)  # By an OCR engine, for a spelling.
-        for token in tokens:
-            for word in filter(lexicon.may_come_in, token.alternatives):
-                self._suggested[folded(token.text)][word] = None
-        self.candidates = self._candidates({each.spelling: each.letters for some in self.spans for each in some})
+        self.forms = [[folded(token.text) for token in excerpt.tokens] for excerpt in excerpts]
+        self.counts = collections.Counter(form for forms in self.forms for form in forms)
+        self.guards = [rules.guards(excerpt, lexicon, scripts) for excerpt in work.giving_way(excerpts)]
+        self.spans = [list(self._spans(number)) for number in work.giving_way(range(len(excerpts)))]
+        self.candidates = self._candidates()
         self._weigh()
         for number in range(_ROUNDS):
             self._learn(learns_words=number >= _ROUNDS_WITHOUT_WORDS)
             self._weigh()
 
     def log_frequency(self, word: str, spelling: str) -> float:
-        """Of a word as a candidate of a spelling, by the model, the examples and the rest of the document.
+        """Of a word as a candidate of a spelling, by the lexicon, the examples and the rest of the document.
 
         A spelling that recurs is evidence for itself, but not for any other word that it might be.
         """
-        own = self._own_counts.get((spelling, word), 0.0)
-        count = self._counts.get(word, 0.0) - (own / self._times[spelling] if word == spelling else own)
+        own = self._own_expected.get((spelling, word), 0.0)
+        count = self._expected.get(word, 0.0) - (own / self.counts[spelling] if word == spelling else own)
         count = max(count, 0.0) + self._known.get(word, 0) + _PRIOR_WORDS * math.exp(self.lexicon.log_frequency(word))
         return math.log(max(count, 1e-100) / (self._total + self._known_total + _PRIOR_WORDS))
 
-    def _spans(self, excerpt: Excerpt) -> Iterator[Span]:
-        forms = [folded(token.text) for token in excerpt.tokens]
-        is_suspect = [len(form) == 1 or not self.lexicon.is_listed(form) for form in forms]
-        for first, token in enumerate(excerpt.tokens):
-            yield Span(first, first + 1, forms[first], forms[first])
+    def log_frequency_of(self, candidate: Candidate, spelling: str) -> float:
+        if not candidate.words:
+            return _SPECK
+        joins_at_odd_gap = "\n" in spelling or "' " in spelling
+        return sum(self.log_frequency(word, spelling) for word in candidate.words) + _ODD_GAP * joins_at_odd_gap
+
+    def _spans(self, number: int) -> Iterator[Span]:
+        excerpt = self.excerpts[number]
+        forms = self.forms[number]
+        guards = self.guards[number]
+        elisions = self.lexicon.language.elisions if self.lexicon.language else ()
+        is_suspect = [not self.lexicon.has_word(form) or len(form) == 1 for form in forms]
+        for first, form in enumerate(forms):
+            is_elided = form in elisions and excerpt.gaps[first + 1].lstrip().startswith(("'", "’"))
+            is_kept = is_elided or len(form) > LONGEST_SPELLING  # An elided word can only join the next.
+            yield Span(first, first + 1, Spelling(form, Guard.KEPT if is_kept else guards[first]))
             for stop in range(first + 2, min(first + _MOST_JOINED, len(forms)) + 1):
-                gap = excerpt.gaps[stop - 1]
                 letters = "".join(forms[first:stop])
-                is_apart = len(gap) > _LONGEST_GAP or any(character in gap for character in "\r\n\t")
-                if is_apart or token.is_kept or excerpt.tokens[stop - 1].is_kept or len(letters) > LONGEST_SPELLING:
+                guard = max(Guard.NO_SPECK, *guards[first:stop])
+                if guard is Guard.KEPT or len(letters) > LONGEST_SPELLING or not rules.may_join(excerpt.gaps[stop - 1]):
                     break
                 # The more tokens a span joins, the more of them must look wrong.
-                if letters in self.lexicon.index or sum(is_suspect[first:stop]) >= stop - first - (stop - first < 4):
-                    yield Span(first, stop, folded(excerpt.spelling(first, stop)), letters)
+                looks_wrong = sum(is_suspect[first:stop]) >= stop - first - (stop - first < 4)
+                if looks_wrong or self.lexicon.has_word(letters) or self.lexicon.is_anywhere(letters):
+                    text = _AROUND_A_BREAK.sub("\n", folded(excerpt.spelling(first, stop)))
+                    yield Span(first, stop, Spelling(_SPACED_APOSTROPHE.sub("' ", text), guard))
 
-    def _candidates(self, letters_of: Mapping[str, str]) -> dict[str, list[Candidate]]:
+    def _candidates(self) -> dict[Spelling, list[Candidate]]:
         lexicon = self.lexicon
-        letters_of = {spelling: letters[:LONGEST_SPELLING] for spelling, letters in letters_of.items()}
-        cuts = {letters: list(self._cuts(letters)) for letters in work.giving_way(set(letters_of.values()))}
-        rests = {rest for its_cuts in cuts.values() for _, rest, _ in its_cuts if rest}
-        lexicon.find_neighbours([*cuts, *rests])
-        lexicon.learn_spellings([*letters_of, *rests])
+        tokens = [token for excerpt in self.excerpts for token in excerpt.tokens]
+        suggested: dict[str, list[Words]] = collections.defaultdict(list)  # By an OCR engine, for a spelling.
+        for token in tokens:
+            suggested[folded(token.text)] += [(word,) for word in token.alternatives if lexicon.may_come_in(word)]
+        capitalised = collections.Counter(folded(token.text) for token in tokens if token.text[0].isupper())
+        preferred = (capitalised if lexicon.language else self.counts) + collections.Counter(self._known)
 
-        candidates = {}
-        for spelling, letters in work.giving_way(letters_of.items()):
-            is_one_token = letters == spelling[:LONGEST_SPELLING]
-            options: list[tuple[str, ...]] = [(spelling,)] if is_one_token else []
-            if len(spelling) <= LONGEST_SPELLING:
-                options += [()] if len(spelling) <= LONGEST_SPECK and is_one_token else []
-                options += [(word,) for word in (*self._nearest(letters, _NEIGHBOURS), *self._suggested[spelling])]
-                for before, rest, after in cuts[letters]:
-                    middles = [(word,) for word in (*self._nearest(rest, 2), rest)] if rest else [()]
-                    options += [(*before, *middle, *after) for middle in middles]
-            # Where tokens are joined, a candidate that cuts them apart again is another path's.
-            options = [words for words in options if is_one_token or not _has_cut_at_gap(spelling, words)]
-            candidates[spelling] = [Candidate.of(spelling, *words) for words in dict.fromkeys(options)]
-        return candidates
+        spellings = dict.fromkeys(span.spelling for spans in self.spans for span in spans)
+        letters = {text: candidates.without_gaps(text) for text, guard in spellings if guard is not Guard.KEPT}
+        readings = candidates.readings(dict.fromkeys(letters.values()), lexicon, self.usual_edits)
+        lexicon.learn_spellings([*self.counts, *(word for its in readings.values() for words in its for word in words)])
+        lexicon.learn_spellings(word for its in suggested.values() for (word,) in its)
 
-    def _nearest(self, letters: str, count: int) -> list[str]:
-        return [self.lexicon.forms[word] for word in self.lexicon.neighbours(letters).words[:count]]
-
-    def _cuts(self, letters: str) -> Iterator[tuple[tuple[str, ...], str, tuple[str, ...]]]:
-        """Ways to read the letters as several words: those before, the letters that spell none, and those after."""
-        if self.lexicon.is_listed(letters) or letters.isdigit():
-            return
-        for from_end in (False, True):
-            found = self.lexicon.segmentations(letters, from_end)
-            if not from_end and len(found.get(len(letters), (0, ()))[1]) > 1:
-                yield found[len(letters)][1], "", ()
-            merits = {size: score + _LETTER_COST * size for size, (score, _) in found.items()}
-            sizes = [size for size in found if 2 <= size <= len(letters) - 3 and merits[size] > -2 * _LETTER_COST]
-            for size in sorted(sizes, key=merits.__getitem__)[-_CUTS:]:
-                yield ((), letters[:-size], found[size][1]) if from_end else (found[size][1], letters[size:], ())
+        found = {}
+        for spelling in work.giving_way(spellings):
+            text, guard = spelling
+            found[spelling] = [Candidate((text,), ())] if text in self.counts else []
+            if guard is Guard.KEPT:
+                continue
+            all_words = dict.fromkeys([*readings[letters[text]], *suggested.get(text, ()), ()])
+            options = [Candidate.of(text, *words) for words in all_words if words != (text,)]
+            scores = {each: self._score(text, each, self.usual_edits) for each in [*found[spelling], *options]}
+            least = max(scores.values()) - _HOPELESS
+            allowed = (
+                each
+                for each in sorted(options, key=scores.__getitem__, reverse=True)
+                if scores[each] > least
+                and (text in self.counts or not candidates.is_cut_at_gap(text, each.words))
+                and rules.allows(text, guard, each.words, lexicon, preferred)
+            )
+            found[spelling] += itertools.islice(allowed, _MOST_CANDIDATES)
+        return found
 
     def _weigh(self) -> None:
         """The expectation step."""
-        self.shares: dict[str, np.ndarray] = {}
+        self.shares: dict[Spelling, list[float]] = {}
         totals = {}
-        for spelling, candidates in work.giving_way(self.candidates.items()):
-            scores = np.array([self._score(spelling, candidate) for candidate in candidates])
-            totals[spelling] = float(np.logaddexp.reduce(scores)) if candidates else -math.inf
-            self.shares[spelling] = np.exp(scores - totals[spelling])
+        for spelling, options in work.giving_way(self.candidates.items()):
+            scores = [self._score(spelling.text, candidate, self.channel) for candidate in options]
+            totals[spelling] = total = float(np.logaddexp.reduce(scores)) if options else -math.inf
+            self.shares[spelling] = [math.exp(score - total) for score in scores]
         self.on_path = []
-        for excerpt, spans in zip(self.excerpts, self.spans, strict=True):
-            firsts, stops, spellings, _ = zip(*spans, strict=True)
+        for excerpt, spans in zip(self.excerpts, work.giving_way(self.spans), strict=True):
+            firsts, stops, spellings = zip(*spans, strict=True)
             self.on_path.append(marginals(len(excerpt.tokens), firsts, stops, [totals[each] for each in spellings]))
 
-    def _score(self, spelling: str, candidate: Candidate) -> float:
-        return sum(self.log_frequency(word, spelling) for word in candidate.words) + self.channel.log_prob(
-            candidate.edits
-        )
+    def _score(self, spelling: str, candidate: Candidate, channel: EditModel) -> float:
+        return self.log_frequency_of(candidate, spelling) + channel.log_prob(candidate.edits)
 
     def _learn(self, learns_words: bool) -> None:
         """The maximisation step.
@@ -198,38 +209,30 @@ class Document:
         The first rounds learn only edits that several words share. Otherwise a word that is always misread in one way,
         as with a long s, would pass for a word of the document's own before its edit was known.
         """
-        weights: dict[str, float] = collections.defaultdict(float)
+        weights: dict[Spelling, float] = collections.defaultdict(float)
         for spans, on_path in zip(self.spans, self.on_path, strict=True):
             for span, probability in zip(spans, on_path, strict=True):
                 weights[span.spelling] += probability
-        self.channel = EditModel(self._examples)
-        self._counts = collections.defaultdict(float)
-        self._own_counts = collections.defaultdict(float)
+        self.channel = EditModel(self.usual_edits)
+        self._expected = collections.defaultdict(float)
+        self._own_expected = collections.defaultdict(float)
         for spelling, candidate, weight in self._expected_candidates(weights.items()):
             # One spelling cannot prove a longer edit, or a name that recurs would come to be read as a word.
             is_one_character = sum(max(map(len, edit)) for edit in candidate.edits) == 1
             self.channel.count(candidate.edits, weight if learns_words and is_one_character else min(weight, 1))
             for word in candidate.words:
-                self._counts[word] += weight
-                self._own_counts[spelling, word] += weight
-        for word, count in self._counts.items():
+                self._expected[word] += weight
+                self._own_expected[spelling, word] += weight
+        for word, count in work.giving_way(self._expected.items()):
             if count >= 0.5:
                 self.channel.see(word + " ", round(count) if learns_words else 1)
         if not learns_words:
-            self._counts.clear()
-            self._own_counts.clear()
-        self._total = sum(self._counts.values())
+            self._expected.clear()
+            self._own_expected.clear()
+        self._total = sum(self._expected.values())
 
-    def _expected_candidates(self, weights: Iterable[tuple[str, float]]) -> Iterator[tuple[str, Candidate, float]]:
+    def _expected_candidates(self, weights: Iterable[tuple[Spelling, float]]) -> Iterator[tuple[str, Candidate, float]]:
         for spelling, weight in work.giving_way(weights):
-            for candidate, share in zip(self.candidates[spelling], self.shares[spelling].tolist(), strict=True):
+            for candidate, share in zip(self.candidates[spelling], self.shares[spelling], strict=True):
                 if weight * share > 1e-3:
-                    yield spelling, candidate, weight * share
-
-
-def _has_cut_at_gap(spelling: str, words: tuple[str, ...]) -> bool:
-    joined = " ".join(words)
-    gaps = sum(not character.isalnum() for character in spelling)
-    dropped = sum(not character.isalnum() for _, wrong in edits_between(joined, spelling) for character in wrong)
-    replaced = any(right == " " and not wrong.isalnum() and wrong for right, wrong in edits_between(joined, spelling))
-    return len(words) > 1 and (dropped < gaps or replaced)
+                    yield spelling.text, candidate, weight * share

@@ -1,148 +1,165 @@
-"""The words that a correction may bring in, how common each is, and which of them lie near a spelling."""
+"""The words that a correction may bring in, and how common each is.
+
+They come from the language, the model's training text, the user and the document itself.
+"""
 
 import collections
+import functools
 import math
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
 
-from maskgan_tf.inference.correction.excerpts import folded, words_of
-from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.correction.excerpts import folded, script_of, words_of
+from maskgan_tf.inference.correction.languages import Language
+from maskgan_tf.inference.correction.neighbours import WordIndex
+from maskgan_tf.inference.runtime import Runtime, spelling_scorer
 
-UNLISTED_SHARE = 0.05  # Of running text, before the document has said more.
-EDIT_COST = 3.5  # Roughly what an edit costs in log-probability. It only picks the words that get an exact score.
+UNLISTED_SHARE = 0.03  # Of running text, before the document has said more.
 LONGEST_SPELLING = 40
 
-_MOST_NEIGHBOURS = 200
+_TRAINED_SHARE = 0.3  # What the training text counts for, beside the language.
+_OLD_SHARE = 0.05  # Of a word's frequency, for its old spelling.
+_USERS_WORD = 1e-5  # The least frequency of a word that the user has listed.
+_COMMON = math.log(1e-5)  # A real word is only ever a mistake for a word that is as common as this.
+_USUAL_WORD = 3e-4
+_LEAST_COVERAGE = 0.75
+_FEWEST_WORDS_OF_A_SCRIPT = 200
 _LONGEST_WORD = 20
-_SHORTEST_STEM = 5
-_ENDINGS = 6
-_DISTANCES_AT_ONCE = 1 << 24
 
 
 class ListedWords:
     """The generator's tokens that are words, by their folded form. Tokens that differ only in case are one word.
 
     Attributes:
-        forms, spellings: each word as it is compared, and as it is usually written.
+        ids: those of each form, the commonest first.
         numbers: the ids of the tokens that are numbers.
-        log_frequencies: [W], estimated from the order of the tokens by Zipf's law.
+        trained: the frequencies of the words that are known to come from the training text, by Zipf's law.
+        scripts: those that it has more than stray words in.
     """
 
     def __init__(self, runtime: Runtime) -> None:
-        tokenizer = runtime.tokenizer
         vocabulary = runtime.vocabulary
-        frequencies = vocabulary.frequencies()
-        spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[: vocabulary.output_size]]
-        ids: dict[str, list[int]] = collections.defaultdict(list)
-        for token in np.flatnonzero(tokenizer.is_word.numpy()[: vocabulary.output_size]).tolist():
-            if words_of(spellings[token]) == [folded(spellings[token])]:
-                ids[folded(spellings[token])].append(token)
+        self._spellings = runtime.tokenizer.spellings.numpy()[: vocabulary.output_size]
+        self.ids: dict[str, list[int]] = {}
+        for token in np.flatnonzero(runtime.tokenizer.is_word.numpy()[: vocabulary.output_size]).tolist():
+            spelling = self._spellings[token].decode()
+            if words_of(spelling) == [folded(spelling)]:
+                self.ids.setdefault(folded(spelling), []).append(token)
         self.has_pieces = vocabulary.has_spelling
-        self.forms = list(ids)
-        self.spellings = [spellings[tokens[0]] for tokens in ids.values()]
-        self.log_frequencies = np.log([frequencies[tokens].sum() for tokens in ids.values()])
-        self.spelling_scores = runtime.spelling_scorer(self.forms)
-        self.numbers = np.array([tokens[0] for form, tokens in ids.items() if form.isdecimal()], int)
-        self._endings = _usual_endings(self.forms)
-        self._known = set(self.forms)
-        self._stems = {form.removesuffix(each) for form in self.forms for each in self._endings if form.endswith(each)}
-        self._first_ids = np.array([tokens[0] for tokens in ids.values()], int)
-        self._last_ids = np.array([tokens[-1] for tokens in ids.values()], int)
-        self._second_ids = np.array([tokens[min(len(tokens), 2) - 1] for tokens in ids.values()], int)
+        self.numbers = np.array([tokens[0] for form, tokens in self.ids.items() if form.isdecimal()], int)
+        frequencies = vocabulary.frequencies()
+        is_published = vocabulary.known_without_corpus()
+        self.trained = {
+            form: float(frequencies[ids].sum()) for form, ids in self.ids.items() if not is_published[ids[0]]
+        }
+        self.index = WordIndex({form: math.log(share) for form, share in self.trained.items() if _is_spelt(form)})
+        scripts = collections.Counter(script_of(form[0]) for form in self.ids if len(form) > 2)
+        fewest = min(_FEWEST_WORDS_OF_A_SCRIPT, scripts.total() / 10)
+        self.scripts = {script for script, count in scripts.items() if count >= fewest}
 
-    def has_relative(self, form: str) -> bool:
-        """Whether a usual ending turns it into a listed word, or a listed word into it."""
-        stems = [form.removesuffix(ending) for ending in self._endings if form.endswith(ending)]
-        return any(len(stem) >= _SHORTEST_STEM and stem in self._known for stem in stems) or (
-            len(form) >= _SHORTEST_STEM and form in self._stems
-        )
+    def spelling(self, form: str) -> str:
+        """As it is usually written."""
+        return self._spellings[self.ids[form][0]].decode()
 
-    def log_probs(self, distribution: np.ndarray, words: np.ndarray | int) -> np.ndarray:
-        """From the log-probabilities of the tokens, to those of some words, each in its likeliest case."""
-        cases = (self._first_ids, self._second_ids, self._last_ids)
-        return np.maximum.reduce([distribution[ids[words]] for ids in cases])
-
-
-def _usual_endings(forms: list[str]) -> list[str]:
-    """The endings that most often turn one listed word into another, such as English `s` and `ing`."""
-    known = set(forms)
-    stems = ((form[:-size], form[-size:]) for form in forms for size in (1, 2, 3))
-    counts = collections.Counter(ending for stem, ending in stems if len(stem) >= _SHORTEST_STEM and stem in known)
-    return [ending for ending, _ in counts.most_common(_ENDINGS)]
-
-
-class NearWords(NamedTuple):
-    words: np.ndarray  # int [N], places in `WordList.forms`
-    distances: np.ndarray  # [N], in edits
+    def reads(self, forms: Sequence[str], language: Language | None) -> bool:
+        """Whether it lists most of these words, or of those among them that the language uses all the time."""
+        if language:
+            forms = [form for form in forms if language.frequencies.get(form, 0) >= _USUAL_WORD] or forms
+        return sum(form in self.ids for form in forms) >= _LEAST_COVERAGE * len(forms)
 
 
 class WordList:
-    """The listed words, and after them the words that a document or its examples bring."""
+    """All that is known of words, for one document."""
 
-    def __init__(self, listed: ListedWords, more: Mapping[str, str]) -> None:
-        """`more` has the spelling of each further word, by its form."""
+    def __init__(
+        self,
+        language: Language | None,
+        listed: ListedWords | None,
+        own: Mapping[str, str],
+        given: Mapping[str, str],
+        may_be_old: bool = False,
+    ) -> None:
+        """
+        Args:
+            listed: None if there is no model, or if it does not read this language.
+            own, given: by their forms, the spellings of the words that recur in the document, and of the user's.
+            may_be_old: whether the language's old spellings count as words.
+        """
+        self.language = language
         self.listed = listed
-        known = set(listed.forms)
-        more = {form: spelling for form, spelling in more.items() if form not in known}
-        self.forms = listed.forms + list(more)
-        self.spellings = listed.spellings + list(more.values())
-        self.index = {form: number for number, form in enumerate(self.forms)}
-        # A number is never brought in: no context can tell which one it was.
-        self._may_come_in = np.array([not any(map(str.isdigit, form)) for form in self.forms], bool)
-        self._letter_log_probs: dict[str, float] = {}
-        self._neighbours: dict[str, NearWords] = {}
-        self.learn_spellings(more)
-        unlisted = [self.log_frequency(form) for form in more]
-        self.log_frequencies = np.concatenate([listed.log_frequencies, unlisted])
+        self.given = given
+        self._own = own
+        self._as_old = functools.cache(language.as_old_spelling) if language and may_be_old else lambda form: 0.0
+        self._letter_scores = language.letter_scores if language else spelling_scorer([*own, *given, *self._trained])
+        self._log_frequencies: dict[str, float] = {}
+        self.letter_log_probs: dict[str, float] = {}
+        self.has_word = functools.cache(self._has_word)
+        self.learn_spellings([*own, *given])
+        own_index = WordIndex({form: self.log_frequency(form) for form in (*own, *given) if _is_spelt(form)})
+        self._indexes = [own_index, *(each.index for each in (language, listed) if each)]
+
+    @property
+    def _trained(self) -> Mapping[str, float]:
+        return self.listed.trained if self.listed else {}
+
+    def _has_word(self, form: str) -> bool:
+        """Whether it is surely a word. A training text has misspellings too, so it counts only with no dictionary."""
+        if form in self.given or form.isdecimal() or self._as_old(form):
+            return True
+        return self.language.has_word(form) if self.language else form in self._trained
 
     def is_listed(self, form: str) -> bool:
-        return self.index.get(form, math.inf) < len(self.listed.forms)
+        return self.listed is not None and form in self.listed.ids
 
     def may_come_in(self, form: str) -> bool:
-        return form in self.index and bool(self._may_come_in[self.index[form]])
+        return any(form in index.log_frequencies for index in self._indexes) or (
+            self.has_word(form) and _is_spelt(form)
+        )
+
+    def is_anywhere(self, form: str) -> bool:
+        """Whether any list has it, however rare it is."""
+        return form in self._trained or form in self._own or bool(self.language and form in self.language.frequencies)
+
+    def spelling(self, form: str) -> str | None:
+        """The word with its usual capitals, if anything has shown them."""
+        from_model = self.listed.spelling(form) if self.listed and form in self._trained else None
+        return self.given.get(form) or self._own.get(form) or from_model
+
+    def known_frequency(self, form: str) -> float:
+        frequency = self.language.frequency(form) if self.language else 0.0
+        frequency += self._trained.get(form, 0) * (_TRAINED_SHARE if self.language else 1)
+        return max(frequency, _USERS_WORD * (form in self.given), _OLD_SHARE * self._as_old(form))
 
     def log_frequency(self, form: str) -> float:
-        """What the model alone knows of how common a word is. For one that it does not list, that is its letters."""
-        if self.is_listed(form):
-            return float(self.listed.log_frequencies[self.index[form]])
-        return math.log(UNLISTED_SHARE) + self._letter_log_probs[form]
+        """Before the document has its say. Any spelling may be a word, the more so if its letters are usual."""
+        return self._log_frequencies[form]
 
     def learn_spellings(self, forms: Iterable[str]) -> None:
         """Prepares `log_frequency` for these forms, all at once."""
-        new = [form for form in set(forms) if form not in self._letter_log_probs and not self.is_listed(form)]
-        self._letter_log_probs.update(zip(new, self.listed.spelling_scores(new), strict=True))
+        new = [form for form in dict.fromkeys(forms) if form not in self._log_frequencies]
+        language = self.language
+        stems = [(language and language.after_elision(form)) or form for form in new]
+        self.letter_log_probs.update(zip(new, self._letter_scores(stems), strict=True))
+        for form, stem in zip(new, stems, strict=True):
+            as_unlisted = UNLISTED_SHARE * math.exp(self.letter_log_probs[form])
+            as_unlisted *= language.elided_share(form) if language and stem != form else 1
+            self._log_frequencies[form] = math.log(max(self.known_frequency(form) + as_unlisted, 1e-100))
 
-    def find_neighbours(self, spellings: Iterable[str]) -> None:
-        """Prepares `neighbours` for these spellings. A longer spelling may be more edits away from its word."""
-        by_length: dict[int, list[str]] = collections.defaultdict(list)
-        for spelling in set(spellings) - self._neighbours.keys():
-            by_length[len(spelling)].append(spelling)
-        lengths = np.array([len(form) for form in self.forms])
-        for length, queries in by_length.items():
-            most_edits = min((length + 4) // 3, 4)
-            words = np.flatnonzero(self._may_come_in & (np.abs(lengths - length) <= most_edits))
-            choices = [self.forms[word] for word in words]
-            step = max(_DISTANCES_AT_ONCE // max(len(words), 1), 1)
-            for first in range(0, len(queries), step):
-                some = queries[first : first + step]
-                table = process.cdist(some, choices, scorer=OSA.distance, dtype=np.uint8)
-                for spelling, distances in zip(some, table, strict=True):
-                    near = np.flatnonzero(distances <= most_edits)
-                    self._neighbours[spelling] = self._best(words[near], distances[near].astype(np.float32))
-
-    def neighbours(self, spelling: str) -> NearWords:
-        return self._neighbours[spelling]
-
-    def _best(self, words: np.ndarray, distances: np.ndarray) -> NearWords:
-        order = np.argsort(EDIT_COST * distances - self.log_frequencies[words], kind="stable")[:_MOST_NEIGHBOURS]
-        return NearWords(words[order], distances[order])
+    def neighbours(self, spellings: Iterable[str], count: int) -> dict[str, list[str]]:
+        """The words that each may stand for, roughly from the likeliest."""
+        found: dict[str, dict[str, float]] = {spelling: {} for spelling in spellings}
+        real = [spelling for spelling in found if self.has_word(spelling)]
+        others = [spelling for spelling in found if not self.has_word(spelling)]
+        for index in self._indexes:
+            for spelling, near in (*index.near(real, _COMMON, count // 2), *index.near(others, -math.inf, count)):
+                scores = found[spelling]
+                scores.update({form: max(score, scores.get(form, score)) for form, score in near.items()})
+        return {each: sorted(scores, key=scores.__getitem__, reverse=True)[:count] for each, scores in found.items()}
 
     def segmentations(self, letters: str, from_end: bool = False) -> dict[int, tuple[float, tuple[str, ...]]]:
         """The likeliest words that spell exactly the first n letters, or the last n, with their score, by n."""
+        tables = [index.log_frequencies for index in self._indexes[1:] or self._indexes]
         best: dict[int, tuple[float, tuple[str, ...]]] = {0: (0.0, ())}
         for done in range(len(letters)):
             if done not in best:
@@ -150,8 +167,13 @@ class WordList:
             score, words = best[done]
             for size in range(done + 1, min(done + _LONGEST_WORD, len(letters)) + 1):
                 form = letters[-size : len(letters) - done] if from_end else letters[done:size]
-                word = self.index.get(form)
-                if word is not None and self._may_come_in[word]:
-                    longer = (score + self.log_frequencies[word], (form, *words) if from_end else (*words, form))
-                    best[size] = max(best.get(size, longer), longer)
+                for table in tables:
+                    if form in table and (size - done > 2 or self.has_word(form)):
+                        longer = (score + table[form], (form, *words) if from_end else (*words, form))
+                        best[size] = max(best.get(size, longer), longer)
         return best
+
+
+def _is_spelt(form: str) -> bool:
+    """A number is never brought in: no context can tell which one it was."""
+    return not any(map(str.isdigit, form))

@@ -28,6 +28,7 @@ export class ProofreadTab extends Workbench {
   #surprises = new Answers("v1/surprise", this.distance, () => this.refresh());
   #picked = null; // Words that the user has clicked, to replace them.
   #unread = 0; // The share of the text that the corrector has not answered for.
+  #isForeign = false; // Whether the corrector has said that it does not know the language of a part.
   #wordAt = []; // By place in the text, the word there with its probability.
   #judged = ""; // The text that the sentence about a word is for.
   #sure = byId("sure");
@@ -88,7 +89,8 @@ export class ProofreadTab extends Workbench {
     const total = this.left.length + this.marked.marks.length;
     const left = this.left.length ? `${this.left.length} of ${counted(total, "change")} left` : "";
     if (this.#unread) return [left, `${Math.floor(100 * (1 - this.#unread))}% read`].filter(Boolean).join(", ");
-    return left || (total ? "Every change is decided" : "No changes to suggest");
+    const progress = left || (total ? "Every change is decided" : "No changes to suggest");
+    return this.#isForeign ? `${progress}. Some of the text is in a language that is not known` : progress;
   }
 
   get #sureOnes() {
@@ -132,6 +134,7 @@ export class ProofreadTab extends Workbench {
     answers.want(parts, delay);
     const unread = parts.filter((part) => !answers.get(part.text)?.changes);
     this.#unread = unread.reduce((share, part) => share + part.text.length / this.marked.text.length, 0);
+    this.#isForeign = parts.some((part) => answers.get(part.text)?.notices?.length);
     return parts.flatMap((part) => {
       const { changes = [], doubts = [] } = answers.get(part.text) ?? {};
       return placed([...changes, ...doubts.map((doubt) => ({ ...doubt, isDoubt: true }))], part);
