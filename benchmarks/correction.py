@@ -1,29 +1,32 @@
-"""How many word errors does the corrector remove from real OCR, and how many does it bring in?
+"""How many word errors does the corrector remove, and how much right text does it change?
 
-  .venv/bin/python benchmarks/correction.py MODEL TABLE [--examples=TABLE] [--clean] [--counts=TABLE]
-  .venv/bin/python benchmarks/correction.py MODEL,MODEL TABLE --examples=TABLE --fit
+  correction.py scans DATA --model=MODEL [--texts=news_fr,news_de] [--examples=TABLE]
+  correction.py noisy DATA --folder=FOLDER [--texts=icdar_fr] [TRAINING FLAGS]    learns from those very rows
+  correction.py harm DATA --model=MODEL     GSM8K's questions, French poems, a book of 1640, and this manual
+  correction.py typed DATA --model=MODEL    typing errors in Markdown, mail and subtitles, beside codespell
 
-Each TABLE has the columns `wrong` and `right`. Errors are the edit distance between lists of words, in lower case and
-without marks. --clean corrects the right side. --counts is the control in which the counts of a table's words take the
-place of the model. --fit prints the weights for `features.py`, fitted with and without examples, on wrong and on clean
-text and on single lines, scanned and mistyped; its TABLE must be one that the models were not trained on.
+It reads the rows that `correction_texts.py` keeps for reporting, or with --tuning the others. Without --model the
+corrector reads no context. Words are compared in lower case and without marks, but harm counts every character.
 """
 
 import argparse
 import collections
 import csv
+import difflib
 import json
-import math
 import random
 import re
-import string
+import resource
+import subprocess
+import sys
+import tempfile
+import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
+from correction_texts import SCANS, Pairs, pairs_of, slip
 from rapidfuzz.distance import Levenshtein
 
 from maskgan_tf.cli import console
@@ -32,218 +35,173 @@ console.set_up()
 console.load_tensorflow()
 
 from maskgan_tf import Infiller  # noqa: E402
-from maskgan_tf.documents import plain  # noqa: E402
-from maskgan_tf.inference.correction import excerpts, features, lattice  # noqa: E402
-from maskgan_tf.inference.correction.corrector import Learnt  # noqa: E402
+from maskgan_tf.documents import markdown, plain  # noqa: E402
+from maskgan_tf.documents.passage import PROTECTED, Edit, Passage, Verbatim, rewritten  # noqa: E402
+from maskgan_tf.inference.correction import scoring  # noqa: E402
+from maskgan_tf.inference.correction.corrector import Corrector  # noqa: E402
+from maskgan_tf.inference.correction.knowledge import Knowledge  # noqa: E402
 from maskgan_tf.inference.options import Correcting  # noqa: E402
+from maskgan_tf.inference.results import Correction  # noqa: E402
 
-Pairs = list[tuple[str, str]]
+ROOT = Path(__file__).parent.parent
 WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-
-
-def read(path: str | None, most: int | None = None) -> Pairs:
-    if path is None:
-        return []
-    with open(path, encoding="utf-8", newline="") as file:
-        return [(row["wrong"], row["right"]) for row in csv.DictReader(file)][:most]
+BANDS = (0.1, 0.45, 0.8)  # Where each band of probabilities starts.
 
 
 def words(text: str) -> list[str]:
-    return WORD.findall(text.lower().replace("’", "'"))
+    return WORD.findall(re.sub(r"[¬⸗-][ \t]*\n\s*|¬", "", text.lower().replace("’", "'")))
 
 
-def quality(pairs: Pairs, corrected: list[str]) -> dict[str, float]:
-    before = np.array([Levenshtein.distance(words(wrong), words(right)) for wrong, right in pairs])
-    after = np.array(
-        [Levenshtein.distance(words(ours), words(right)) for ours, (_, right) in zip(corrected, pairs, strict=True)]
-    )
-    new = 0
-    good = 0
-    for (wrong, right), ours in zip(pairs, corrected, strict=True):
-        was, truth, now = (collections.Counter(words(text)) for text in (wrong, right, ours))
-        new += (now - was).total()
-        good += ((now & truth) - was).total()
-    return {
-        "errors": int(before.sum()),
-        "removed": 1 - after.sum() / max(before.sum(), 1),
-        "new_words_right": good / max(new, 1),
-        "lines_worse": float(np.mean(after > before)),
-        "words_wrong_after": after.sum() / sum(len(words(right)) for _, right in pairs),
-    }
+def corrected(corrector: Corrector, passages: Iterable[Passage], examples: str | None = None) -> list[Correction]:
+    return list(corrector(passages, Correcting(), Knowledge.of(examples)))
 
 
-def calibration(pairs: Pairs, corrections: list) -> dict[str, list[float]]:
-    """For each band of probability: how many changes, their mean probability, and the share that were wholly right."""
+def quality(pairs: Pairs, corrections: list[Correction]) -> dict[str, object]:
+    before = after = new = good = 0
     bands = collections.defaultdict(list)
     for (wrong, right), correction in zip(pairs, corrections, strict=True):
-        truth = words(right)
-        for change in correction.changes + correction.doubts:
-            before = len(words(wrong[: change.start]))
-            changed = words(wrong[: change.start] + change.now + wrong[change.end :])
-            blocks = Levenshtein.opcodes(changed, truth)
-            matched = {at for block in blocks if block.tag == "equal" for at in range(block.src_start, block.src_end)}
-            helps = Levenshtein.distance(changed, truth) < Levenshtein.distance(words(wrong), truth)
-            is_right = helps and matched.issuperset(range(before, before + len(words(change.now))))
-            bands[min(int(change.probability * 5), 4)].append((change.probability, is_right))
-    return {f"from {band / 5}": [len(found), *np.mean(found, axis=0).round(2)] for band, found in sorted(bands.items())}
-
-
-def mistyped(pair: tuple[str, str]) -> tuple[str, str]:
-    """The right text, with two letters of one word swapped, or one of them dropped, doubled or replaced."""
-    right = pair[1]
-    rng = random.Random(right)
-    if not (places := [match.start() for match in re.finditer(r"(?<=[a-z])(?=[a-z]{2})", right)]):
-        return pair
-    at = rng.choice(places)
-    a, b = right[at : at + 2]
-    return right[:at] + rng.choice([b + a, b, a + a + b, rng.choice(string.ascii_lowercase) + b]) + right[
-        at + 2 :
-    ], right
-
-
-def use_counts(infiller: Infiller, pairs: Pairs) -> None:
-    """Makes the runtime answer from the counts of single words."""
-    size = infiller.generator.vocab_size
-    ids = np.concatenate([encoded.ids for encoded in infiller.runtime.encode([right for _, right in pairs])])
-    counts = np.bincount(ids[ids < size], minlength=size) + 0.1
-    log_probs = np.log(counts / counts.sum(), dtype=np.float32)
-
-    def distributions(clozes: list) -> Iterator[tuple[list[int], np.ndarray]]:
-        yield list(range(len(clozes))), np.broadcast_to(log_probs, (sum(len(each.hidden) for each in clozes), size))
-
-    def scores(clozes: list) -> np.ndarray:
-        return np.array([sum(log_probs[at] for ids in each.hidden for at in ids if at < size) for each in clozes])
-
-    mock.patch.multiple(infiller.runtime, distributions=distributions, scores=scores).start()
-
-
-class Line(NamedTuple):
-    """The edges of one line, and those of the path that its transcription takes."""
-
-    size: int
-    firsts: list[int]
-    stops: list[int]
-    evidence: np.ndarray
-    true_path: list[int]
-    has_pieces: bool
-
-    def shares(self, weights: np.ndarray) -> np.ndarray:
-        return np.array(lattice.marginals(self.size, self.firsts, self.stops, (self.evidence @ weights).tolist()))
-
-
-def lines_of(infiller: Infiller, pairs: Pairs, examples: Pairs) -> Iterator[Line]:
-    by_line = collections.defaultdict(list)
-    for found in infiller.corrector.edges([plain.read(wrong) for wrong, _ in pairs], Correcting(), Learnt.of(examples)):
-        by_line[found[1].source].append(found)
-    for source, its_excerpts in by_line.items():
-        size = 0
-        edges = []
-        for _, excerpt, its_edges in its_excerpts:
-            edges += [(size + each.span.first, size + each.span.stop, each.candidate) for each in its_edges]
-            size += len(excerpt.tokens)
-        rows = np.concatenate([features.features(*found) for found in its_excerpts])
-        path = true_path(size, edges, excerpts.words_of(pairs[source][1]))
-        yield Line(
-            size,
-            [edge[0] for edge in edges],
-            [edge[1] for edge in edges],
-            rows,
-            path,
-            infiller.model.vocabulary.has_spelling,
-        )
-
-
-def true_path(size: int, edges: list[tuple], truth: list[str]) -> list[int]:
-    """The edges that leave the fewest word errors, where a change counts only if it is wholly right."""
-    best = [[(math.inf, [])] * (len(truth) + 1) for _ in range(size + 1)]
-    best[0] = [(float(done), []) for done in range(len(truth) + 1)]
-    for number, (first, stop, candidate) in enumerate(edges):
-        for done, (cost, path) in enumerate(best[first]):
-            matches = tuple(truth[done : done + len(candidate.words)]) == candidate.words
-            moves = [(len(candidate.words), 0.01 * bool(candidate.edits))] if matches else []
-            moves += [] if candidate.edits else [(0, 1), (1, 1)]
-            for step, extra in moves:
-                if done + step <= len(truth) and cost + extra < best[stop][done + step][0]:
-                    best[stop][done + step] = (cost + extra, [*path, number])
-        for done in range(len(truth)):  # A true word may be missing.
-            cost, path = best[stop][done]
-            if cost + 1 < best[stop][done + 1][0]:
-                best[stop][done + 1] = (cost + 1, path)
-    return best[size][-1][1]
-
-
-def fit(lines: list[Line], steps: int = 40) -> features.CandidateFeatures:
-    """A conditional random field, fitted by the method of Berndt, Hall, Hall and Hausman (1974)."""
-    start = np.array(features.CandidateFeatures(context=0.7, frequency=0.3, channel=1), float)
-    weights = start.copy()
-    for _ in range(steps):
-        by_line = np.array(
-            [line.evidence[line.true_path].sum(0) - line.shares(weights) @ line.evidence for line in lines]
-        )
-        information = by_line.T @ by_line + np.eye(len(weights))
-        weights += 0.7 * np.linalg.solve(information, by_line.sum(axis=0) - (weights - start))
-    return features.CandidateFeatures(*weights.round(2).tolist())
-
-
-def fit_confidence(lines: list[Line], weights: features.CandidateFeatures, steps: int = 30) -> features.Confidence:
-    """A logistic regression on the changes that have a share above 0.1, fitted by Newton's method."""
-    inputs = np.concatenate(
-        [features.Confidence.inputs(line.evidence, line.shares(np.array(weights)), line.has_pieces) for line in lines]
-    )
-    is_right = np.concatenate([np.isin(range(len(line.firsts)), line.true_path) for line in lines])
-    columns = features.Confidence(*inputs.T)
-    counted = (columns.change == 1) & (columns.log_odds > math.log(0.1 / 0.9))
-    inputs = inputs[counted]
-    fitted = np.zeros(inputs.shape[1])
-    for _ in range(steps):
-        expected = 1 / (1 + np.exp(-inputs @ fitted))
-        information = (inputs.T * expected * (1 - expected)) @ inputs + np.eye(len(fitted))
-        fitted += np.linalg.solve(information, inputs.T @ (is_right[counted] - expected) - fitted)
-    return features.Confidence(*fitted.round(2).tolist())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("table")
-    parser.add_argument("--examples")
-    parser.add_argument("--counts")
-    parser.add_argument("--clean", action="store_true")
-    parser.add_argument("--fit", action="store_true")
-    parser.add_argument("--lines", type=int)
-    parser.add_argument("--output", type=Path, help="Where to write the corrected lines.")
-    options = parser.parse_args()
-    pairs = read(options.table, options.lines)
-    clean = [(right, right) for _, right in pairs]
-    examples = read(options.examples)
-    if options.fit:
-        lines = []
-        for infiller in map(Infiller.load, options.model.split(",")):
-            for some, taught in ((pairs, []), (pairs, examples), (clean, [])):
-                lines += lines_of(infiller, some, taught)
-            for pair in [*pairs[::4], *map(mistyped, clean[1::4])]:  # A line on its own teaches next to nothing.
-                lines += lines_of(infiller, [pair], [])
-        weights = fit(lines)
-        print(weights, fit_confidence(lines, weights), sep="\n")
-        return
-
-    infiller = Infiller.load(options.model)
-    if options.counts:
-        use_counts(infiller, read(options.counts))
-    pairs = clean if options.clean else pairs
-    began = time.perf_counter(), time.process_time()
-    corrections = list(infiller.correct_many([wrong for wrong, _ in pairs], examples))
-    count = sum(len(wrong.split()) for wrong, _ in pairs)
-    speed = {
-        "words_a_second": count / (time.perf_counter() - began[0]),
-        "words_a_cpu_second": count / (time.process_time() - began[1]),
+        before += Levenshtein.distance(words(wrong), words(right))
+        after += Levenshtein.distance(words(correction.text), words(right))
+        was, truth, now = (collections.Counter(words(text)) for text in (wrong, right, correction.text))
+        new += (now - was).total()
+        good += ((now & truth) - was).total()
+        changes = [each for each in correction.changes + correction.doubts if each.probability >= BANDS[0]]
+        are_right = scoring.are_right(wrong, right, [(each.start, each.end, each.now) for each in changes])
+        for change, is_right in zip(changes, are_right, strict=True):
+            bands[max(band for band in BANDS if band <= change.probability)].append((change.probability, is_right))
+    return {
+        "errors": before,
+        "removed": round(1 - after / before, 3),
+        "new_words_right": round(good / max(new, 1), 3),
+        "changes, probability, right": [[len(bands[b]), *np.mean(bands[b], axis=0).round(2)] for b in sorted(bands)],
     }
-    corrected = [correction.text for correction in corrections]
-    figures = {name: round(float(value), 4) for name, value in (quality(pairs, corrected) | speed).items()}
-    print(json.dumps(figures | {"calibration": calibration(pairs, corrections)}))
-    if options.output:
-        options.output.write_text("".join(line + "\n" for line in corrected), "utf-8")
+
+
+def changed_runs(text: str, after: str) -> int:
+    """How many runs of characters between spaces did not come back exactly."""
+    blocks = difflib.SequenceMatcher(None, text.split(), after.split(), autojunk=False).get_matching_blocks()
+    return len(text.split()) - sum(block.size for block in blocks)
+
+
+def harm_to(corrector: Corrector, passages: list[Passage], show: bool) -> float:
+    corrections = corrected(corrector, passages)
+    if show:
+        print(*(change for each in corrections for change in each.changes), file=sys.stderr)
+    changed = sum(changed_runs(each.input, each.text) for each in corrections if each.changes)
+    return round(changed / sum(len(each.input.split()) for each in corrections), 5)
+
+
+def report(name: str, corrector: Corrector, options: argparse.Namespace) -> None:
+    pairs = pairs_of(options.data, name, options.tuning)[: options.rows]
+    corrected(corrector, [Verbatim(pairs[0][0])])  # It loads the language, and traces the graphs.
+    began = time.perf_counter()
+    corrections = corrected(corrector, (Verbatim(wrong) for wrong, _ in pairs), options.examples)
+    speed = sum(len(wrong.split()) for wrong, _ in pairs) / (time.perf_counter() - began)
+    figures = quality(pairs, corrections) | {
+        "harm": harm_to(corrector, [Verbatim(right) for _, right in pairs], options.show),
+        "words_a_second": round(speed),
+        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+    }
+    print(name, json.dumps(figures), flush=True)
+
+
+def corrector_of(model: str | Path | None) -> Corrector:
+    return Infiller.load(model).corrector if model else Corrector()
+
+
+def scans(options: argparse.Namespace, _: list[str]) -> None:
+    corrector = corrector_of(options.model)
+    for name in options.texts.split(","):
+        report(name, corrector, options)
+
+
+def noisy(options: argparse.Namespace, flags: list[str]) -> None:
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for name in options.texts.split(","):
+        table = options.folder / f"{name}.csv"
+        with table.open("w", encoding="utf-8", newline="") as file:
+            pairs = pairs_of(options.data, name, options.tuning)[: options.rows]
+            csv.writer(file).writerows([["text"], *([wrong] for wrong, _ in pairs)])
+        given = [f"--data_path={table}", f"--base_directory={options.folder / name}", "--noisy", *flags]
+        subprocess.run([sys.executable, "-m", "maskgan_tf", "train", *given], check=True, stdout=sys.stderr)
+        report(name, corrector_of(options.folder / name), options)
+
+
+def harm(options: argparse.Namespace, _: list[str]) -> None:
+    corrector = corrector_of(options.model)
+    texts: dict[str, list[Passage]] = {
+        name: [Verbatim(text) for text, _ in pairs_of(options.data, name, options.tuning)]
+        for name in ("gsm8k", "poems", "eebo")
+    }
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    texts["manual"] = [passage for page in pages for passage in markdown.read(page.read_text("utf-8"))]
+    for name, passages in texts.items():
+        print(name, json.dumps({"harm": harm_to(corrector, passages, options.show)}), flush=True)
+
+
+def typed(options: argparse.Namespace, _: list[str]) -> None:
+    """The mail and the subtitles are made of GSM8K's questions, and the Markdown is two pages of the manual."""
+    corrector = corrector_of(options.model)
+    questions = [text for text, _ in pairs_of(options.data, "gsm8k", options.tuning)]
+    lines = [line for text in questions[60:120] for line in textwrap.wrap(text, 42)]
+    sources = {
+        "markdown": (
+            "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("playground", "training")),
+            markdown.read,
+        ),
+        "mail": (
+            "".join(
+                f"From: a@example.org\nSubject: A question\n\n{textwrap.fill(text, 72)}\n\n" for text in questions[:60]
+            ),
+            lambda source: [plain.read(source)],
+        ),
+        "subtitles": (
+            "".join(f"{n}\n00:00:01,000 --> 00:00:02,000\n<i>{line}</i>\n\n" for n, line in enumerate(lines, 1)),
+            plain.read_subtitles,
+        ),
+    }
+    rng = random.Random(1)
+    for name, (right, read) in sources.items():
+        found = [(each, word) for each in read(right) for word in re.finditer(r"(?<!\S)[a-z]{3,}(?= )", each.text)]
+        chosen = rng.sample([(each, word) for each, word in found if not each.has(PROTECTED, *word.span())], 40)
+        patches = [each.patches([Edit(*word.span(), slip(word[0], rng))]) for each, word in chosen]
+        wrong = rewritten(right, (patch for its in patches for patch in its))
+        passages = read(wrong)
+        ours = [
+            patch
+            for passage, correction in zip(passages, corrected(corrector, passages), strict=True)
+            for patch in passage.patches(Edit(each.start, each.end, each.now) for each in correction.changes)
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, "text")).write_text(wrong, "utf-8")
+            subprocess.run([sys.executable, "-m", "codespell_lib", "-w", copy], capture_output=True, check=False)
+            results = {"ours": rewritten(wrong, ours), "codespell": copy.read_text("utf-8")}
+        figures = {"planted": changed_runs(right, wrong), "words": sum(len(each.text.split()) for each in passages)}
+        for who, text in results.items():
+            damaged = lost(right, text) - lost(right, wrong)
+            figures |= {f"{who}_mended": len(lost(right, wrong) - lost(right, text)), f"{who}_damaged": len(damaged)}
+            if options.show:
+                print(who, [right.split()[at] for at in damaged], file=sys.stderr)
+        print(name, json.dumps(figures), flush=True)
+
+
+def lost(right: str, text: str) -> set[int]:
+    """The places of the right text's words that this text lacks."""
+    blocks = Levenshtein.opcodes(right.split(), text.split())
+    return {at for block in blocks if block.tag != "equal" for at in range(block.src_start, block.src_end)}
 
 
 if __name__ == "__main__":
-    main()
+    jobs = {each.__name__: each for each in (scans, noisy, harm, typed)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model")
+    parser.add_argument("--texts", default=",".join(SCANS))
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--examples")
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--show", action="store_true", help="Prints the changes to right text.")
+    parsed, training_flags = parser.parse_known_args()
+    jobs[parsed.job](parsed, training_flags)
