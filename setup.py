@@ -4,7 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
-SWEEP = ["optuna>=5.1,<5.2"]
+SWEEP = ["optuna>=5.1,<5.2", "scipy>=1.11"]
 
 setup(
     name="maskgan_tf",

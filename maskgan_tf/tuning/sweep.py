@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import shutil
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ from optuna.trial import FrozenTrial, TrialState
 from maskgan_tf import files
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
+from maskgan_tf.objectives.function import TextFunction
 from maskgan_tf.store import migrations
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
+from maskgan_tf.tuning import grid
 from maskgan_tf.tuning.space import Space
 
 log = logging.getLogger(__name__)
@@ -32,7 +35,7 @@ Attempt = Callable[["Sweep", Config, Report], float]
 
 _JOURNAL_OPENING = b'{"op_code"'
 _HOPELESS = 10  # This many failures with no success mean that the set-up is wrong, not the trials.
-_OUR_NAMES = ("best", "best.flags", "trials", "tensorboard", ".best")
+_OUR_NAMES = ("best", "best.flags", "results.csv", "trials", "tensorboard", ".best")
 
 
 def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
@@ -48,12 +51,16 @@ def train_trial(sweep: "Sweep", config: Config, report: Report) -> float:
         if stage in ranked and progress < 1 and sweep.objective in measured:
             report(round(100 * progress), measured[sweep.objective])
 
-    run = Run(train(config, listener=listen, summarize=False))
-    kept = run.model_header().state
-    entry = next(each for each in run.metrics() if (each["stage"], each["step"]) == (kept.stage, kept.step))
+    entry = kept_metrics(Run(train(config, reward_function=sweep.reward_function, listener=listen, summarize=False)))
     if sweep.objective not in entry:
         raise UserError(f"--objective={sweep.objective} is not logged. Choose from: {', '.join(entry)}.")
     return entry[sweep.objective]
+
+
+def kept_metrics(run: Run) -> dict[str, Any]:
+    """What was logged at the step of the run's model."""
+    kept = run.model_header().state
+    return next(each for each in run.metrics() if (each["stage"], each["step"]) == (kept.stage, kept.step))
 
 
 class _Journal(JournalFileBackend):
@@ -81,7 +88,8 @@ class Sweep:
 
     Args:
         base: the settings that `space` does not vary. Those that it leaves out keep the study's values.
-        trials: how many, over all workers and commands.
+        trials: how many, over all workers and commands; None for a grid, which has one for each combination of `space`.
+        reward_function: as for `train`.
     """
 
     def __init__(
@@ -89,13 +97,16 @@ class Sweep:
         folder: Path,
         base: Config,
         space: Space,
-        trials: int,
+        trials: int | None,
         objective: str = "valid_perplexity",
         maximize: bool = False,
+        reward_function: str | None = None,
     ) -> None:
         self.folder = folder
         self.space = space
-        self.trials = trials
+        self.grid = grid.combinations(space) if trials is None else []
+        self.trials = trials or len(self.grid)
+        self.reward_function = reward_function
         self.objective = objective
         self.maximize = maximize
         self._check_folder()
@@ -110,6 +121,10 @@ class Sweep:
         """Stores the plan of a new study. Of an old one, checks that this command asks for the same."""
         space = {name: distribution_to_json(choices) for name, choices in self.space.items()}
         search = [self.objective, self.maximize, space]
+        if self.grid:
+            search.append("grid")
+        if self.reward_function:
+            search.append(TextFunction.of(self.reward_function, "--reward_function").name_digest)
         study = self.study()
         with self._lock("study"):
             if "plan" not in study.user_attrs:
@@ -121,7 +136,7 @@ class Sweep:
         given = base.given_values()
         changes = [f"--{name}={stored.get(name)}" for name, value in given.items() if stored.get(name) != value]
         if changes or stored_search != search:
-            what = changes[0] if changes else "another space or objective"
+            what = changes[0] if changes else "another space or objective, other seeds or another reward function"
             raise UserError(f"The study in {self.folder} has {what}. Repeat its command, or choose a new --study.")
         if version == 1 and len(self.counted(study)) < self.trials:
             log.warning(
@@ -155,13 +170,21 @@ class Sweep:
                 with self._lock("study"):
                     if not self._wants_more(study):
                         return done
-                    # Seeded by the trial, so that workers do not repeat each other.
-                    seed = self.base.training.seed + len(study.get_trials(deepcopy=False))
-                    study.sampler = optuna.samplers.TPESampler(seed=seed % 2**32)
+                    study.sampler = self._next_sampler(study)
                     trial = study.ask(self.space)
                     held.enter_context(self._lock(f"trial-{trial.number}"))
                 self._try(study, trial, attempt)
         return most
+
+    def _next_sampler(self, study: optuna.Study) -> optuna.samplers.BaseSampler:
+        if self.grid:
+            begun = [trial.params for trial in self.counted(study)]
+            untried = next(each for each in self.grid if each not in begun)
+            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+                return optuna.samplers.PartialFixedSampler(untried, optuna.samplers.RandomSampler())
+        # Seeded by the trial, so that workers do not repeat each other.
+        seed = self.base.training.seed + len(study.get_trials(deepcopy=False))
+        return optuna.samplers.TPESampler(seed=seed % 2**32)
 
     def wants_more(self) -> bool:
         study = self.study()
@@ -188,7 +211,7 @@ class Sweep:
     def _try(self, study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:
         def report(percent: int, value: float) -> None:
             trial.report(value, percent)
-            if trial.should_prune():
+            if not self.grid and trial.should_prune():
                 raise optuna.TrialPruned
 
         value = None
@@ -197,6 +220,8 @@ class Sweep:
             config = self.base.replace(**trial.params, base_directory=self.trial_folder(trial.number))
             value = attempt(self, config, report)
             outcome = f"{self.objective} {value:.4g}"
+            if self.grid:
+                trial.set_user_attr("metrics", kept_metrics(Run(self.trial_folder(trial.number))))
         except optuna.TrialPruned:
             state = TrialState.PRUNED
             outcome = "pruned"
@@ -206,7 +231,8 @@ class Sweep:
             trial.set_user_attr("error", str(error))
         with self._lock("study"):
             finished = study.tell(trial, value, state)
-            self._keep_best_weights_only(study)
+            if not self.grid:
+                self._keep_best_weights_only(study)
         self._record(finished)
         log.info("Trial %d, %s: %s", trial.number, " ".join(itertools.starmap(_shown, trial.params.items())), outcome)
 
@@ -239,10 +265,7 @@ class Sweep:
         """Writes `best.flags` and copies the winner's run to `best/`. An earlier winner's is kept beside it."""
         study = self.study()
         with self._lock("study"):
-            best = self.best(study)
-            if best is None:
-                errors = [trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs]
-                raise UserError(f"No trial has finished. {errors[-1] if errors else ''}")
+            best = self._best_or_error(study)
             is_new = study.user_attrs.get("published") != best.number
             if is_new or not (self.folder / "best").exists():
                 self._copy_to_best(best.number)
@@ -251,6 +274,22 @@ class Sweep:
                 chosen.pop("stages", None)
                 files.write_text(self.folder / "best.flags", as_flags(chosen))
             study.set_user_attr("published", best.number)
+        return best
+
+    def tabulate(self) -> list[grid.Row]:
+        """Writes a grid's `results.csv`, and returns its rows."""
+        study = self.study()
+        with self._lock("study"):
+            self._best_or_error(study)
+            rows = grid.rows(self.counted(study), self.grid, self.objective)
+            files.write_text(self.folder / "results.csv", grid.as_csv(rows))
+        return rows
+
+    def _best_or_error(self, study: optuna.Study) -> FrozenTrial:
+        best = self.best(study)
+        if best is None:
+            errors = [trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs]
+            raise UserError(f"No trial has finished. {errors[-1] if errors else ''}")
         return best
 
     def _copy_to_best(self, number: int) -> None:

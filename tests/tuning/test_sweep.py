@@ -89,3 +89,33 @@ def test_two_workers_leave_a_winner_that_gan_starts_from(text_file, tmp_path, cl
         "--verbose",
     )
     assert "gan takes over from mle" in printed.err
+
+
+def test_a_grid_runs_each_combination_with_each_seed_once_and_gives_intervals(tmp_path, monkeypatch):
+    monkeypatch.setattr("maskgan_tf.tuning.sweep.kept_metrics", lambda run: json.loads((run.path / "m").read_text()))
+
+    def attempt(sweep, config, report):
+        if (config.model.num_layers, config.training.seed) == (3, 1):
+            raise RuntimeError("too deep")
+        value = 10 * config.model.num_layers + config.training.seed
+        report(50, value)
+        config.run_directory().mkdir(parents=True)
+        (config.run_directory() / "m").write_text(json.dumps({"valid_perplexity": value, "loss": 0}))
+        return value
+
+    choices = space.parse(["--num_layers=1,2,3", "--seed=0,1,2"], "a.space")
+    assert Sweep(tmp_path, Config(), choices, None).work(4, attempt) == 4
+    sweep = Sweep(tmp_path, Config(), choices, None)
+    assert sweep.work(99, attempt) == 5
+    assert [row["seeds"] for row in sweep.tabulate()] == [3, 3, 2]
+    assert (tmp_path / "results.csv").read_text().splitlines()[:2] == [
+        "num_layers,seeds,trials,valid_perplexity_mean,valid_perplexity_low,valid_perplexity_high",
+        "1,3,0 1 2,11,8.51586,13.4841",  # Student's t for two degrees of freedom is 4.3027.
+    ]
+    with pytest.raises(UserError, match="not a range"):
+        Sweep(tmp_path / "other", Config(), space.parse(["--num_layers=1..3"], "a.space"), None)
+
+
+def test_seeds_are_compared_and_never_searched(cli, tmp_path):
+    (tmp_path / "a.space").write_text("--seed=0,1,2")
+    assert "--grid" in cli("sweep", f"--space={tmp_path}/a.space", f"--study={tmp_path}/s", status=2).err
