@@ -172,10 +172,12 @@ class Evaluation:
 
     def _sweep(self, judge: Judge) -> Result:
         options = self._options
+        real = samples.openings(self._split, self.model.vocabulary, self._infiller.length, self._count)
+        lengths = [len(text) for text in real]
 
         def curve(name: str, infiller: Infiller) -> list[Result]:
             log.info("Sweeping the temperature of %s.", name)
-            return measures.curve(infiller, judge, options.sweep(), self._count, options.seed)
+            return measures.curve(infiller, judge, options.sweep(), self._count, options.seed, lengths)
 
         curves = {self._name: curve(self._name, self._infiller)}
         by_kind = {self._kind: curves[self._name]}

@@ -151,10 +151,13 @@ def of_texts(texts: Sequence[Ids], tokenizer: Tokenizer, judge: Judge | None) ->
     return result | {"intervals": bounds}
 
 
-def curve(infiller: Infiller, judge: Judge, temperatures: Sequence[float], count: int, seed: int) -> list[Result]:
+def curve(
+    infiller: Infiller, judge: Judge, temperatures: Sequence[float], count: int, seed: int, lengths: Sequence[int]
+) -> list[Result]:
+    """Each point's texts have about these `lengths`, since a judge charges less for each token of a long text."""
     points = []
     for temperature in sorted(temperatures):
-        texts = samples.draw(infiller, count, temperature, seed)
+        texts = samples.draw_at_lengths(infiller, count, temperature, seed, lengths)
         points.append({"temperature": temperature} | of_texts(texts, infiller.tokenizer, judge))
     return points
 
@@ -183,7 +186,7 @@ def verdict(gan: Result, mle_curve: Sequence[Result], name: str = "gan") -> Resu
     ratio = math.exp(gap)
     bounds = [math.exp(gap - margin), math.exp(gap + margin)]
     text = (
-        f"At equal diversity, {name} {verb} mle with its temperature tuned: the judge's perplexity of its samples "
-        f"is {ratio:.2f} times mle's (95% interval {bounds[0]:.2f} to {bounds[1]:.2f}; lower is better)."
+        f"At equal diversity and length, {name} {verb} mle with its temperature tuned: the judge's perplexity of its "
+        f"samples is {ratio:.2f} times mle's (95% interval {bounds[0]:.2f} to {bounds[1]:.2f}; lower is better)."
     )
     return {"outcome": outcome, "ratio": ratio, "interval": bounds, "text": text}

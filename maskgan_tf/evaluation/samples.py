@@ -23,6 +23,8 @@ from maskgan_tf.text.vocabulary import Vocabulary
 Ids = list[int]
 
 _MOST_TOKENS = 10_000_000  # Of a larger corpus, only so much is read.
+_BANDS = 6  # Of lengths, with equal shares of the real texts.
+_MOST_ROUNDS = 6
 _TOKENS_A_BATCH = 5_000
 _PRETRAINED_TOKENS_A_BATCH = 800  # Few, so that a slow model overruns a deadline by little.
 
@@ -43,6 +45,22 @@ def draw(infiller: Infiller, count: int, temperature: float, seed: int) -> list[
     """Texts of a window's length, from the start of a record or line. A record stops at its end marker."""
     bos_ids = [infiller.model.vocabulary.end] * count
     return _draw(infiller, infiller.generator, bos_ids, temperature, seed, math.inf)
+
+
+def draw_at_lengths(infiller: Infiller, count: int, temperature: float, seed: int, lengths: Sequence[int]) -> list[Ids]:
+    """As `draw`, but each band of lengths gets its share among the `lengths`, as far as further draws can fill it."""
+    edges = np.unique(np.quantile(lengths, np.arange(1, _BANDS) / _BANDS, method="lower"))
+    wanted = np.bincount(np.searchsorted(edges, np.resize(lengths, count)), minlength=len(edges) + 1)
+    kept: list[Ids] = []
+    spare: list[Ids] = []
+    for turn in range(_MOST_ROUNDS):
+        for text in draw(infiller, count, temperature, seed + (turn << 32)):
+            band = np.searchsorted(edges, len(text))
+            (kept if wanted[band] > 0 else spare).append(text)
+            wanted[band] -= 1
+        if len(kept) == count:
+            break
+    return (kept + spare)[:count]
 
 
 def draw_for_users(
