@@ -13,7 +13,7 @@ from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError, nearest
 from maskgan_tf.models import families
 from maskgan_tf.models.families import FamilySettings
-from maskgan_tf.settings import Settings, setting
+from maskgan_tf.settings import FROM_FILE, Settings, setting
 
 STAGES = ("lm", "mle", "dis", "gan")
 MASK_STRATEGIES = ("mixed", "sparse", "random", "contiguous", "all")
@@ -124,8 +124,9 @@ class GanConfig(Settings):
     dis_keep_prob: float = setting(0.9, "Share of the discriminator's units that dropout keeps.", low=0.01, high=1)
     reward: str = setting(
         "sampled",
-        "What the discriminator rewards: the sampled token, every word at once, or completions of the text (SeqGAN).",
-        choices=("sampled", "full_vocabulary", "monte_carlo"),
+        "What the discriminator rewards: the sampled token, every word at once, or completions of the text (SeqGAN). "
+        "A file holds a reward of your own.",
+        choices=("sampled", "full_vocabulary", "monte_carlo", FROM_FILE),
     )
     monte_carlo_rollouts: int = setting(
         2, "Completions of the text from each position, for --reward=monte_carlo.", low=1, high=256
@@ -220,6 +221,8 @@ class Config:
         length = self.training.sequence_length
         if start and length and start > length:
             raise UserError(f"--curriculum_start={start} exceeds --sequence_length={length}.")
+        if self.training.jit_compile and self.model.has_published_discriminator:
+            raise UserError("A published discriminator reads strings, which XLA cannot. Leave out --jit_compile.")
         if self.training.jit_compile and self.training.sampled_softmax:
             raise UserError("--jit_compile needs fixed shapes: add --sampled_softmax=0.")
 

@@ -108,12 +108,12 @@ class Infiller(infiller.Infiller):
         'mine.maskgan'
         """
         path = Path(typed("path", path, str)).expanduser()
-        if unknown := options.keys() - {"half"}:
+        if unknown := options.keys() - {"half", "with_discriminator"}:
             raise UserError(f"save takes no {min(unknown)}. For the other options of an export, use bin/export.")
         if path.suffix.lower() == SUFFIX:
             return write_model_file(self.model, path, **options)
         if options:
-            raise UserError(f"half is for a model file. Give a name that ends in {SUFFIX}.")
+            raise UserError(f"{min(options)} is for a model file. Give a name that ends in {SUFFIX}.")
         from maskgan_tf.inference.graph.export import export
 
         export(self.model, path)

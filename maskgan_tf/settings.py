@@ -19,6 +19,11 @@ _ITEM = re.compile(r"\s*(,|[^,]+)(?:,|$)")
 _MAY_BE_NUMBERS = ("text_field", "label_field")  # pandas numbers the columns that have no names.
 _KINDS = {str: "a text", int: "a whole number", float: "a number", bool: "True or False", tuple: "a list of texts"}
 
+# Choices that stand for any value of their form.
+PUBLISHED = "hf://NAME"
+FROM_FILE = "FILE.py:NAME"
+_FORMS = {PUBLISHED: re.compile(r"hf://.+"), FROM_FILE: re.compile(r".+:[^\W\d]\w*")}
+
 Value = TypeVar("Value")
 
 
@@ -43,6 +48,11 @@ def settled(value: Value | None) -> Value:
     """An automatic setting, at a point where it has been filled in."""
     assert value is not None
     return value
+
+
+def form_of(value: object) -> str | None:
+    """`PUBLISHED` or `FROM_FILE`, if the value has that form."""
+    return next((form for form, shape in _FORMS.items() if isinstance(value, str) and shape.fullmatch(value)), None)
 
 
 def value_type(field: dataclasses.Field) -> type:
@@ -85,7 +95,7 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
         if not (abs(value) < math.inf and low <= value <= high):
             span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:,}"
             raise UserError(f"{problem}: give a finite number {span}.")
-    elif choices := field.metadata["choices"]:
+    elif (choices := field.metadata["choices"]) and form_of(value) not in choices:
         given = value if isinstance(value, tuple) else [value]
         items = [str(item).lower() for item in given]
         if not items or not set(items) <= set(choices):

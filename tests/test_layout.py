@@ -6,10 +6,11 @@ import re
 import pytest
 
 from maskgan_tf import Config, UserError
+from maskgan_tf.settings import FROM_FILE, PUBLISHED
 from tests.helpers import ROOT
 
 TIERS = [
-    {"settings", "errors", "files", "progress"},
+    {"settings", "errors", "files", "progress", "user_code"},
     {"text"},
     {"documents"},
     {"data"},
@@ -110,7 +111,7 @@ def test_the_choices_of_flags_are_the_registered_ones():
         "reward": REWARDS,
     }
     for name, registry in registries.items():
-        assert set(fields[name].metadata["choices"]) == set(registry)
+        assert set(fields[name].metadata["choices"]) - {PUBLISHED, FROM_FILE} == set(registry)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from maskgan_tf.evaluation.temperature import choose_temperature
 from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Guesses, HiddenWord
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.options import USUAL_BEST_OF
 from maskgan_tf.settings import settled
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
@@ -22,7 +23,7 @@ from maskgan_tf.text.tokenizer import Tokenizer
 
 Quality = dict[str, Any]  # JSON, as a model's card holds it.
 
-COPYING = ("sampling_temperature", "copied_share", "has_labels", "most_copied_label")
+COPYING = ("sampling_temperature", "copied_share", "chosen_copied_share", "has_labels", "most_copied_label")
 
 _SAMPLES = 200
 _PRETRAINED_SAMPLES = 50
@@ -115,14 +116,19 @@ def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Hid
 
 
 def copied_share(infiller: Infiller, training: np.ndarray, temperature: float) -> Quality:
-    """The share of raw draws that repeat the `training` text."""
+    """The share of raw draws that repeat the `training` text, and of those that a published discriminator chooses."""
     vocabulary = infiller.model.vocabulary
     texts = _unlabelled(infiller, temperature, math.inf)
-    return {
+    quality = {
         "sampling_temperature": temperature,
         "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()),
         "has_labels": bool(vocabulary.labels),
     }
+    if infiller.model.has_published_discriminator:
+        written = infiller.sample_result(len(texts), temperature=temperature, best_of=USUAL_BEST_OF, seed=0).texts
+        chosen = [[*ids, vocabulary.end] for ids in infiller.runtime.ids(written)]
+        quality["chosen_copied_share"] = float(samples.are_copies(chosen, training, vocabulary.end).mean())
+    return quality
 
 
 def _sample_count(infiller: Infiller) -> int:

@@ -77,6 +77,8 @@ def _copying(quality: Mapping[str, Any]) -> list[str]:
     if copied is None or temperature is None:
         return []
     sentences = [f"It writes at temperature {temperature:g}, where {copied:.0%} of its texts copy the training text."]
+    if (chosen := _share(quality, "chosen_copied_share")) is not None:
+        sentences.append(f"Of the texts that its discriminator chooses, {chosen:.0%} are copies.")
     worst = quality.get("most_copied_label")
     if share := _share(worst, "share"):
         label = quality["most_copied_label"].get("label")

@@ -9,6 +9,8 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.settings import Settings, setting
 
 BATCH_TEXTS = 256
+MAX_BEST_OF = 64
+USUAL_BEST_OF = 4  # With a published discriminator.
 MAX_FILLS = 2_000
 MAX_GUIDANCE = 100
 MAX_INCLUDED = 10
@@ -31,6 +33,13 @@ class Sampling(Settings):
     top_k: int = setting(0, "Sample among the k likeliest words; 0 for all.", low=0, high=2**31 - 1)
     top_p: float = setting(1.0, "Sample among the likeliest words with this total probability.", low=1e-6, high=1)
     seed: int | None = setting(None, "Makes sampling repeatable.", low=0, high=2**31 - 1)
+    best_of: int | None = setting(
+        None,
+        "Let the discriminator choose each sample, variant or sentence among this many draws "
+        f"(auto: {USUAL_BEST_OF} with a published discriminator, unless you give a temperature; otherwise 1).",
+        low=1,
+        high=MAX_BEST_OF,
+    )
     label: str | None = setting(None, "The class to write for, if the model was trained with labels.")
     allow: tuple[str, ...] = setting((), "The only words that may be used, separated by commas.")
     ban: tuple[str, ...] = setting((), "Words that may not be used, separated by commas.")
@@ -110,3 +119,10 @@ def chosen_temperature(card: Mapping[str, Any]) -> float:
     stored = quality.get("sampling_temperature") if isinstance(quality, Mapping) else None
     is_possible = isinstance(stored, int | float) and MIN_TEMPERATURE <= stored <= MAX_TEMPERATURE
     return float(stored) if stored and is_possible else USUAL_TEMPERATURE
+
+
+def record_lengths(card: Mapping[str, Any]) -> list[int]:
+    """The quantiles of the training records' lengths, if the card has some that make sense."""
+    stored = card.get("record_lengths")
+    is_possible = isinstance(stored, list) and all(isinstance(each, int) and 0 < each < 2**31 for each in stored)
+    return list(stored) if stored and is_possible else []

@@ -23,10 +23,11 @@ from maskgan_tf.inference.graph.fill import FillArrays, FillGraph, GraphFeatures
 from maskgan_tf.inference.graph.tensors import FLAG, FLAGS, IDS, NUMBER, REAL, TEXT, TEXTS, GraphFunction
 from maskgan_tf.inference.graph.unlisted import UnlistedWords, unlisted_words
 from maskgan_tf.inference.graph.words import WordScores, score_words
-from maskgan_tf.inference.options import Decoding, chosen_temperature
+from maskgan_tf.inference.options import USUAL_BEST_OF, Decoding, Sampling, chosen_temperature, record_lengths
 from maskgan_tf.inference.packing import chunks, pack_clozes, pack_continuations
 from maskgan_tf.inference.results import MOST_ALTERNATIVES
 from maskgan_tf.inference.templates import Cloze, Ids, SearchResult, Template, read_results, read_templates
+from maskgan_tf.models.settings import BETTER_DISCRIMINATOR, HUB_PREFIX
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
 from maskgan_tf.text.blanks import EMPTY
@@ -61,6 +62,7 @@ class Runtime:
     Attributes:
         temperature: at which it writes, unless it is given another.
         reads_ahead: whether a blank's distribution takes in the text after it.
+        record_lengths: evenly spaced quantiles of the training records' lengths in tokens; empty if they are unknown.
         has_learnt_to_write: False for a model that has mostly learnt to fill a few blanks.
     """
 
@@ -80,6 +82,7 @@ class Runtime:
             self.window, blanks.most_word_tokens(self.tokenizer), self.tokenizer.unit != "other"
         )
         self.temperature = chosen_temperature(model.card)
+        self.record_lengths = record_lengths(model.card)
         self.reads_ahead = not self.generator.causal_only
         self.has_learnt_to_write = not (self.reads_ahead and model.settings.is_pretrained)
 
@@ -212,6 +215,29 @@ class Runtime:
         (2,)
         """
         return self._in_chunks(self._discriminator_scores, clozes)
+
+    def best_of(self, sampling: Sampling) -> int:
+        """Among how many draws the discriminator chooses each text.
+
+        >>> runtime.best_of(Sampling()), runtime.best_of(Sampling(best_of=8))
+        (1, 8)
+        """
+        if sampling.best_of is None:
+            return USUAL_BEST_OF if self._model.has_published_discriminator and sampling.temperature is None else 1
+        if sampling.best_of > 1 and not self._model.has_discriminator:
+            raise UserError(
+                f"--best_of needs a discriminator, and {self._model.name} has none. Train with "
+                f"--discriminator={HUB_PREFIX}{BETTER_DISCRIMINATOR}, and export with --with_discriminator."
+            )
+        return sampling.best_of
+
+    def realness(self, texts: Sequence[str], label: int) -> np.ndarray:
+        """[texts]: the discriminator's logit that each whole text is real, and was not written by the generator.
+
+        >>> runtime.realness(["The plot was good.", "Plot the."], label=0).shape
+        (2,)
+        """
+        return self.discriminator_scores(Cloze([[], []], [ids], label) for ids in self.ids(texts))
 
     def distributions(self, clozes: Sequence[Cloze]) -> Iterator[tuple[list[int], np.ndarray]]:
         """The log-probability of every token in each blank. A blank hides one token, whatever its word's pieces.

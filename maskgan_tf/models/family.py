@@ -18,7 +18,9 @@ from maskgan_tf.models import layers
 from maskgan_tf.models.compute import Compute
 from maskgan_tf.models.interface import Critic, Discriminator, Generator, Network
 from maskgan_tf.models.layers import Variables, Weights
+from maskgan_tf.models.masked_lm.discriminator import PublishedDiscriminator
 from maskgan_tf.models.settings import FamilySettings
+from maskgan_tf.models.user_discriminator import UserDiscriminator
 from maskgan_tf.text.vocabulary import Vocabulary
 
 ROLES = ("generator", "discriminator", "critic")
@@ -105,16 +107,25 @@ class Family(Network):
     def build(self, input_shape: None = None) -> None:
         self.generator = self.make_generator()
         if self.adversarial:
-            self.discriminator, self.critic = self.make_discriminator_and_critic()
+            self.discriminator, self.critic = self._chosen_discriminator_and_critic()
         if not all(part.built for part in layers.contents(self).values() if isinstance(part, keras.Layer)):
             self._read_an_example()  # Stock layers make their weights when they are first called.
+
+    def _chosen_discriminator_and_critic(self) -> tuple[Discriminator, Critic]:
+        settings = self.settings
+        if settings.has_builtin_discriminator:
+            return self.make_discriminator_and_critic()
+        if settings.has_published_discriminator:
+            published = PublishedDiscriminator(self.compute, settings, self.vocabulary)
+            return published, Critic(self.compute, published.encoder.sizes.width)
+        return UserDiscriminator(self.compute, settings.discriminator, len(self.vocabulary)), Critic(self.compute, 1)
 
     def _read_an_example(self) -> None:
         tokens = np.full((1, 3), self.vocabulary.end, np.int32)
         windows = Windows(tokens, np.array([2]), tokens[:, 0])
         batch = windows.hiding(np.array([[True, False]])).as_tensors()
         self.generator.read_window(batch)
-        if self.adversarial:
+        if self.adversarial and not self.settings.has_published_discriminator:  # That has no tokenizer yet.
             dis_output = self.discriminator(batch, batch.targets[:, None], batch.missing[:, None])
             self.critic(dis_output, tf.ones_like(dis_output.logits))
 

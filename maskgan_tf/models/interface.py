@@ -191,6 +191,9 @@ class DiscriminatorOutput(NamedTuple):
 class Discriminator(Network):
     """Says of each filled token how likely it is to be the real one."""
 
+    # If True, it judges each text as a whole. A token's logit is then its share of the text's, and they add up to that.
+    judges_whole_texts = False
+
     def call(
         self, batch: Batch, tokens: tf.Tensor, where: tf.Tensor, dropout: Dropout = NO_DROPOUT
     ) -> DiscriminatorOutput:

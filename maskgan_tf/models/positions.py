@@ -54,7 +54,7 @@ class Positions:
 
     def take(self, x: tf.Tensor) -> tf.Tensor:
         """[B, ..., T, *rest] to [N, *rest]."""
-        flat = tf.reshape(x, [self._size, *x.shape[len(self._shape) :]])
+        flat = tf.reshape(x, [self._size, *dimensions(x)[len(self._shape) :]])
         return self._compute.take(flat, self.flat) if self._compute.packed else flat
 
     def put(self, values: tf.Tensor) -> tf.Tensor:

@@ -4,12 +4,13 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.settings import Settings, setting
+from maskgan_tf.settings import FROM_FILE, PUBLISHED, Settings, form_of, setting
 
 HUB_PREFIX = "hf://"
+BETTER_DISCRIMINATOR = "distilbert/distilbert-base-uncased"  # What messages recommend.
 MAX_NEIGHBOUR_COUNTS = 1_000_000
 TRAINED_LAYERS = 4
 ADAPTER_RANK = 16
@@ -24,9 +25,40 @@ class FamilySettings(Settings):
 
     is_pretrained: ClassVar[bool] = False  # Whether the family starts from a published model.
 
+    discriminator: str = setting(
+        "seq2seq",
+        "The network that tells the generator's text from real text. A published masked model, such as "
+        f"{HUB_PREFIX}{BETTER_DISCRIMINATOR}, knows more than the generator and improves its samples. seq2seq is the "
+        "paper's, which is built like the generator. The other designs are for the LSTM, and a file holds your own.",
+        choices=("seq2seq", "rnn", "bidirectional", "cnn", "pooled_cnn", PUBLISHED, FROM_FILE),
+        shapes="discriminator",
+    )
+    dis_trained_layers: int = setting(
+        2, "How many top layers of a published discriminator learn; with 0, only its head does.", low=0, high=128
+    )
+    # These are recorded for a published discriminator, and not chosen.
+    dis_sizes: str | None = setting(None, "", shapes="discriminator")
+    dis_vocabulary_bytes: int | None = setting(None, "", low=1, high=2**27, shapes="discriminator")
+
+    @property
+    def has_published_discriminator(self) -> bool:
+        return form_of(self.discriminator) == PUBLISHED
+
+    @property
+    def has_builtin_discriminator(self) -> bool:
+        """Whether the family makes the discriminator, which may then share the generator's weights."""
+        return form_of(self.discriminator) is None
+
+    @property
+    def published_discriminator_sizes(self) -> "Sizes":
+        return _recorded_sizes(self.dis_sizes or "")
+
+    def with_default_discriminator(self) -> Self:
+        return dataclasses.replace(self, discriminator="seq2seq", dis_sizes=None, dis_vocabulary_bytes=None)
+
     @property
     def is_slow_to_optimize(self) -> bool:
-        """Whether TensorFlow takes longer to optimize the graph of a likelihood step than that saves."""
+        """Whether TensorFlow takes longer to optimize the graph of a training step than that saves."""
         return False
 
     def starts_from(self) -> str | None:
@@ -64,12 +96,6 @@ class LstmSettings(FamilySettings):
         "shared", "Whether the encoder shares the decoder's embedding.", choices=_SHARING, shapes="generator"
     )
     recurrent_dropout: bool = setting(False, "Apply dropout to the LSTMs' recurrent state as well as their input.")
-    discriminator: str = setting(
-        "seq2seq",
-        "The discriminator's design. Only seq2seq sees where the blanks were; pooled_cnn judges a text as a whole.",
-        choices=("seq2seq", "rnn", "bidirectional", "cnn", "pooled_cnn"),
-        shapes="discriminator",
-    )
     dis_rnn_size: int | None = setting(
         None, "Width of the discriminator (auto: --rnn_size).", low=2, high=4096, shapes="discriminator"
     )
@@ -201,6 +227,11 @@ class PretrainedSettings(FamilySettings):
         shapes="generator",
     )
     pretrained_revision: str | None = setting(None, "", shapes="generator")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.has_builtin_discriminator and self.discriminator != "seq2seq":
+            raise UserError(f"--discriminator={self.discriminator} is a design for the LSTM, and not for --pretrained.")
 
     def starts_from(self) -> str | None:
         return self.pretrained and HUB_PREFIX + self.pretrained.removeprefix(HUB_PREFIX)

@@ -24,7 +24,7 @@ from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.objectives import losses, rewards
 from maskgan_tf.objectives.baselines import BASELINES, Evidence
-from maskgan_tf.objectives.rewards import REWARDS, Episode, Reward, Rewards
+from maskgan_tf.objectives.rewards import Episode, Reward, Rewards
 from maskgan_tf.objectives.user_reward import RestrictedGenerator, where_text_may_end
 
 Sums = dict[str, tf.Tensor]
@@ -52,7 +52,14 @@ class Signal(NamedTuple):
     advantages: tf.Tensor
 
 
-def _total(x: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+class Verdicts(NamedTuple):
+    """What the discriminator decides on: each token, [B, T], or each whole text, [B, 1]."""
+
+    logits: tf.Tensor
+    where: tf.Tensor
+
+
+def _total(x: tf.Tensor | int, where: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.where(where, tf.cast(x, tf.float32), 0.0))
 
 
@@ -72,8 +79,9 @@ class Adversarial:
         self.settings = settings
         self.anchor = anchor
         self.has_user_reward = has_user_reward
-        self.reward = REWARDS[settings.reward]
+        self.reward = rewards.reward_named(settings.reward)
         self.discount = 0.0 if self.reward.is_return else settings.rl_discount_rate
+        self.chance_reward = 0.0 if family.discriminator.judges_whole_texts else CHANCE_REWARD
         self.end = family.vocabulary.record_end
         self._restricted = RestrictedGenerator(family.generator, family.vocabulary) if has_user_reward else None
 
@@ -88,13 +96,16 @@ class Adversarial:
 
     def horizon(self, batch: Batch) -> tf.Tensor:
         """[B, 1, T]: the discounted number of blanks from each position on, and at least 1."""
-        blanks = tf.cast(batch.missing[:, None], tf.float32)
+        blanks = rollout.fillable(batch) if self.family.discriminator.judges_whole_texts else batch.missing
+        blanks = tf.cast(blanks[:, None], tf.float32)
         return tf.maximum(losses.discounted_returns(blanks, self.discount), 1.0)
 
     def values(self, batch: Batch, dis_output: DiscriminatorOutput, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the return that the critic expects of each blank."""
         if not self.has_user_reward:
-            return self.family.critic(dis_output, self.horizon(batch), dropout=dropout)
+            horizon = self.horizon(batch)
+            values = self.family.critic(dis_output, horizon, dropout=dropout)
+            return values + tf.where(dis_output.where, (self.chance_reward - CHANCE_REWARD) * horizon, 0.0)
         # The user's reward is most of a return. It is near 0, however many blanks are to come.
         values = self.family.critic(dis_output, tf.ones_like(dis_output.logits), dropout=dropout)
         return tf.where(dis_output.where, values - CHANCE_REWARD, 0.0)
@@ -107,27 +118,46 @@ class Adversarial:
         may_end = for_each_fill(where_text_may_end(batch), dimension(fake.tokens, 1))
         return self._restricted.restricted(logits, Positions(fake.chosen, generator.compute).take(may_end))
 
+    def judge(self, batch: Batch, fake: Rollout, dropout: Dropout = NO_DROPOUT) -> DiscriminatorOutput:
+        """The discriminator's pass over one fill of each text, and then the real text as a second fill."""
+        tokens = tf.concat([fake.tokens, batch.targets[:, None]], axis=1)
+        where = tf.concat([fake.chosen, batch.missing[:, None]], axis=1)
+        return self.family.discriminator(batch, tokens, where, dropout=dropout)
+
+    def verdicts(self, judged: DiscriminatorOutput) -> tuple[Verdicts, Verdicts]:
+        """From the result of `judge`, the verdicts on the filled texts and those on the real ones."""
+        logits = judged.logits
+        where = judged.where
+        if self.family.discriminator.judges_whole_texts:
+            logits = tf.reduce_sum(logits, axis=2, keepdims=True)
+            where = tf.reduce_any(where, axis=2, keepdims=True)
+        return Verdicts(logits[:, 0], where[:, 0]), Verdicts(logits[:, 1], where[:, 1])
+
     def discriminator_losses(
         self, batch: Batch, fake: Rollout, noise: Noise | None
     ) -> tuple[tf.Tensor, tf.Tensor, Sums]:
         """The discriminator's loss and the critic's, from one pass over one fill of each text and the real text."""
         dropout = Dropout(noise, self.settings.dis_keep_prob)
-        tokens = tf.concat([fake.tokens, batch.targets[:, None]], axis=1)
-        where = tf.concat([fake.chosen, batch.missing[:, None]], axis=1)
-        dis_output = self.family.discriminator(batch, tokens, where, dropout=dropout)
-        filled, real = tf.unstack(dis_output.logits, 2, axis=1)
+        dis_output = self.judge(batch, fake, dropout)
+        filled = dis_output.logits[:, 0]
         chosen = fake.chosen[:, 0]
-        fake_loss = tf.reduce_sum(losses.logistic_loss(filled, chosen, real=False))
-        real_loss = tf.reduce_sum(losses.logistic_loss(real, batch.missing, real=True))
+        fake_verdicts, real_verdicts = self.verdicts(dis_output)
+        # The step divides by the blanks, so a verdict on a whole text counts as often as a text has blanks.
+        weight = tf.math.divide_no_nan(_total(1, batch.missing), _total(1, real_verdicts.where))
+        fake_loss = weight * tf.reduce_sum(losses.logistic_loss(*fake_verdicts, real=False))
+        real_loss = weight * tf.reduce_sum(losses.logistic_loss(*real_verdicts, real=True))
+        right = _total(fake_verdicts.logits < 0, fake_verdicts.where)
+        right += _total(real_verdicts.logits >= 0, real_verdicts.where)
 
-        returns = losses.discounted_returns(tf.where(chosen, losses.log_realness(filled), 0.0), self.discount)
+        earned = rewards.token_rewards(self.family.discriminator, filled)
+        returns = losses.discounted_returns(tf.where(chosen, earned, 0.0), self.discount)
         values = self.values(batch, dis_output, dropout)[:, 0]
         critic_loss = tf.reduce_sum(losses.critic_loss(values, returns, chosen))
         sums = {
             "dis_loss_fake": fake_loss,
             "dis_loss_real": real_loss,
             "dis_loss": (fake_loss + real_loss) / 2,
-            "dis_accuracy": (_total(filled < 0, chosen) + _total(real >= 0, batch.missing)) / 2,
+            "dis_accuracy": weight * right / 2,
             "critic_loss": critic_loss,
             "return": _total(returns, chosen),
             "return_squared": _total(tf.square(returns), chosen),
@@ -146,7 +176,7 @@ class Adversarial:
         if self.has_user_reward:  # Rewards count from chance: if all were negative, the shortest text would win.
             weight = self.settings.dis_reward_weight
             each_word = None if earned.each_word is None else weight * earned.each_word
-            earned = Rewards(weight * (earned.sampled - CHANCE_REWARD), each_word)
+            earned = Rewards(weight * (earned.sampled - self.chance_reward), each_word)
         anchor_log_probs = None
         if self.anchor is not None:
             anchor_log_probs = tf.nn.log_softmax(
@@ -205,6 +235,8 @@ class Adversarial:
             "baseline": _total(signal.baselines, fake.chosen),
             "advantage": tf.reduce_sum(signal.advantages),
             "advantage_size": tf.reduce_sum(tf.abs(signal.advantages)),
+            "advantage_squared": tf.reduce_sum(tf.square(signal.advantages)),
+            "chosen": _total(1, fake.chosen),
             "entropy": -tf.reduce_sum(log_probs),
         }
         num_samples = tf.cast(dimension(fake.tokens, 1), tf.float32)

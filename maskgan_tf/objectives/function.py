@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import importlib.machinery
 import inspect
 import itertools
 import math
@@ -10,8 +9,6 @@ import reprlib
 import signal
 import sys
 import threading
-import traceback
-import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
@@ -19,6 +16,7 @@ from typing import SupportsFloat, TypeVar
 
 import numpy as np
 
+from maskgan_tf import user_code
 from maskgan_tf.config import FUNCTION_SECONDS
 from maskgan_tf.errors import FunctionError, UserError
 
@@ -61,7 +59,7 @@ class TextFunction:
         if isinstance(function, TextFunction):
             return function
         if isinstance(function, str):
-            return cls(*_load(function, flag))
+            return cls(*user_code.load(function, flag))
         if not callable(function):
             raise UserError(f"{flag} takes a function, or its FILE.py:NAME; got {reprlib.repr(function)}.")
         return cls(function, getattr(function, "__name__", type(function).__name__))
@@ -92,7 +90,8 @@ class TextFunction:
                 f"The function {self.name} took more than {self.seconds:g} seconds for {len(texts)} texts.{remedy}"
             ) from None
         except (Exception, SystemExit) as error:
-            raise FunctionError(f"The function {self.name} failed. {_CONTRACT}\n{_own_traceback(error)}") from error
+            trace = user_code.own_traceback(error, __file__, futures.Future.result.__code__.co_filename)
+            raise FunctionError(f"The function {self.name} failed. {_CONTRACT}\n{trace}") from error
         return self._numbers(returned, texts)
 
     def _numbers(self, returned: object, texts: list[str]) -> list[float]:
@@ -127,40 +126,6 @@ def _as_float(value: object) -> float:
     return math.nan
 
 
-def _load(named: str, flag: str) -> tuple[Function, str, Path]:
-    file, _, name = named.strip().rpartition(":")
-    if not file or not name.isidentifier():
-        raise UserError(f"{flag}={named} is not possible: give a file and a function in it, as in rules.py:score.")
-    path = Path(file).expanduser().absolute()
-    if not path.is_file():
-        raise UserError(f"{flag}: there is no file {path}.")
-    source = path.read_bytes()
-    if str(path.parent) not in sys.path:  # It may import its neighbours, as a script does.
-        sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
-    module = types.ModuleType(_module_name(path))
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # Dataclasses and pickle look it up.
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            exec(compile(source, path, "exec"), vars(module))  # With no cached bytecode, an edit always counts.
-    except (Exception, SystemExit) as error:
-        raise FunctionError(f"{flag}: {path} could not be loaded.\n{_own_traceback(error)}") from error
-    function = getattr(module, name, None)
-    if not callable(function):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        raise UserError(f"{flag}: {path} has no function {name}. It has: {', '.join(own) or 'none'}.")
-    return function, name, path
-
-
-def _module_name(path: Path) -> str:
-    """The name that imports this file, as a `spawn` process pool must; or a new one, if another module has that."""
-    spec = importlib.machinery.PathFinder.find_spec(path.stem)
-    imported = sys.modules.get(path.stem)
-    is_taken = path.stem in sys.builtin_module_names or (imported and getattr(imported, "__file__", None) != str(path))
-    return path.stem if spec and spec.origin == str(path) and not is_taken else f"maskgan_function_{path.stem}"
-
-
 def _source_of(function: Function) -> bytes:
     """The file that defines a function. Empty if there is none, as at Python's prompt."""
     try:
@@ -171,14 +136,6 @@ def _source_of(function: Function) -> bytes:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _own_traceback(error: BaseException) -> str:
-    """From the user's first frame on."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename in (__file__, futures.Future.result.__code__.co_filename):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
 def _within(seconds: float, call: Callable[[], Result]) -> Result:

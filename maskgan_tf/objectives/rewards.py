@@ -1,10 +1,12 @@
 """What a fill earns. Shapes: B texts, K fills of each, T positions, N chosen positions, V tokens."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from maskgan_tf import user_code
 from maskgan_tf.config import GanConfig
 from maskgan_tf.data.batching import Batch
 from maskgan_tf.decoding import rollout
@@ -12,7 +14,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.errors import UserError
 from maskgan_tf.models.compute import dimensions
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Context, DiscriminatorOutput
+from maskgan_tf.models.interface import Context, Discriminator, DiscriminatorOutput
 from maskgan_tf.models.noise import Noise
 from maskgan_tf.models.positions import Positions
 from maskgan_tf.objectives import losses
@@ -41,9 +43,22 @@ class Reward(NamedTuple):
     is_return: bool = False  # It already speaks for the rest of the text, so later rewards are not added.
 
 
+def token_rewards(discriminator: Discriminator, logits: tf.Tensor) -> tf.Tensor:
+    """[..., T]: the paper's log D of each token.
+
+    A whole text earns its log D, counted from chance, and its tokens divide that in proportion to their logits.
+    """
+    if not discriminator.judges_whole_texts:
+        return losses.log_realness(logits)
+    total = tf.reduce_sum(logits, axis=-1, keepdims=True)
+    is_even = tf.abs(total) < 1e-3
+    slope = (tf.math.log_sigmoid(total) - math.log(0.5)) / tf.where(is_even, 1.0, total)
+    return logits * tf.where(is_even, 0.5, slope)
+
+
 def sampled(episode: Episode) -> Rewards:
-    """The paper's: log D of each token that was drawn."""
-    return Rewards(losses.log_realness(episode.dis_output.logits))
+    """The reward of each token that was drawn."""
+    return Rewards(token_rewards(episode.family.discriminator, episode.dis_output.logits))
 
 
 def full_vocabulary(episode: Episode) -> Rewards:
@@ -70,7 +85,8 @@ def monte_carlo(episode: Episode) -> Rewards:
         later = rollout.fillable(batch) & (tf.range(width) > t)
         whole = rollout.redraw(family.generator, episode.context, batch, tokens, later, episode.noise.fork(t))
         chosen = rollout.written(batch, whole, episode.end)
-        each = tf.where(chosen, losses.log_realness(family.discriminator(batch, whole, chosen).logits), 0.0)
+        logits = family.discriminator(batch, whole, chosen).logits
+        each = tf.where(chosen, token_rewards(family.discriminator, logits), 0.0)
         per_text = tf.math.divide_no_nan(tf.reduce_sum(each, 2), tf.reduce_sum(tf.cast(chosen, tf.float32), 2))
         mean = tf.reduce_mean(tf.reshape(per_text, [texts, copies, rollouts]), axis=2, keepdims=True)
         return t + 1, tf.ensure_shape(rewards + mean * tf.one_hot(t, width), rewards.shape)
@@ -95,3 +111,20 @@ REWARDS = {
     "full_vocabulary": Reward(full_vocabulary),
     "monte_carlo": Reward(monte_carlo, is_return=True),
 }
+
+
+def reward_named(name: str) -> Reward:
+    """One of `REWARDS`, or the user's function from an `Episode` to the rewards [B, K, T]."""
+    if name in REWARDS:
+        return REWARDS[name]
+    function = user_code.provided(name, "reward")
+
+    def of(episode: Episode) -> Rewards:
+        with user_code.blamed(name):
+            earned = function(episode)
+        earned = earned if isinstance(earned, Rewards) else Rewards(earned)
+        if not (tf.is_tensor(earned.sampled) and earned.sampled.shape.rank == 3):
+            raise UserError(f"{name} must return a tensor with a reward for each token, as episode.dis_output.logits.")
+        return earned._replace(sampled=tf.cast(earned.sampled, tf.float32))
+
+    return Reward(of)

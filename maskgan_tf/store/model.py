@@ -50,6 +50,10 @@ class Model:
         return has_discriminator(self.weights)
 
     @property
+    def has_published_discriminator(self) -> bool:
+        return self.has_discriminator and self.settings.has_published_discriminator
+
+    @property
     def settings(self) -> FamilySettings:
         return self.config.model
 
@@ -89,6 +93,13 @@ class Model:
         if isinstance(quality := card.get("quality"), Mapping):  # Its accuracies were measured before pruning.
             card["quality"] = {"calibration": quality.get("calibration")}
         return dataclasses.replace(self, weights={**self.weights, **counts}, vocabulary=vocabulary, card=card)
+
+    def without_discriminator(self) -> "Model":
+        settings = self.settings
+        if not settings.has_builtin_discriminator:
+            settings = settings.with_default_discriminator()
+        config = dataclasses.replace(self.config, model=settings)
+        return dataclasses.replace(self, config=config, weights=self.generator_weights())
 
     def generator_weights(self) -> dict[str, np.ndarray]:
         """Those that plain filling uses."""

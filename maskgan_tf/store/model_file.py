@@ -6,6 +6,7 @@ text, no logs and no paths.
 
 import dataclasses
 import json
+import logging
 import shutil
 import tempfile
 import zipfile
@@ -18,10 +19,14 @@ import safetensors.numpy
 
 from maskgan_tf import files
 from maskgan_tf.errors import UserError
+from maskgan_tf.models.settings import HUB_PREFIX
+from maskgan_tf.settings import FROM_FILE, form_of
 from maskgan_tf.store import migrations
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.snapshots import DamageError, has_discriminator, reading
 from maskgan_tf.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 SUFFIX = ".maskgan"
 MAX_BYTES = 4 << 30
@@ -36,18 +41,20 @@ _READING_SETTINGS = ("sequence_length", "carry_state", "mask_strategy", "is_pres
 _UNNAMED_START = "stored"
 
 
-def write_model_file(model: Model, path: str | Path, with_discriminator: bool = True, half: bool = False) -> Path:
+def write_model_file(
+    model: Model, path: str | Path, with_discriminator: bool | None = None, half: bool = False
+) -> Path:
     """Writes the file, in place of an earlier model file if there is one, and returns its path.
 
     Args:
         with_discriminator: keep the discriminator, if the model has one. Guidance needs it; plain fills do not.
+            By default a published one is left out, since it is large.
         half: store the matrices as 16-bit numbers, which about halves the file.
     """
     path = Path(path).expanduser()
     check_path(path)
-    model = model.for_export()
-    kept = model.weights if with_discriminator else model.generator_weights()
-    weights = {name: np.asarray(_halved(array) if half else array, order="C") for name, array in kept.items()}
+    model = _with_or_without_discriminator(model.for_export(), with_discriminator)
+    weights = {name: np.asarray(_halved(array) if half else array, order="C") for name, array in model.weights.items()}
     if sum(array.nbytes for array in weights.values()) > MAX_BYTES:
         raise UserError(f"{model.name} is larger than the {MAX_BYTES >> 30} GB that a model file can hold.")
     settings = _shared_settings(model, has_discriminator(weights))
@@ -65,6 +72,18 @@ def write_model_file(model: Model, path: str | Path, with_discriminator: bool = 
     return path
 
 
+def _with_or_without_discriminator(model: Model, wanted: bool | None) -> Model:
+    if wanted and form_of(model.settings.discriminator) == FROM_FILE:
+        raise UserError("A model file holds no code, and so no discriminator of your own. Export it without that.")
+    if wanted is None and model.has_published_discriminator:
+        log.warning(
+            "The file leaves out the large discriminator, so its samples are not chosen by that. To keep it, give "
+            "--with_discriminator."
+        )
+    keeps = model.settings.has_builtin_discriminator if wanted is None else wanted
+    return model if keeps and model.has_discriminator else model.without_discriminator()
+
+
 def check_path(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give --output the name of a file, such as mine{SUFFIX}.")
@@ -73,6 +92,8 @@ def check_path(path: Path, inputs: Iterable[str | Path] = ()) -> None:
 
 def shared(model: Model) -> Model:
     """The model in memory, with no more of its settings than a model file has: no path and no column's name."""
+    if form_of(model.settings.discriminator) == FROM_FILE:
+        model = model.without_discriminator()
     config = migrations.config(_shared_settings(model, model.has_discriminator), migrations.FORMAT, model.name)
     return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=dict(model.weights))
 
@@ -164,6 +185,8 @@ def _shared_settings(model: Model, with_discriminator: bool) -> dict[str, Any]:
             settings[field.name] = _UNNAMED_START
         elif field.name in shape or not is_free_text:
             settings[field.name] = value
+    if family.has_published_discriminator:
+        settings["discriminator"] = HUB_PREFIX + _UNNAMED_START
     return settings
 
 

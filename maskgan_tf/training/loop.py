@@ -29,6 +29,9 @@ _FEWEST_STEPS_BETWEEN_CHECKS = 10
 _TRAINING_TO_CHECKING = 15  # A stage that is short of time trains this many times as long as a check takes.
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
+_POINTS = 50  # The fewest entries in the log of an adversarial stage that has as many steps.
+_STEPS_A_CHECKED_BATCH = 4
+_MOST_CHECKED_BATCHES = 32
 _PROFILED_STEPS = range(2, 7)
 _SECONDS_BETWEEN_EXAMPLES = 120
 _ENDINGS = {
@@ -144,8 +147,8 @@ class StageLoop:
                 measured = self._check(is_last=ended is not None, is_short_of_time=by_time > by_steps)
                 if not ended and self._checkpointer.selection.gives_up():
                     ended = "validation"
-            if measured is not None or self._step % self._training.log_every == 0:
-                self._log(self._means.take() | (measured or {}))
+            if measured is not None or self._log_is_due(before):
+                self._log(self._means.take() | (measured or {}), ended is not None)
             self._bar.advance(self._step, self._progress)
 
             is_overdue = self._clock() - saved_at > _MOST_SECONDS_UNSAVED
@@ -212,6 +215,17 @@ class StageLoop:
             self._context.listener(self._stage.name, self._progress, measured)
         return measured
 
-    def _log(self, metrics: Metrics) -> None:
-        if self._writer:
-            self._writer.scalars(self._step, metrics)
+    def _log_is_due(self, progress_before: float) -> bool:
+        has_new_point = int(self._progress * _POINTS + 1e-9) > int(progress_before * _POINTS + 1e-9)
+        return self._step % self._training.log_every == 0 or (self._stage.adversarial and has_new_point)
+
+    def _log(self, metrics: Metrics, is_last: bool = False) -> None:
+        if not self._writer:
+            return
+        if self._step and (checks := self._checkpointer.validator.discriminator):
+            # The last check of a long stage is large, because the closing lines rest on it.
+            batches = min(max(self._step // _STEPS_A_CHECKED_BATCH, 1), _MOST_CHECKED_BATCHES) if is_last else 1
+            measured, texts = checks.measure(self._step, batches)
+            metrics = metrics | measured
+            self._writer.judged_texts(self._step, texts)
+        self._writer.scalars(self._step, metrics)

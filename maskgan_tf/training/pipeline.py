@@ -13,10 +13,12 @@ from typing import Any
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import summary
+from maskgan_tf.models.family import FOR_TRAINING
+from maskgan_tf.models.user_discriminator import UserDiscriminator
 from maskgan_tf.objectives.function import Function, TextFunction
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.snapshots import StageState
-from maskgan_tf.training import recipe, resolver, run_corpus, user_reward
+from maskgan_tf.training import discriminator_checks, recipe, resolver, run_corpus, user_reward
 from maskgan_tf.training.control import checkpoints
 from maskgan_tf.training.control.budget import Budget
 from maskgan_tf.training.control.checkpoints import Checkpointer
@@ -61,6 +63,7 @@ def train(
     function = None if reward_function is None else TextFunction.of(reward_function, "--reward_function")
     function_name = function.name if function else None
     asked = config.given_values()
+    code_digests = resolver.provide_user_code(config)
     run = resolver.folder_for(config, defaults or {}, function_name)
     resolver.check_strategy(config, function_name)
     cluster = Cluster(config.training.strategy, config.training.worker_timeout)
@@ -71,12 +74,13 @@ def train(
         run_corpus.describe(corpus, config, is_borrowed=start is not None or run.borrows_vocabulary())
         budget = Budget(config, chosen_stages(config, function), asked, started, summarize)
         context = TrainContext(config, corpus, run, cluster, budget, threading.Event(), listener)
-        pipeline = _Pipeline(context, start, function)
+        pipeline = _Pipeline(context, start, function, code_digests)
         del start  # Its weights are freed once a stage has taken them.
         with _signals_set(context.stop):
             pipeline.train()
         if summarize and cluster.is_chief:
             pipeline.summarize()
+            pipeline.report_discriminator()
             pipeline.report_stages()
         pipeline.report_reward()
         cluster.wait()
@@ -86,7 +90,10 @@ def train(
 class _Pipeline:
     """No setting or model in the folder changes until a stage has its networks and is about to train."""
 
-    def __init__(self, context: TrainContext, start: Model | None, function: TextFunction | None) -> None:
+    def __init__(
+        self, context: TrainContext, start: Model | None, function: TextFunction | None, code_digests: dict[str, str]
+    ) -> None:
+        self._code_digests = code_digests
         self._context = context
         self._run = context.run
         self._config = context.config
@@ -128,6 +135,11 @@ class _Pipeline:
             for line in summary.summarize(self._run, self._context.corpus, seconds).lines():
                 log.info("%s", line)
 
+    def report_discriminator(self) -> None:
+        if "dis" in self._trained or "gan" in self._trained:
+            for line in discriminator_checks.closing_lines(self._run.metrics(), self._config):
+                log.info("%s", line)
+
     def report_stages(self) -> None:
         earlier = [name for name in STAGES if name in self._run.stages() and name not in self._trained]
         sentences = [f"Stages that ran: {', '.join(self._trained) or 'none'}."]
@@ -152,6 +164,8 @@ class _Pipeline:
             if size and size % replicas:
                 raise UserError(f"{replicas} replicas cannot share a batch of {size} equally. Change --batch_size.")
         check_architecture(self._run, self._config, stages)
+        if "discriminator" in self._code_digests:  # A fault in it should not wait for the mle stage to end.
+            UserDiscriminator(FOR_TRAINING, self._config.model.discriminator, len(self._context.corpus.vocabulary))
 
     def _check_rule(self) -> None:
         """Refuses to go on with another reward function than the run's, and says so if the run's own has changed."""
@@ -180,10 +194,12 @@ class _Pipeline:
             start = self._opened_start()
         except UserError as error:
             raise UserError(f"{problem} {error} {remedy}") from None
-        if start:
+        if start or self._config.model.has_published_discriminator:
             family = build_family(self._config, corpus, adversarial=True)
             family.initialize(self._config.training.seed, corpus)
-            family.warm_start(start.weights, start.causal_only)
+            if start:
+                family.warm_start(start.weights, start.causal_only)
+            checkpoints.load_published_discriminator(family)
             self._run.restore_frozen_weights(family.arrays().values())
             hardware.free(family.named_weights().values(), self._context.cluster.strategy)
         if self._run.lost_frozen_weights():
@@ -258,8 +274,22 @@ class _Pipeline:
             if is_new:
                 self._run.update(start=resolver.start_name(self._config))
             self._record_description()
+            self._record_user_code()
             hardware.report(self._config, cluster.strategy.num_replicas_in_sync)
         self._has_recorded = True
+
+    def _record_user_code(self) -> None:
+        """`run.json` lists every version of the user's files that the run has trained with."""
+        recorded = self._run.manifest().get("user_code", {})
+        for setting, digest in self._code_digests.items():
+            versions = recorded.setdefault(setting, [])
+            if versions[-1:] != [digest]:
+                if versions:
+                    log.warning(
+                        "The file of --%s has changed since this run last trained. It goes on with it.", setting
+                    )
+                versions.append(digest)
+                self._run.update(user_code=recorded)
 
     def _record_description(self) -> None:
         if self._config.training.description and self._context.cluster.is_chief:

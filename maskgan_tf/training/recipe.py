@@ -35,6 +35,17 @@ REWARD_RECIPE = {
     "kl_weight": 0.15,
     "guard_perplexity_ratio": 100.0,  # Text that keeps a rule is meant to differ from the held-out text.
 }
+# The defaults with a published discriminator. docs/adversarial.md has the measurements behind them.
+PUBLISHED_DISCRIMINATOR_RECIPE = {
+    "dis_steps": 700,  # Fewer for a small corpus, or for long texts.
+    "gan_steps": 50,
+    "gan_batch_size": 16,
+    "dis_learning_rate": 1.5e-4,
+    "gan_learning_rate": 2e-5,
+    "rl_discount_rate": 1.0,  # With less, it pays to put off the end of a text, which has a logit of its own.
+}
+_MOST_JUDGED_TOKENS = 170_000  # Of real text, in the dis stage,
+_MOST_JUDGED_PASSES = 2  # which a discriminator would learn by heart in more.
 # The given text decides much of a fill's score, so fills alone need a weaker anchor and larger steps.
 _FILLS_RECIPE = {"gan_learning_rate": 3e-3, "kl_weight": 0.02}
 # A wide network's steps are slow, and it needs fewer and smaller ones.
@@ -55,6 +66,8 @@ def settle(config: Config, corpus: Corpus, named: Collection[str] = ()) -> Confi
     steps_if_named = {f"{stage}_steps": chosen[f"{stage}_steps"] for stage in named}
     if config.training.init_from or config.model.starts_from():
         chosen["lm_steps"] = 0
+    if config.model.has_published_discriminator:
+        chosen |= _for_published_discriminator(corpus, chosen)
     if config.gan.reward_weight:
         model = _filled_in(config, chosen).model
         chosen |= _for_user_reward(config, family_of(model).product_width(model))
@@ -86,6 +99,17 @@ def _general(config: Config, corpus: Corpus) -> dict[str, object]:
         "dis_steps": int(np.clip(steps // 20, 1, 100)),
         "gan_steps": int(np.clip(steps // 40, 1, 50)),
     }
+
+
+def _for_published_discriminator(corpus: Corpus, chosen: dict[str, Any]) -> dict[str, object]:
+    """In place of the defaults that have been `chosen`."""
+    recipe = PUBLISHED_DISCRIMINATOR_RECIPE
+    train = corpus.splits["train"]
+    tokens_a_step = recipe["gan_batch_size"] * np.minimum(train.lengths, chosen["sequence_length"]).mean()
+    tokens = min(_MOST_JUDGED_TOKENS, _MOST_JUDGED_PASSES * train.num_tokens)
+    rate = min(recipe["gan_learning_rate"], chosen.get("gan_learning_rate", 1))  # A pretrained generator's is lower.
+    steps = int(np.clip(tokens / tokens_a_step, 1, recipe["dis_steps"]))
+    return {**recipe, "dis_steps": steps, "gan_learning_rate": rate}
 
 
 def _for_user_reward(config: Config, width: int) -> dict[str, object]:

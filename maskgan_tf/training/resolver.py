@@ -16,17 +16,19 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from maskgan_tf import user_code
 from maskgan_tf.config import STAGES, Config
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
-from maskgan_tf.models.settings import HUB_PREFIX
+from maskgan_tf.models.settings import BETTER_DISCRIMINATOR, HUB_PREFIX, MaskedLmSettings
+from maskgan_tf.settings import FROM_FILE, PUBLISHED, form_of
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import IMPORTED, Run
 from maskgan_tf.text.vocabulary import Vocabulary
-from maskgan_tf.training.recipe import REWARD_RECIPE
+from maskgan_tf.training.recipe import PUBLISHED_DISCRIMINATOR_RECIPE, REWARD_RECIPE
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,9 @@ def given_values(config: Config) -> Values:
     values = config.given_values()
     for name in values.keys() & _PATHS:
         values[name] = str(Path(values[name]).expanduser().absolute())
+    for name in user_code.SETTINGS:
+        if form_of(values.get(name)) == FROM_FILE:
+            values[name] = user_code.absolute(values[name])
     return values
 
 
@@ -88,9 +93,53 @@ def resolve(
     for stage in given.get("stages", ()):  # A stage that had no steps before gets some once it is named.
         if layers.get(f"{stage}_steps") == 0:
             del layers[f"{stage}_steps"]
+    layers = _with_discriminator(layers, given, run)
     # The family that the user chose stays, even if all of its settings are at their defaults.
     blank = Config(model=type(config.model)())
     return blank.replace(**layers | given | {"base_directory": str(run.path)}), start
+
+
+def _with_discriminator(layers: Values, given: Values, run: Run) -> Values:
+    """The `layers` of settings under those that the user has given, with what follows from the discriminator."""
+    for name in user_code.SETTINGS:
+        if form_of(layers.get(name)) == FROM_FILE and name not in given:
+            raise UserError(
+                f"The {name} that this goes on from is code of your own, which runs only when a command names it. "
+                f"Give --{name}={shlex.quote(layers[name])}."
+            )
+    name = given.get("discriminator", "")
+    if not name or name == layers.get("discriminator"):
+        return layers
+    if run.has_trained() and (run.has_begun("dis") or run.has_begun("gan")):
+        raise UserError(
+            f"{run.path} has another architecture: --discriminator={layers['discriminator']}, not {name}. To train "
+            f"with this one, add --init_from={shlex.quote(str(run.path))} and name a new --base_directory."
+        )
+    layers = layers | {"dis_sizes": None, "dis_vocabulary_bytes": None}
+    if form_of(name) != PUBLISHED:
+        return layers
+    from maskgan_tf.models.masked_lm.discriminator import recorded_settings
+
+    published = open_published_discriminator(name)
+    layers = {key: value for key, value in layers.items() if key not in PUBLISHED_DISCRIMINATOR_RECIPE}
+    return layers | recorded_settings(cast(MaskedLmSettings, published.settings).sizes, published.vocabulary)
+
+
+def open_published_discriminator(name: str) -> Model:
+    published = open_model(name)
+    if not isinstance(published.settings, MaskedLmSettings):
+        raise UserError(
+            f"{name} reads from left to right, and a discriminator must be a masked model. "
+            f"Try --discriminator={HUB_PREFIX}{BETTER_DISCRIMINATOR}."
+        )
+    return published
+
+
+def provide_user_code(config: Config) -> dict[str, str]:
+    """Runs the files that the user's own settings name. Returns the SHA-256 of each, by its setting."""
+    given = given_values(config)
+    named = [name for name in user_code.SETTINGS if form_of(given.get(name)) == FROM_FILE]
+    return {name: user_code.provide(given[name], name) for name in named}
 
 
 def check_strategy(config: Config, function_name: str | None) -> None:
@@ -111,7 +160,7 @@ def _names_text(values: Mapping[str, Any]) -> bool:
 def _leaves_out_adversarial_stages(config: Config, asked: Values, run: Run) -> bool:
     """They take much of a published model's time, and gain it nothing, so it gets them only if they are asked for."""
     settings = run.config().model if run.has_trained() else config.model
-    their_settings = {"stages", "dis_steps", "gan_steps", *vars(config.gan)}
+    their_settings = {"stages", "dis_steps", "gan_steps", "discriminator", *vars(config.gan)}
     has_begun = run.has_begun("dis") or run.has_begun("gan")
     return settings.is_pretrained and not has_begun and their_settings.isdisjoint(asked)
 

@@ -20,6 +20,8 @@ from maskgan_tf.text.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 _MANY_UNKNOWN = 0.15
+_MEASURED_RECORDS = 10_000
+_QUANTILES = 40
 
 
 def read_corpus(config: Config, run: Run, start: Model | None) -> Corpus:
@@ -53,9 +55,19 @@ def record_corpus(config: Config, corpus: Corpus, run: Run, start: Model | None)
     if config.data.noisy:
         run.update(noisy_source=_noisy_source(config))
     run.update_card(data=corpus.description)
+    if corpus.vocabulary.whole_records:
+        run.update_card(record_lengths=_length_quantiles(corpus))
     if start and "pretrained" in start.card:
         run.update_card(pretrained=start.card["pretrained"])
     run.make_private()
+
+
+def _length_quantiles(corpus: Corpus) -> list[int]:
+    """In the tokens that a generator writes, without the end marker."""
+    train = corpus.splits["train"]
+    records = train.select(np.random.default_rng(0).permutation(len(train))[:_MEASURED_RECORDS]).records()
+    lengths = [max(len(corpus.vocabulary.without_spelling(record)) - 1, 1) for record in records]
+    return np.quantile(lengths, (np.arange(_QUANTILES) + 0.5) / _QUANTILES, method="nearest").tolist()
 
 
 def _noisy_source(config: Config) -> str | None:

@@ -19,6 +19,7 @@ class Stage:
         adversarial: its networks include the discriminator and the critic.
         causal_only: it trains a plain language model, which sees nothing of the text ahead.
         is_warm_up: it only prepares the stage after it, so it is no use once that one has begun.
+        is_required: the user has asked for what it trains, so time is set aside for it.
         follows_curriculum: `--curriculum_start` applies to it.
         reward_function: the user's rule that it trains towards.
     """
@@ -31,6 +32,7 @@ class Stage:
     trains_generator: bool = True
     causal_only: bool = False
     is_warm_up: bool = False
+    is_required: bool = False
     follows_curriculum: bool = False
     reward_function: TextFunction | None = None
 
@@ -63,9 +65,12 @@ def chosen_stages(config: Config, reward_function: TextFunction | None = None) -
     if reward_function:
         title = "Training towards your reward"
         gan = dataclasses.replace(
-            GAN, title=title, time_share=40, follows_curriculum=False, reward_function=reward_function
+            GAN, title=title, time_share=40, is_required=True, follows_curriculum=False, reward_function=reward_function
         )
-    return [stage for stage in (LM, MLE, DIS, gan) if stage.name in config.training.stages]
+    dis = DIS
+    if config.model.has_published_discriminator:
+        dis = dataclasses.replace(DIS, time_share=170, is_required=True)
+    return [stage for stage in (LM, MLE, dis, gan) if stage.name in config.training.stages]
 
 
 def by_name(name: str) -> Stage:

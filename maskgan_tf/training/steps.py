@@ -51,7 +51,10 @@ class Steps:
                 return step(*arguments)
             return self._strategy.experimental_local_results(self._strategy.run(step, arguments))[0]
 
-        return tf.function(on_every_replica, input_signature=[BATCH_SPEC, SEED, *specs], autograph=False)
+        return self.traced(on_every_replica, [BATCH_SPEC, SEED, *specs])
+
+    def traced(self, function: Callable, signature: list) -> Callable:
+        return tf.function(function, input_signature=signature, autograph=False)
 
     def _local(self, compute: Callable, seed: tf.Tensor, batch: Batch, rows: tuple, *arguments: object) -> Any:
         """Calls `compute(noise, blanks, rows, *arguments)` with this replica's share of the `rows`."""
@@ -155,12 +158,23 @@ class AdversarialSteps(Steps):
         self._add_optimizer("critic")
         if trains_generator:
             self._add_optimizer("generator", config.training.optimizer)
-        self.update_discriminator = self._compiled(self._discriminator_step, NUMBER)
+        self.update_discriminator = self._compiled(self._discriminator_step, NUMBER, NUMBER)
         self.update_generator = self._compiled(self._generator_step, NUMBER, NUMBER, NUMBER)
         shape = [None, config.gan.num_rollouts, None]
         fake = Rollout(tf.TensorSpec(shape, tf.int32), tf.TensorSpec(shape, tf.bool))
-        self.draw = tf.function(self._draw, input_signature=[BATCH_SPEC, SEED, NUMBER], autograph=False)
+        self.draw = self.traced(self._draw, [BATCH_SPEC, SEED, NUMBER])
         self.update_all = self._compiled(self._joint_step, fake, tf.TensorSpec(shape[:2]), NUMBER, NUMBER, NUMBER)
+
+    def traced(self, function: Callable, signature: list) -> Callable:
+        """A deep model's few steps run eagerly. Compiling them takes minutes, and gigabytes of memory."""
+        config = self.config
+        if not config.model.is_slow_to_optimize or config.training.jit_compile or self._replicas > 1:
+            return super().traced(function, signature)
+
+        def as_tensor(value: object, spec: tf.TensorSpec) -> tf.Tensor:
+            return tf.convert_to_tensor(value, spec.dtype)
+
+        return lambda *arguments: function(*tf.nest.map_structure(as_tensor, list(arguments), signature))
 
     def discriminator_gradients(self, noise: Noise, blanks: tf.Tensor, batch: Batch) -> tuple[Gradients, Sums]:
         fake = self.objective.sample(batch, self.objective.encode(batch, noise), noise)
@@ -186,9 +200,9 @@ class AdversarialSteps(Steps):
         gan = self.config.gan
         return {"discriminator": tf.constant(gan.dis_learning_rate), "critic": tf.constant(gan.critic_learning_rate)}
 
-    def _discriminator_step(self, batch: Batch, seed: tf.Tensor, step: tf.Tensor) -> Sums:
+    def _discriminator_step(self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor) -> Sums:
         gradients, sums = self._local(self.discriminator_gradients, seed, batch, batch)
-        return self._update(batch, gradients, sums, self._dis_and_critic_rates(), step)
+        return self._update(batch, gradients, sums, self._dis_and_critic_rates() | {"discriminator": rate}, step)
 
     def _generator_step(
         self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, average_reward: tf.Tensor

@@ -15,9 +15,10 @@ from maskgan_tf.models.families import family_of
 from maskgan_tf.models.family import Family
 from maskgan_tf.models.layers import Variables, Weights, values_of
 from maskgan_tf.models.wrappers import CausalOnly
-from maskgan_tf.objectives.adversarial import CHANCE_REWARD, Adversarial
+from maskgan_tf.objectives.adversarial import Adversarial
 from maskgan_tf.settings import settled
 from maskgan_tf.store.snapshots import StageState
+from maskgan_tf.training.prompts import Prompts
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.stages import Stage
 from maskgan_tf.training.steps import AdversarialSteps, LikelihoodSteps
@@ -165,6 +166,14 @@ class Trainer:
         training = self.config.training
         return peak * training.learning_rate_decay ** max(step + 1 - training.learning_rate_decay_start, 0)
 
+    def _scheduled(self, step: int, progress: float) -> float:
+        """The share of its peak that a learning rate has: it rises, holds, and falls to zero."""
+        rising = max((step + 1) / _WARM_UP_STEPS, progress / _WARM_UP_SHARE)
+        if self._moments_from:  # Fresh moments need their warm-up wherever the stage stands.
+            rising = (step - self._moments_from + 1) / _WARM_UP_STEPS
+        falling = (1 - progress) / (1 - _DECAY_FROM)
+        return min(1.0, rising, falling)
+
     def _observe(self, loss: float, progress: float) -> None:
         self._curriculum.observe(loss, progress, self.config.training.curriculum_window, self._full_length)
 
@@ -200,11 +209,7 @@ class LikelihoodTrainer(Trainer):
         rate = self._decayed(settled(training.learning_rate), step)
         if training.schedule == "constant":
             return rate
-        rising = max((step + 1) / _WARM_UP_STEPS, progress / _WARM_UP_SHARE)
-        if self._moments_from:  # Fresh moments need their warm-up wherever the stage stands.
-            rising = (step - self._moments_from + 1) / _WARM_UP_STEPS
-        falling = (1 - progress) / (1 - _DECAY_FROM)
-        return rate * min(1.0, rising, falling)
+        return rate * self._scheduled(step, progress)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = [np.ravel(part) for part in tf.nest.flatten(self._carried)]
@@ -229,13 +234,22 @@ class AdversarialTrainer(Trainer):
         super().__init__(stage, config, corpus)
         function = stage.reward_function
         self.batch_size = config.gan.gan_batch_size or self.batch_size
+        self._prompts = Prompts(corpus.splits["train"], corpus.vocabulary, self._full_length, self._seed)
         self.user_reward = UserReward(function, config, corpus, self._seed) if function else None
-        self.average_reward = 0.0 if function else CHANCE_REWARD
         is_anchored = stage.trains_generator and config.gan.kl_weight
         self._anchor = build_family(config, corpus, adversarial=False) if is_anchored else None
         anchor = self._anchor.generator if self._anchor else None
         self.objective = Adversarial(self.family, config.gan, anchor, has_user_reward=function is not None)
+        self.average_reward = 0.0 if function else self.objective.chance_reward
         self.steps = AdversarialSteps(self.objective, config, stage.trains_generator)
+
+    def _draw_to_judge(self, index: int, step: int) -> Drawn:
+        """A discriminator of whole texts gets texts that the generator writes whole."""
+        if not self.family.discriminator.judges_whole_texts:
+            return self.draw(index, step)
+        rng = np.random.default_rng([*self._seed, 3, index])
+        batch = self._prompts.whole(self.batch_size, rng)
+        return Drawn(batch, rng, _batch_metrics(batch, int(batch.missing.sum()), self._full_length))
 
     def begin(self) -> None:
         if self._anchor:
@@ -246,19 +260,21 @@ class AdversarialTrainer(Trainer):
             return self._step_with_user_reward(self.user_reward, step, progress)
         updates = self.config.gan.dis_train_iterations if self.stage.trains_generator else 1
         batches_a_step = updates + self.stage.trains_generator
-        drawn = [self.draw(step * batches_a_step + n, step) for n in range(batches_a_step)]
+        drawn = [self._draw_to_judge(step * batches_a_step + n, step) for n in range(batches_a_step)]
         steps_before = step - self._moments_from
         metrics = drawn[-1].metrics | {"tokens": sum(each.metrics["tokens"] for each in drawn)}
+        share = self._scheduled(step, progress) if self.config.model.has_published_discriminator else 1.0
         for n in range(updates):
-            metrics |= self._update_discriminator(drawn[n], steps_before * updates + n + 1)
+            rate = share * self.config.gan.dis_learning_rate
+            metrics |= self._update_discriminator(drawn[n], rate, steps_before * updates + n + 1)
         if self.stage.trains_generator:
-            rate = self._decayed(self.config.gan.gan_learning_rate, step)
+            rate = share * self._decayed(self.config.gan.gan_learning_rate, step)
             metrics |= self._update_generator(drawn[-1], rate, steps_before + 1)
             self._observe(-metrics["reward"], progress)
         return metrics
 
-    def _update_discriminator(self, drawn: Drawn, count: int) -> Metrics:
-        means = floats(self.steps.update_discriminator(drawn.batch, seed_from(drawn.rng), float(count)))
+    def _update_discriminator(self, drawn: Drawn, rate: float, count: int) -> Metrics:
+        means = floats(self.steps.update_discriminator(drawn.batch, seed_from(drawn.rng), rate, float(count)))
         variance = means.pop("return_squared") - means["return"] ** 2
         return means | {"critic_explained_variance": 1 - means["critic_loss"] / max(variance, 1e-8)}
 
@@ -266,7 +282,7 @@ class AdversarialTrainer(Trainer):
         seed = seed_from(drawn.rng)
         means = floats(self.steps.update_generator(drawn.batch, seed, rate, float(count), self.average_reward))
         self._track_reward(means["reward"], drawn.batch)
-        return means | {"learning_rate": rate}
+        return _with_advantage_variance(means) | {"learning_rate": rate}
 
     def _step_with_user_reward(self, user_reward: UserReward, step: int, progress: float) -> Metrics:
         """Nothing changes until the function has answered, so its failure leaves the state of the step before."""
@@ -286,7 +302,9 @@ class AdversarialTrainer(Trainer):
         means = floats(self.steps.update_all(batch, seed, fake, outcomes, rate, count, self.average_reward))
         self._track_reward(means["reward"], batch)
         metrics = _batch_metrics(batch, int((batch.given | batch.missing).sum()), self._full_length)
-        return metrics | means | {"function_reward": float(scores.mean()), "learning_rate": rate}
+        return (
+            metrics | _with_advantage_variance(means) | {"function_reward": float(scores.mean()), "learning_rate": rate}
+        )
 
     def scored_fills(
         self, batch: Batch, seed: np.ndarray, temperature: float = 1.0
@@ -335,6 +353,12 @@ def build_trainer(stage: Stage, config: Config, corpus: Corpus) -> Trainer:
 def build_family(config: Config, corpus: Corpus, adversarial: bool) -> Family:
     compute = hardware.compute_for(config)
     return family_of(config.model)(config.model, corpus.vocabulary, compute, adversarial, config.training.seed)
+
+
+def _with_advantage_variance(means: Metrics) -> Metrics:
+    chosen = means.pop("chosen") or 1.0  # For each blank. A fill may end sooner or later than the real text.
+    variance = means.pop("advantage_squared") / chosen - (means["advantage"] / chosen) ** 2
+    return means | {"advantage_variance": variance}
 
 
 def _batch_metrics(batch: Batch, tokens: int, length: int) -> Metrics:

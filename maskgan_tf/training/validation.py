@@ -19,8 +19,9 @@ from maskgan_tf.objectives.rewards import REWARDS
 from maskgan_tf.objectives.user_reward import shared, standardized
 from maskgan_tf.settings import settled
 from maskgan_tf.store import snapshots
+from maskgan_tf.training.discriminator_checks import DiscriminatorChecks
+from maskgan_tf.training.prompts import Prompts
 from maskgan_tf.training.trainers import AdversarialTrainer, Metrics, Trainer
-from maskgan_tf.training.user_reward import Prompts
 
 _EXAMPLES = 6
 _DIVERSITY_TOKENS = (1_000, 5_000)  # The fewest and the most that a check samples.
@@ -65,6 +66,7 @@ class Validator:
         real = TrainingWindows(corpus.splits["train"], vocabulary, [0], False)
         sampled_tokens = np.clip(tokens, *_DIVERSITY_TOKENS)
         self._hidden = real.at(0, sampled_tokens // length, length).without_private().masked("all", 0, rng)
+        self.discriminator = DiscriminatorChecks(trainer) if isinstance(trainer, AdversarialTrainer) else None
         self._reward_checks = None
         if isinstance(trainer, AdversarialTrainer) and trainer.user_reward:
             self._reward_checks = _RewardChecks(trainer)

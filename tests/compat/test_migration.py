@@ -65,7 +65,8 @@ def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     second += ["--baseline_method=critic", "--attention_option=luong"]
     cli(*first)
     assert re.search(r"takes over from mle.*starts fresh: generator \(readout\).*critic", cli(*second).err)
-    assert [(entry["stage"], entry["step"]) for entry in Run(run).metrics()] == [("mle", 3), ("gan", 0), ("gan", 2)]
+    logged = [(entry["stage"], entry["step"]) for entry in Run(run).metrics()]
+    assert logged == [("mle", 3), ("gan", 0), ("gan", 1), ("gan", 2)]
     assert "already finished" in cli(*first).err
     assert "already finished" in cli(*second).err
     third = [

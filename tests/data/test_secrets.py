@@ -16,7 +16,7 @@ from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.text.tokenizer import tokenizer_for
-from maskgan_tf.training.user_reward import Prompts
+from maskgan_tf.training.prompts import Prompts
 from tests import helpers, tiny_bert, tiny_layouts
 from tests.models.test_causal_lm import write_gpt2
 

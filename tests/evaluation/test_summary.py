@@ -102,6 +102,7 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
     labels = {f"label{n}": 100 + n for n in range(77)}
     vocabulary = types.SimpleNamespace(end=0, labels=labels)
     model = types.SimpleNamespace(vocabulary=vocabulary, settings=infiller.model.settings)
+    model.has_published_discriminator = False
     rng = np.random.default_rng(0)
 
     def draw(_, bos_ids, temperature, seed, deadline):

@@ -14,7 +14,7 @@ from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
 from maskgan_tf.training.control.selection import CollapseGuard
-from maskgan_tf.training.user_reward import Prompts
+from maskgan_tf.training.prompts import Prompts
 from tests import helpers, tiny_bert
 
 pytestmark = pytest.mark.usefixtures("shared_graphs")

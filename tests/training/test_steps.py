@@ -50,7 +50,7 @@ def test_each_update_changes_exactly_its_own_variables(text_file, settings):
     model.load_matching({name: value + 0.05 for name, value in model.arrays().items()})
     generator = {name for name in model.named_weights() if name.startswith("generator.")}
     others = (model.named_weights().keys() - generator) | ({"generator.embedding.table"} if settings else set())
-    assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 2.0)) == others
+    assert changed_by(model, lambda: steps.update_discriminator(batch, seed, 0.001, 2.0)) == others
     assert changed_by(model, lambda: steps.update_generator(batch, seed, 0.01, 2.0, -0.7)) == generator
     assert model.trained_by("critic").keys() == {"critic.head.kernel", "critic.head.bias"}
 

@@ -28,8 +28,11 @@ _FOR_A_SAVED_MODEL = ("version", "signatures", "blank", "label")
 def define(flags: Flags) -> None:
     flags.add_model()
     flags.add("output", str, None, "NAME.maskgan for one file that every --model takes, or a folder for a SavedModel.")
-    about = "Keep in a .maskgan file the network that tells fills from real text, for --guidance and --rerank."
-    flags.add("with_discriminator", bool, True, about)
+    about = (
+        "Keep in a .maskgan file the network that tells fills from real text, for --best_of, --guidance and --rerank "
+        "(auto: unless it is a published model, which is large)."
+    )
+    flags.add("with_discriminator", bool, None, about)
     flags.add("seed", int)  # An export draws nothing; every command accepts the flag.
     flags.add_json()
     flags.heading("For a .maskgan file:")

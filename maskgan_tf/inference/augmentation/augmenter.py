@@ -59,13 +59,14 @@ class Augmenter:
             raise UserError("--new_rows is a share, from 0 to 1.")
         sampling = Sampling(**options)
         self._runtime.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
+        best_of = self._runtime.best_of(sampling)
         texts = list(memory.texts(texts, "texts"))
         classes = [None] * len(texts) if labels is None else list(memory.classes(labels))
         if len(classes) != len(texts):
             raise UserError(f"There are {len(texts):,} texts and {len(classes):,} labels. Give one for each text.")
         classes = [label or sampling.label for label in classes]
         with work.quoted():
-            self._runtime.cost.charge_variants(texts, variants)
+            self._runtime.cost.charge_variants(texts, best_of * variants)
         finder = candidates.CandidateFinder(self._runtime, self._lexicon, sampling, protection.compiled(keep))
         seed = sampling.some_seed()
 
@@ -80,8 +81,12 @@ class Augmenter:
                 count = variants - len(results[row])
                 # Candidates that have not seen the words after them may not fit, so more variants are tried.
                 tries = count if self._runtime.reads_ahead else _TRIES_A_VARIANT * count
-                tried = drawing.variants(original, tries, share, sampling, rng)
-                results[row] += self._readable(original.text, tried, finder.label_id(classes[row]), count)
+                tried = drawing.variants(original, max(tries, best_of * count), share, sampling, rng)
+                label = finder.label_id(classes[row])
+                if best_of > 1:
+                    results[row] += self._most_real(tried, label, count)
+                else:
+                    results[row] += self._readable(original.text, tried, label, count)
         return results
 
     def _new_rows(
@@ -110,6 +115,10 @@ class Augmenter:
             for number, row in enumerate(rows):
                 results[row] = written[name][number :: len(rows)]
         return results
+
+    def _most_real(self, texts: list[str], label: int, count: int) -> list[str]:
+        realness = self._runtime.realness([text.encode("utf-8", "replace").decode() for text in texts], label)
+        return [texts[index] for index in np.argsort(-realness, kind="stable")[:count]]
 
     def _readable(self, source: str, texts: list[str], label: int, count: int) -> list[str]:
         """The `count` texts that are about as likely as their source. A far likelier one has lost what that said."""

@@ -42,13 +42,17 @@ class SentenceProposer:
         continuations = [ids + following[:_NEXT_TOKENS] for ids in written]
         (tables,) = runtime.continuation_scores([prompt], [continuations], [source.label])
 
+        realness = np.zeros(len(texts))
+        if runtime.best_of(decoding) > 1:
+            realness = runtime.realness([text.strip() for text in texts], source.label)
+
         proposals = []
         leads = []
-        for text, ids, table in zip(texts, written, tables, strict=True):
+        for text, ids, table, logit in zip(texts, written, tables, realness.tolist(), strict=True):
             own = float(table[: len(ids), 0].sum())
             leads_on = float(table[len(ids) :, 0].sum())
             leads.append(leads_on)
-            score = leads_on + _FLUENCY_WEIGHT * own / len(ids)
+            score = leads_on + _FLUENCY_WEIGHT * own / len(ids) + logit
             proposals.append(Proposal([_fitted(text, after)], score, own + leads_on))
         # By Bayes' rule, the total is the probability of what follows. The samples' mean estimates that.
         return proposals, log_sum(leads) - math.log(len(leads))
@@ -66,9 +70,10 @@ class SentenceProposer:
     def _candidates(self, source: SampleSource, before: str, after: str, decoding: Decoding) -> list[str]:
         neighbours = prose.sentences(before)[-1:] + prose.sentences(after)[:1]
         length = min(SENTENCE_TOKENS, max(self._runtime.window, SENTENCE_TOKENS // 2))
+        count = max(decoding.sentences, (decoding.best_of or 1) * decoding.num_fills)
         found: dict[str, None] = {}
         for _ in range(_TRIES):
-            for sample in source.draw([before], [length], [length], decoding.sentences, self._stops, ends_word=True):
+            for sample in source.draw([before], [length], [length], count, self._stops, ends_word=True):
                 if _is_one_sentence(sample.added) and not any(prose.repeats(sample.added, each) for each in neighbours):
                     found[sample.added] = None
             if len(found) >= decoding.num_fills:

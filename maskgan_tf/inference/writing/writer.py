@@ -14,7 +14,7 @@ from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import BETTER_WRITER, FEWEST_SAMPLES, MAX_SAMPLE_LENGTH, Writing
 from maskgan_tf.inference.propose.samples import Continuation, SampleSource
 from maskgan_tf.inference.runtime import Runtime
-from maskgan_tf.inference.writing import including
+from maskgan_tf.inference.writing import choosing, including
 from maskgan_tf.text import prose
 
 MASKED_MODEL_ADVICE = (
@@ -72,8 +72,9 @@ class Writer:
             raise UserError(f"--min_length={options.min_length} is more than --length={length}.")
         if both := [word for word in options.include if any(prose.has_phrase(word, each) for each in options.ban)]:
             raise UserError(f"{both[0]!r} is in both --include and --ban. Take it out of one.")
+        best_of = self._runtime.best_of(options)
         with work.quoted():
-            self._runtime.cost.charge_samples(prompt, count, length, len(options.include))
+            self._runtime.cost.charge_samples(prompt, best_of * count, length, len(options.include))
         allowed = allowed_words(self._runtime, options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
@@ -81,17 +82,24 @@ class Writer:
         # The mask has dealt with the other words, unless pieces can spell them in another way.
         if self._runtime.tokenizer.unit != "pieces":
             options = dataclasses.replace(options, ban=tuple(allowed.banned_phrases))
-        return self._texts(count, length, prompt, options, source, notify)
+        draws = self._texts(best_of * count, count, length, prompt, options, source, notify)
+        if best_of == 1:
+            return draws
+        is_free = not (prompt or options.include or options.min_length or options.label)
+        lengths = [each for each in self._runtime.record_lengths if is_free and each < length]
+        return choosing.best_texts(self._runtime, draws, count, best_of, source.label, lengths, source.seed)
 
     def _texts(
         self,
         count: int,
+        needed: int,
         length: int,
         prompt: str,
         options: Writing,
         source: SampleSource,
         notify: Callable[[str], None],
     ) -> Iterator[str]:
+        """Up to `count` texts. It gives a notice if there are fewer than are `needed`."""
         seen: set[str] = set()
         dropped: Counter[str] = Counter()
         cut_off: dict[str, None] = {}
@@ -133,8 +141,8 @@ class Writer:
             notify(_NONE_FINISHED.format(length))
             kept = min(len(cut_off), count)
             yield from list(cut_off)[:count]
-        if kept < count:
-            notify(_shortfall(kept, count, dropped))
+        if kept < needed:
+            notify(_shortfall(kept, needed, dropped))
 
     def _draw(self, source: SampleSource, prompt: str, count: int, length: int, options: Writing) -> list[Continuation]:
         # In a stream the end marker is a line break, which ends no text.

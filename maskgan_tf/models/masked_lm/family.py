@@ -13,7 +13,7 @@ from maskgan_tf.models.interface import Critic, Discriminator
 from maskgan_tf.models.layers import Variables, Weights
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.masked_lm.networks import MaskedLmDiscriminator, MaskedLmGenerator
-from maskgan_tf.models.masked_lm.transformer import PieceEmbedding, Transformer
+from maskgan_tf.models.masked_lm.transformer import Transformer, WordEmbedding
 from maskgan_tf.models.settings import (
     ADAPTER_RANK,
     MAX_NEIGHBOUR_COUNTS,
@@ -73,7 +73,7 @@ class MaskedLmFamily(Family):
     def make_generator(self) -> MaskedLmGenerator:
         sizes = self.settings.sizes
         blocks = [self._block(layer) for layer in range(sizes.layers)]
-        embedding = PieceEmbedding(self.compute, sizes, self.vocabulary)
+        embedding = WordEmbedding(self.compute, sizes, self.vocabulary)
         transformer = Transformer(sizes, self.vocabulary, embedding, blocks, self._shared_layers)
         return MaskedLmGenerator(transformer, self.settings.neighbour_counts or 0)
 
@@ -105,7 +105,7 @@ class MaskedLmFamily(Family):
         neighbours = self.generator.neighbours
         counts = self.names_of(neighbours.non_trainable_weights if neighbours else [])
         taken = self.load_matching({name: weights[name] for name in weights if name not in counts})
-        if not self.adversarial:
+        if not (self.adversarial and self.settings.has_builtin_discriminator):
             return WarmStart(taken, [])
         return WarmStart(
             taken, self.copy_missing(weights, taken, self.generator.transformer, self.discriminator.transformer)

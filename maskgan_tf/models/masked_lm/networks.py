@@ -11,8 +11,9 @@ from maskgan_tf.models.blocks import Dense, Norm, padded_rows
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
 from maskgan_tf.models.layers import Layer, Score
+from maskgan_tf.models.masked_lm.encoder import Cache
 from maskgan_tf.models.masked_lm.neighbours import Around, Neighbours
-from maskgan_tf.models.masked_lm.transformer import Cache, EarlierFills, Memory, PieceEmbedding, Rows, Transformer
+from maskgan_tf.models.masked_lm.transformer import EarlierFills, Memory, Rows, Transformer, WordEmbedding
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, dropped
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
@@ -37,7 +38,7 @@ class WordHead(Layer):
     after a space. In the places where the first may stand, the word gets the probability of both.
     """
 
-    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: PieceEmbedding) -> None:
+    def __init__(self, sizes: Sizes, vocabulary: Vocabulary, embedding: WordEmbedding) -> None:
         super().__init__(embedding.compute)
         self.embedding = embedding
         self.transform = Dense(self.compute, sizes.width, sizes.width, sizes.biases)

@@ -11,16 +11,16 @@ So a query knows the earlier fills and not its own, and one pass gives the exact
 blank's query sees just what its [MASK] in the context does: with one blank, this is the published model.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Block, Norm, PaddedPositions, Rotation
+from maskgan_tf.models.blocks import Block, PaddedPositions
 from maskgan_tf.models.compute import Compute, dimensions
-from maskgan_tf.models.layers import Layer
+from maskgan_tf.models.masked_lm.encoder import Cache, PieceEmbedding, PieceEncoder, among_themselves
 from maskgan_tf.models.positions import Path, Positions, count_through_last, for_each_fill
 from maskgan_tf.models.settings import Sizes
 from maskgan_tf.text.lookups.words import word_pieces
@@ -29,7 +29,6 @@ from maskgan_tf.text.vocabulary import Vocabulary
 # Where the end of a text is hidden, the whole rest of the window is. More masks than these would tell nothing new.
 _TRAILING_MASKS = 4
 _NOT_A_MASK = 2**30
-_UNSEEN = -1e9
 
 
 class Layout(NamedTuple):
@@ -97,29 +96,22 @@ def lay_out(batch: Batch, pieces_of: tf.Tensor, vocabulary: Vocabulary, compute:
     )
 
 
-class PieceEmbedding(Layer):
-    """The published embedding of pieces, which all three networks share and none trains.
+def piece_table(vocabulary: Vocabulary) -> tf.Tensor:
+    """int32 [V, most]: the published pieces that spell each token, padded with -1."""
+    assert vocabulary.published
+    words = word_pieces(vocabulary)
+    pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
+    pieces_of[: len(words)] = words
+    pieces_of[vocabulary.is_spelling(np.arange(len(vocabulary))), 0] = np.arange(len(vocabulary.published.pieces))
+    return tf.constant(pieces_of)
 
-    Attributes:
-        pieces_of: int32 [V, most], the published pieces that spell each token, padded with -1.
-    """
+
+class WordEmbedding(PieceEmbedding):
+    """It also reads a vocabulary's tokens, through their `pieces_of`. All three networks share it."""
 
     def __init__(self, compute: Compute, sizes: Sizes, vocabulary: Vocabulary) -> None:
-        super().__init__(compute)
-        assert vocabulary.published
-        self.table = self.weight((sizes.pieces, sizes.width))
-        self.positions = None if sizes.rotary_base else self.weight((sizes.positions, sizes.width))
-        self.norm = Norm(compute, sizes)
-        words = word_pieces(vocabulary)
-        pieces_of = np.full((len(vocabulary), words.shape[1]), -1, np.int32)
-        pieces_of[: len(words)] = words
-        pieces_of[vocabulary.is_spelling(np.arange(len(vocabulary))), 0] = np.arange(len(vocabulary.published.pieces))
-        self.pieces_of = tf.constant(pieces_of)
-        self.trainable = False
-
-    def pieces(self, ids: tf.Tensor) -> tf.Tensor:
-        # Gathering from the variable itself would make TensorFlow copy it at every later dense read.
-        return tf.gather(tf.convert_to_tensor(self.table), ids)
+        super().__init__(compute, sizes)
+        self.pieces_of = piece_table(vocabulary)
 
     def words(self, ids: tf.Tensor) -> tf.Tensor:
         """[N] to [N, H]: a word as one vector, the mean of its pieces."""
@@ -127,20 +119,6 @@ class PieceEmbedding(Layer):
         weights = tf.cast(pieces >= 0, tf.float32)
         weights /= tf.maximum(tf.reduce_sum(weights, axis=1, keepdims=True), 1.0)
         return tf.reduce_sum(self.pieces(tf.maximum(pieces, 0)) * weights[..., None], axis=1)
-
-    def placed(self, vectors: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        """The first layer's input [N, H]. Whatever lies past the model's last position shares it."""
-        if self.positions is None:
-            return self.norm(vectors)
-        positions = tf.minimum(positions, self.positions.shape[0] - 1)
-        return self.norm(vectors + tf.gather(tf.convert_to_tensor(self.positions), positions))
-
-
-class Cache(NamedTuple):
-    """One layer's keys and values of some rows, each [B, K, heads, rows, H / heads]. In the context, K is 1."""
-
-    keys: tf.Tensor
-    values: tf.Tensor
 
 
 class Memory(NamedTuple):
@@ -179,27 +157,21 @@ class EarlierFills(NamedTuple):
     at: tf.Tensor  # int32 [B, S], their places in the window
 
 
-Attend = Callable[[int, tf.Tensor, Cache], tf.Tensor]  # A layer's number, queries and own cache, to what they find.
-
-
-class Transformer(Layer):
+class Transformer(PieceEncoder):
     """`blocks` starts with `shared_layers` that all networks share."""
+
+    embedding: WordEmbedding
 
     def __init__(
         self,
         sizes: Sizes,
         vocabulary: Vocabulary,
-        embedding: PieceEmbedding,
+        embedding: WordEmbedding,
         blocks: Sequence[Block],
         shared_layers: int,
     ) -> None:
-        super().__init__(embedding.compute)
-        self.sizes = sizes
+        super().__init__(sizes, embedding, blocks, shared_layers)
         self.vocabulary = vocabulary
-        self.embedding = embedding
-        self.blocks = list(blocks)
-        self.shared_layers = shared_layers
-        self.final_norm = Norm(self.compute, sizes) if sizes.norm_first else None
         self.labels = None
         if vocabulary.labels:
             self.labels = self.weight((len(vocabulary.labels) + 1, sizes.width), rate_factor=75)
@@ -208,7 +180,7 @@ class Transformer(Layer):
         layout = lay_out(batch, self.embedding.pieces_of, self.vocabulary, self.compute)
         pieces = PaddedPositions(layout.exists[:, None], self.compute)
         outputs = PaddedPositions(layout.first_mask()[:, None], self.compute)
-        attend = _among_themselves(self._biases(layout.exists[:, None], layout.positions, layout.positions))
+        attend = among_themselves(self._biases(layout.exists[:, None], layout.positions, layout.positions))
         vectors = self.embedding.pieces(pieces.take(layout.pieces[:, None]))
         label = self._label(batch)
         x, caches = self._run(vectors, layout.positions[:, None], pieces, outputs, label, attend)
@@ -229,7 +201,7 @@ class Transformer(Layer):
             [rows.sees_context(layout), tf.broadcast_to(rows.sees_own(), [texts, count, count])], axis=2
         )
         positions = tf.concat([layout.positions, layout.positions_of(rows.at)], axis=1)  # [B, C + R]
-        attend = _among_themselves(self._biases(tf.concat([context_sees, rows_see], axis=1), positions, positions))
+        attend = among_themselves(self._biases(tf.concat([context_sees, rows_see], axis=1), positions, positions))
 
         live = PaddedPositions(tf.concat([layout.exists[:, None], rows.live], axis=2), self.compute)
         outputs = PaddedPositions(tf.concat([layout.first_mask()[:, None], rows.outputs], axis=2), self.compute)
@@ -278,77 +250,8 @@ class Transformer(Layer):
         fills = self.embedding.words(live.take(rows.tokens))
         return tf.where(is_fill, fills, self.embedding.pieces(self.vocabulary.published.mask))
 
-    def _biases(self, sees: tf.Tensor, positions: tf.Tensor, key_positions: tf.Tensor) -> list[tf.Tensor]:
-        """For each layer, what to add to the scores [B, K, heads, R, C] of R rows for C keys.
-
-        Args:
-            sees: bool, which broadcasts to [B, R, C].
-            positions, key_positions: int32 [B, R] and [B, C].
-        """
-        sizes = self.sizes
-        everywhere = tf.where(sees, 0.0, _UNSEEN)[:, None, None]
-        if not sizes.local_layers:
-            return [everywhere] * sizes.layers
-        is_near = tf.abs(positions[..., None] - key_positions[:, None]) <= sizes.local_reach
-        nearby = tf.where(sees & is_near, 0.0, _UNSEEN)[:, None, None]
-        return [nearby if layer in sizes.local_layers else everywhere for layer in range(sizes.layers)]
-
-    def _rotations(self, positions: tf.Tensor) -> list[Rotation | None]:
-        """For each layer, that of the rows at these positions [N]."""
-        sizes = self.sizes
-        bases = [sizes.local_rotary_base if n in sizes.local_layers else sizes.rotary_base for n in range(sizes.layers)]
-        by_base = {base: Rotation.at(positions, sizes.head_width, base) for base in dict.fromkeys(bases) if base}
-        return [by_base.get(base) for base in bases]
-
-    def _run(
-        self,
-        vectors: tf.Tensor,
-        positions: tf.Tensor,
-        rows: Positions,
-        outputs: Positions,
-        label: tf.Tensor | None,
-        attend: Attend,
-    ) -> tuple[tf.Tensor, tuple[Cache, ...]]:
-        """Takes vectors [N, H] at `rows` [B, K, R] through the layers. The last computes only the `outputs`.
-
-        `positions` is int32 [B, K, R].
-        """
-        x = self.embedding.placed(vectors, rows.take(positions))
-        caches = []
-        for layer, (block, rotation) in enumerate(zip(self.blocks, self._rotations(rows.take(positions)), strict=True)):
-            if label is not None and layer == self.shared_layers:
-                x += self.compute.take(label, rows.rows)
-            source = block.attention_input(x)
-            keys, values = block.keys_and_values(source, rotation)
-            caches.append(Cache(self._by_head(rows.put(keys)), self._by_head(rows.put(values))))
-            if layer == len(self.blocks) - 1:
-                x = outputs.take(rows.put(x))
-                source = block.attention_input(x)
-                rotation = self._rotations(outputs.take(positions))[layer]
-                rows = outputs
-            attended = attend(layer, self._by_head(rows.put(block.queries(source, rotation))), caches[-1])
-            side_by_side = tf.reshape(
-                tf.transpose(attended, [0, 1, 3, 2, 4]), [*dimensions(rows.mask), self.sizes.width]
-            )
-            x = block(x, rows.take(side_by_side))
-        return x if self.final_norm is None else self.final_norm(x), tuple(caches)
-
-    def _by_head(self, x: tf.Tensor) -> tf.Tensor:
-        """[B, K, R, H] to [B, K, heads, R, H / heads]."""
-        heads = self.sizes.heads
-        return tf.transpose(tf.reshape(x, [*dimensions(x)[:3], heads, self.sizes.width // heads]), [0, 1, 3, 2, 4])
-
     def _label(self, batch: Batch) -> tf.Tensor | None:
         if self.labels is None:
             return None
         first = min(self.vocabulary.labels.values())
         return self.compute.take(tf.convert_to_tensor(self.labels), tf.maximum(batch.labels - first + 1, 0))
-
-
-def _among_themselves(biases: Sequence[tf.Tensor]) -> Attend:
-    """Attention of rows to each other alone, with each layer's bias."""
-
-    def attend(layer: int, queries: tf.Tensor, own: Cache) -> tf.Tensor:
-        return tf.matmul(tf.nn.softmax(tf.matmul(queries, own.keys, transpose_b=True) + biases[layer]), own.values)
-
-    return attend

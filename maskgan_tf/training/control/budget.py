@@ -51,7 +51,7 @@ class Budget:
         self._required = [
             stage
             for stage in self.stages
-            if stage is self._main or self._are_named or stage.reward_function or f"{stage.name}_steps" in asked
+            if stage is self._main or self._are_named or stage.is_required or f"{stage.name}_steps" in asked
         ]
         self._skipped: list[Stage] = []
         self._timer = timer

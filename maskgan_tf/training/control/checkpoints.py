@@ -3,16 +3,18 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from maskgan_tf.config import Config
 from maskgan_tf.errors import UserError
 from maskgan_tf.models.family import Family
 from maskgan_tf.models.layers import Weights
+from maskgan_tf.models.masked_lm.discriminator import PublishedDiscriminator, first_weights
 from maskgan_tf.store import snapshots
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
-from maskgan_tf.store.snapshots import Header, Snapshot, StageState
+from maskgan_tf.store.snapshots import Header, Snapshot, StageState, has_discriminator
+from maskgan_tf.training import resolver
 from maskgan_tf.training.control.budget import Budget
 from maskgan_tf.training.control.plan import StageStatus, command_plan, predecessor
 from maskgan_tf.training.control.selection import selection_for
@@ -180,19 +182,41 @@ def initialize(trainer: Trainer, run: Run, open_start: Callable[[], Model | None
     stage = trainer.stage.name
     family.initialize(trainer.config.training.seed, trainer.corpus)
     origin = None
+    taken: list[str] = []
     if earlier := predecessor(run, trainer.stage):
         state = earlier.state
         origin = {"stage": state.stage, "digest": str(state.digest)}
-        _warm_start(family, run.model(state.stage).arrays, state.causal_only, earlier.config, stage, state.stage)
+        taken = _warm_start(
+            family, run.model(state.stage).arrays, state.causal_only, earlier.config, stage, state.stage
+        )
     elif start := open_start():
-        _warm_start(family, start.weights, start.causal_only, start.config, stage, start.name)
+        taken = _warm_start(family, start.weights, start.causal_only, start.config, stage, start.name)
     else:
         log.debug("%s starts fresh.", stage)
+    if not has_discriminator(taken):
+        load_published_discriminator(family)
     trainer.begin()
     return origin
 
 
-def _warm_start(family: Family, weights: Weights, causal_only: bool, config: Config, stage: str, source: str) -> None:
+def load_published_discriminator(family: Family) -> None:
+    """Gives the family's discriminator its published weights, if it is of that kind."""
+    if family.adversarial and family.settings.has_published_discriminator:
+        name = family.settings.discriminator
+        published = resolver.open_published_discriminator(name)
+        taken = family.load_matching(first_weights(published.vocabulary, published.weights))
+        discriminator = cast(PublishedDiscriminator, family.discriminator)
+        if set(family.names_of([discriminator.vocabulary_json, *discriminator.encoder.weights])) - set(taken):
+            raise UserError(f"{name} has changed since this run began. Train again in a new --base_directory.")
+
+
+def _warm_start(
+    family: Family, weights: Weights, causal_only: bool, config: Config, stage: str, source: str
+) -> list[str]:
+    """Returns the names of the weights that were taken."""
+    both = (config.model, family.settings)
+    if both[0].discriminator != both[1].discriminator and not all(each.has_builtin_discriminator for each in both):
+        weights = {name: value for name, value in weights.items() if name.startswith("generator.")}
     taken, copied = family.warm_start(weights, causal_only)
     variables = family.named_weights()
     was = config.model.shape(with_discriminator=False)
@@ -210,6 +234,7 @@ def _warm_start(family: Family, weights: Weights, causal_only: bool, config: Con
         clauses.append(f"starts fresh: {_parts(fresh)}")
     # Someone who has changed the architecture should hear what was lost.
     log.log(logging.INFO if changes and fresh else logging.DEBUG, "%s %s.", stage, "; ".join(clauses))
+    return taken
 
 
 def _parts(names: Iterable[str]) -> str:

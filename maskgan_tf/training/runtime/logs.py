@@ -15,15 +15,19 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 
 from maskgan_tf import files
 from maskgan_tf.config import Config
+from maskgan_tf.data.batching import Batch
+from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.progress import bar
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
+from maskgan_tf.training.discriminator_checks import JudgedTexts
 from maskgan_tf.training.validation import Examples
 
 log = logging.getLogger(__name__)
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}|{postfix}"
 _SECONDS_BETWEEN_LINES = 30
+_SHOWN_TEXTS = 6
 _LARGEST = 1e38  # What float32 holds. The test against it also leaves out NaN.
 _GROUPS = {
     "your_reward": ("samples_", "fills_", "function_"),
@@ -160,21 +164,26 @@ class MetricsWriter:
 
     def examples(self, step: int, examples: Examples) -> None:
         with self._disk_errors(), self._writer.as_default(step):
-            tf.summary.text("samples", _fills_table(examples, self._vocabulary))
+            tf.summary.text("samples", _fills_table(examples.batch, examples.fake, self._vocabulary))
             if examples.signal is not None:
                 tf.summary.text("rewards_by_token", _rewards_table(examples, self._vocabulary))
             self._writer.flush()
+
+    def judged_texts(self, step: int, texts: JudgedTexts) -> None:
+        table = _fills_table(texts.batch, texts.fake, self._vocabulary)
+        verdicts = ["**Looks real**", *(f"{chance:.0%}" for chance in texts.looks_real)]
+        with self._disk_errors(), self._writer.as_default(step):
+            tf.summary.text("judged_samples", [[verdict, *row] for verdict, row in zip(verdicts, table, strict=False)])
 
     def close(self) -> None:
         with contextlib.suppress(tf.errors.OpError):
             self._writer.close()
 
 
-def _fills_table(examples: Examples, vocabulary: Vocabulary) -> list[list[str]]:
-    batch, fake, _ = examples
+def _fills_table(batch: Batch, fake: Rollout, vocabulary: Vocabulary) -> list[list[str]]:
     joiner = " " if vocabulary.spaced else "&#8203;"  # A place to break the line.
     table = [["**Filled (fills in bold)**", "**Real**"]]
-    for row in range(len(batch.given)):
+    for row in range(min(len(batch.given), _SHOWN_TEXTS)):
         filled = []
         for at in np.flatnonzero(batch.given[row] | fake.chosen[row]):
             token = literal(vocabulary.tokens[fake.tokens[row, at]])
