@@ -108,11 +108,12 @@ def _with_discriminator(layers: Values, given: Values, run: Run) -> Values:
                 f"Give --{name}={shlex.quote(layers[name])}."
             )
     name = given.get("discriminator", "")
-    if not name or name == layers.get("discriminator"):
+    earlier = layers.get("discriminator")
+    if not name or name == earlier or not (form_of(name) or form_of(earlier)):
         return layers
     if run.has_trained() and (run.has_begun("dis") or run.has_begun("gan")):
         raise UserError(
-            f"{run.path} has another architecture: --discriminator={layers['discriminator']}, not {name}. To train "
+            f"{run.path} has another architecture: --discriminator={earlier}, not {name}. To train "
             f"with this one, add --init_from={shlex.quote(str(run.path))} and name a new --base_directory."
         )
     layers = layers | {"dis_sizes": None, "dis_vocabulary_bytes": None}
