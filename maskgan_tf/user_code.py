@@ -38,7 +38,10 @@ def provide(named: str, setting: str) -> str:
 
 def provided(named: str, setting: str) -> Callable:
     if named not in _provided:
-        raise UserError(f"This model's {setting} is the code in {named}, which only training runs. Do without it here.")
+        raise UserError(
+            f"This model's {setting} is the code in {named}, which only training runs. Leave out --best_of, --rerank "
+            "and --guidance."
+        )
     return _provided[named]
 
 

@@ -55,7 +55,7 @@ def write(path: Path, results: Result, infiller: Infiller, history: Sequence[Res
         real = results["real"] if results["real"]["count"] == results["samples"]["count"] else None
         sweep = _quality_against_diversity(results["curves"], real)
     texts = samples.draw(infiller, _SAMPLES_SHOWN, results["temperature"], seed)
-    coloured = infiller.model.has_discriminator
+    coloured = infiller.model.has_usable_discriminator
     realness: list = _realness(infiller, texts) if coloured else [[None] * infiller.length] * len(texts)
     words = samples.shown(infiller.tokenizer, texts)
     write_page(

@@ -53,7 +53,7 @@ def describe(infiller: "Infiller", work_limit: int, seed: int) -> schema.ModelCa
         weights=count_weights(model),
         window=infiller.length,
         reads_ahead=not model.causal_only,
-        has_discriminator=model.has_discriminator,
+        has_discriminator=model.has_usable_discriminator,
         can_correct=infiller.tokenizer.unit == "words",
         writes_sentences=infiller.writes_sentences,
         temperature=infiller.temperature,

@@ -13,7 +13,7 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.models.families import family_of
 from maskgan_tf.models.masked_lm import counting
 from maskgan_tf.models.settings import FamilySettings
-from maskgan_tf.settings import settled
+from maskgan_tf.settings import FROM_FILE, form_of, settled
 from maskgan_tf.store.snapshots import has_discriminator
 from maskgan_tf.text.vocabulary import MIN_RECORDS_A_PHRASE, Vocabulary
 
@@ -52,6 +52,11 @@ class Model:
     @property
     def has_published_discriminator(self) -> bool:
         return self.has_discriminator and self.settings.has_published_discriminator
+
+    @property
+    def has_usable_discriminator(self) -> bool:
+        """False also for the user's own, whose code runs only when a command that trains names it."""
+        return self.has_discriminator and form_of(self.settings.discriminator) != FROM_FILE
 
     @property
     def settings(self) -> FamilySettings:

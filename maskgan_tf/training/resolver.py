@@ -195,7 +195,7 @@ def reopen_start(config: Config, run: Run) -> Model | None:
 
 
 def _inherited(start: Model, defaults: Mapping[str, Any]) -> Values:
-    values = _family_values(start.config, start.has_discriminator)
+    values = _family_values(start.config, start.has_usable_discriminator)
     is_trained = start.stage in (IMPORTED, *STAGES)  # A pretrained model as it comes has no window of its own.
     if is_trained and "sequence_length" not in defaults:
         values["sequence_length"] = start.window

@@ -140,6 +140,7 @@ def test_the_users_own_discriminator_and_reward_are_trained_with_and_recorded(te
         train(config.replace(gan_steps=3))
     with pytest.raises(UserError, match="only training runs"):
         helpers.eager_infiller(run.path).sample(best_of=2)
+    assert resolver.resolve(Config().replace(init_from=run.path), {})[0].model.discriminator == "seq2seq"
     exported = open_model(write_model_file(open_model(run.path), tmp_path / "a.maskgan"))
     assert (exported.has_discriminator, exported.settings.discriminator) == (False, "seq2seq")
 
