@@ -9,6 +9,7 @@ from maskgan_tf.documents.passage import Verbatim
 from maskgan_tf.inference.correction.corrector import Corrector
 from maskgan_tf.inference.correction.knowledge import Knowledge
 from maskgan_tf.inference.options import Correcting
+from maskgan_tf.text import prose
 
 SCAN = (
     "Tlie prisouer was cbarged witb stealing a silver wateh frorn tbe shop. A constahle said tbat he fonnd the "
@@ -151,3 +152,10 @@ def test_your_own_words_are_right_and_may_be_written(infiller, tmp_path):
     assert infiller.correct(text).text == "I did not receive the zorblatizre."
     for words in (["recieve", "zorblatizer"], tmp_path / "words.txt"):
         assert infiller.correct(text, words=words).text == "I did not recieve the zorblatizer."
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_word_is_read_across_any_line_end(line_end):
+    text = f"The prisoner was cbarged with steal-{line_end}ing a silver watch."
+    assert corrections(text)[0].text == text.replace("cbarged", "charged")
+    assert "stealing" in prose.words(text)
