@@ -215,8 +215,6 @@ class Config:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        if self.gan.baseline_method == "leave_one_out" and self.gan.num_rollouts < 2:
-            raise UserError("--baseline_method=leave_one_out needs --num_rollouts=2 or more.")
         start = self.training.curriculum_start
         length = self.training.sequence_length
         if start and length and start > length:

@@ -125,7 +125,6 @@ def test_the_choices_of_flags_are_the_registered_ones():
         {"stages": ""},
         {"vocab_size": 10**7},
         {"tokenizer": "regex"},
-        {"baseline_method": "leave_one_out"},
         {"curriculum_start": 30, "sequence_length": 20},
         {"rnn_sise": 3},
     ],

@@ -16,6 +16,7 @@ from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Guesses
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.inference.options import USUAL_BEST_OF
+from maskgan_tf.inference.writing import choosing
 from maskgan_tf.settings import settled
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
@@ -125,7 +126,8 @@ def copied_share(infiller: Infiller, training: np.ndarray, temperature: float) -
         "has_labels": bool(vocabulary.labels),
     }
     if infiller.model.has_published_discriminator:
-        written = infiller.sample_result(len(texts), temperature=temperature, best_of=USUAL_BEST_OF, seed=0).texts
+        warmer = choosing.temperature_to_choose_at(temperature)
+        written = infiller.sample_result(len(texts) // 2, temperature=warmer, best_of=USUAL_BEST_OF, seed=0).texts
         chosen = [[*ids, vocabulary.end] for ids in infiller.runtime.ids(written)]
         quality["chosen_copied_share"] = float(samples.are_copies(chosen, training, vocabulary.end).mean())
     return quality

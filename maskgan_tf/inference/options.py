@@ -10,7 +10,7 @@ from maskgan_tf.settings import Settings, setting
 
 BATCH_TEXTS = 256
 MAX_BEST_OF = 64
-USUAL_BEST_OF = 4  # With a published discriminator.
+USUAL_BEST_OF = 8  # With a published discriminator.
 MAX_FILLS = 2_000
 MAX_GUIDANCE = 100
 MAX_INCLUDED = 10

@@ -7,6 +7,7 @@ import numpy as np
 
 from maskgan_tf.config import Config
 from maskgan_tf.data.corpus import Corpus
+from maskgan_tf.errors import UserError
 from maskgan_tf.models.families import family_of
 
 
@@ -72,7 +73,10 @@ def settle(config: Config, corpus: Corpus, named: Collection[str] = ()) -> Confi
         model = _filled_in(config, chosen).model
         chosen |= _for_user_reward(config, family_of(model).product_width(model))
     chosen |= {name: steps for name, steps in steps_if_named.items() if not chosen[name]}
-    return _filled_in(config, chosen)
+    config = _filled_in(config, chosen)
+    if config.gan.baseline_method == "leave_one_out" and config.gan.num_rollouts < 2:  # A reward's recipe has more.
+        raise UserError("--baseline_method=leave_one_out needs --num_rollouts=2 or more.")
+    return config
 
 
 def _filled_in(config: Config, values: dict[str, object]) -> Config:

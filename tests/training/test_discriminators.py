@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from maskgan_tf import Config, Infiller, UserError, train, user_code
+from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
-from maskgan_tf.training import discriminator_checks, resolver
+from maskgan_tf.training import discriminator_checks, recipe, resolver
 from tests import helpers, tiny_bert
 from tests.training.test_stages import events
 
@@ -78,7 +79,7 @@ def test_it_chooses_samples_by_default_and_a_temperature_gives_raw_draws(run):
 def test_it_chooses_variants(run):
     infiller = helpers.eager_infiller(run.path)
     text = "The plot was good and the music was great."
-    (tried,) = infiller.augment([text], 4, seed=0, best_of=1)
+    (tried,) = infiller.augment([text], 8, seed=0, best_of=1)
     best = tried[infiller.runtime.realness(tried, 0).argmax()]
     assert infiller.augment([text], 1, seed=0) == [[best]]
 
@@ -152,3 +153,11 @@ def test_a_fault_in_the_users_discriminator_is_shown_before_any_training(text_fi
     with pytest.raises(UserError, match=message):
         train(config)
     assert not Run(tmp_path / "run").has_trained()
+
+
+def test_leave_one_out_may_be_named_beside_a_reward_function(text_file):
+    config = Config().replace(data_path=text_file, baseline_method="leave_one_out")
+    corpus = load_corpus(config.data)
+    assert recipe.settle(config.replace(reward_weight=1), corpus).gan.num_rollouts == 4
+    with pytest.raises(UserError, match="num_rollouts"):
+        recipe.settle(config, corpus)

@@ -78,7 +78,11 @@ class Writer:
         allowed = allowed_words(self._runtime, options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
-        source = SampleSource(self._runtime, options, allowed.mask, options.some_seed())
+        sampling = options
+        if best_of > 1 and options.temperature is None:
+            temperature = choosing.temperature_to_choose_at(self._runtime.temperature)
+            sampling = dataclasses.replace(options, temperature=temperature)
+        source = SampleSource(self._runtime, sampling, allowed.mask, options.some_seed())
         # The mask has dealt with the other words, unless pieces can spell them in another way.
         if self._runtime.tokenizer.unit != "pieces":
             options = dataclasses.replace(options, ban=tuple(allowed.banned_phrases))
