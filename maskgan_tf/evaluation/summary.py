@@ -28,6 +28,7 @@ COPYING = ("sampling_temperature", "copied_share", "chosen_copied_share", "has_l
 
 _SAMPLES = 200
 _PRETRAINED_SAMPLES = 50
+_CHOSEN_AT_ONCE = 10
 _SCREENING_ROUNDS = 10  # All labels together are screened with this many times as many samples,
 _SUSPECTS = 4  # and so many of them are then measured in full.
 
@@ -64,7 +65,7 @@ def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     infiller = inputs.open_infiller(run.path, None)
     training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
     temperature = choose_temperature(infiller, corpus.splits["valid"], training, _part_way(end, 0.3))
-    copied = copied_share(infiller, training, temperature)
+    copied = copied_share(infiller, training, temperature, _part_way(end, 0.3))
     gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
     calibration = CalibrationFit(infiller.tokenizer)
     deadlines = (_part_way(end, 0.5), _part_way(end, 0.9))
@@ -116,8 +117,11 @@ def baseline_accuracy(training: np.ndarray, tokenizer: Tokenizer, gaps: list[Hid
     return {"baseline_word_accuracy": guesses.accuracy(1), "baseline_word_accuracy_in_five": guesses.accuracy(GUESSES)}
 
 
-def copied_share(infiller: Infiller, training: np.ndarray, temperature: float) -> Quality:
-    """The share of raw draws that repeat the `training` text, and of those that a published discriminator chooses."""
+def copied_share(infiller: Infiller, training: np.ndarray, temperature: float, deadline: float = math.inf) -> Quality:
+    """The share of raw draws that repeat the `training` text.
+
+    Until the deadline, it also measures the texts that a published discriminator chooses.
+    """
     vocabulary = infiller.model.vocabulary
     texts = _unlabelled(infiller, temperature, math.inf)
     quality = {
@@ -125,9 +129,14 @@ def copied_share(infiller: Infiller, training: np.ndarray, temperature: float) -
         "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()),
         "has_labels": bool(vocabulary.labels),
     }
-    if infiller.model.has_published_discriminator:
-        warmer = choosing.temperature_to_choose_at(temperature)
-        written = infiller.sample_result(len(texts) // 2, temperature=warmer, best_of=USUAL_BEST_OF, seed=0).texts
+    warmer = choosing.temperature_to_choose_at(temperature)
+    written: list[str] = []
+    for seed in range(len(texts) // 2 // _CHOSEN_AT_ONCE if infiller.model.has_published_discriminator else 0):
+        if time.monotonic() < deadline:
+            written += infiller.sample_result(
+                _CHOSEN_AT_ONCE, temperature=warmer, best_of=USUAL_BEST_OF, seed=seed
+            ).texts
+    if written:
         chosen = [[*ids, vocabulary.end] for ids in infiller.runtime.ids(written)]
         quality["chosen_copied_share"] = float(samples.are_copies(chosen, training, vocabulary.end).mean())
     return quality

@@ -27,8 +27,6 @@ ROLES = ("generator", "discriminator", "critic")
 FOR_TRAINING = Compute()
 FOR_INFERENCE = Compute(trains=False)
 
-_LARGE = 100_000  # numbers
-
 
 class WarmStart(NamedTuple):
     """The names of the weights that did not start fresh."""
@@ -83,6 +81,11 @@ class Family(Network):
             )
         family.generator.freeze()
         return family
+
+    @property
+    def has_own_discriminator(self) -> bool:
+        """Whether it has the one that `make_discriminator_and_critic` makes, and not a published one or the user's."""
+        return self.adversarial and self.settings.has_builtin_discriminator
 
     def make_generator(self) -> Generator:
         raise NotImplementedError
@@ -194,7 +197,7 @@ class Family(Network):
         taken = []
         for name, weight in self.named_weights().items():
             if name in weights and (value := weights[name]).shape == tuple(weight.shape):
-                if shares and isinstance(weights, dict) and value.dtype == weight.dtype and value.size > _LARGE:
+                if shares and isinstance(weights, dict) and value.dtype == weight.dtype and value.size > layers.LARGE:
                     weights[name] = layers.moved(value, weight)
                 else:
                     weight.assign(value)

@@ -16,6 +16,7 @@ Initializer = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 Variables = dict[str, keras.Variable]
 Weights = Mapping[str, np.ndarray]
 
+LARGE = 100_000  # A weight of more numbers than this is worth not copying.
 _SPARE_NUMBERS = 100_000  # Room for the critic, which a stored model may lack.
 _ALIGNMENT = 64  # In bytes.
 _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
@@ -67,7 +68,7 @@ class Layer(keras.layers.Layer):
         _numbers_left.set(_numbers_left.get() - math.prod(shape))
         if _numbers_left.get() < 0:
             raise UserError("The model's weights do not fit its settings, which ask for more. Restore it from a copy.")
-        will_be_loaded = _numbers_left.get() < math.inf and math.prod(shape) > _SPARE_NUMBERS
+        will_be_loaded = _numbers_left.get() < math.inf and math.prod(shape) > LARGE
         variable = self.add_weight(shape=tuple(shape), initializer=_untouched if will_be_loaded else "zeros")
         variable.initial = initial
         variable.rate_factor = rate_factor

@@ -57,13 +57,13 @@ class DiscriminatorChecks:
             fake, of_fake, of_real = tf.nest.map_structure(np.asarray, found)
             fake_logits += of_fake.logits[of_fake.where].tolist()
             real_logits += of_real.logits[of_real.where].tolist()
-        chances = np.where(of_fake.where, _sigmoid(of_fake.logits), 0)
+        chances = np.where(of_fake.where, tf.sigmoid(of_fake.logits), 0)
         looks_real = chances.sum(axis=1) / np.maximum(of_fake.where.sum(axis=1), 1)
         texts = JudgedTexts(batch, Rollout(fake.tokens[:, 0], fake.chosen[:, 0]), looks_real)
         if not (fake_logits and real_logits):
             return {}, texts
         accuracy = (np.mean(np.less(fake_logits, 0)) + np.mean(np.greater_equal(real_logits, 0))) / 2
-        return {ACCURACY: float(accuracy), "dis_valid_realness": float(_sigmoid(np.array(fake_logits)).mean())}, texts
+        return {ACCURACY: float(accuracy), "dis_valid_realness": float(np.mean(tf.sigmoid(fake_logits)))}, texts
 
     def _batch(self, index: int, rng: np.random.Generator) -> Batch:
         if self._objective.family.discriminator.judges_whole_texts:
@@ -75,10 +75,6 @@ class DiscriminatorChecks:
         objective = self._objective
         fake = objective.sample(batch, objective.family.generator.encode(batch), Noise(seed))
         return fake, *objective.verdicts(objective.judge(batch, fake))
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
 
 
 def closing_lines(history: Sequence[Mapping[str, Any]], config: Config) -> list[str]:

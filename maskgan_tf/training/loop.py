@@ -199,7 +199,11 @@ class StageLoop:
         if self._training.validate_every:
             return self._step % self._training.validate_every == 0
         count = min(self._stage.checks, self._steps // _FEWEST_STEPS_BETWEEN_CHECKS)
-        return may_check and int(self._progress * count + 1e-9) > int(progress_before * count + 1e-9)
+        return may_check and self._has_finished_a_part(progress_before, count)
+
+    def _has_finished_a_part(self, progress_before: float, parts: int) -> bool:
+        """Whether the last step ended one of so many equal parts of the stage."""
+        return int(self._progress * parts + 1e-9) > int(progress_before * parts + 1e-9)
 
     def _check(self, is_last: bool, is_short_of_time: bool) -> Metrics:
         began = self._clock()
@@ -216,8 +220,8 @@ class StageLoop:
         return measured
 
     def _log_is_due(self, progress_before: float) -> bool:
-        has_new_point = int(self._progress * _POINTS + 1e-9) > int(progress_before * _POINTS + 1e-9)
-        return self._step % self._training.log_every == 0 or (self._stage.adversarial and has_new_point)
+        has_new_point = self._stage.adversarial and self._has_finished_a_part(progress_before, _POINTS)
+        return has_new_point or self._step % self._training.log_every == 0
 
     def _log(self, metrics: Metrics, is_last: bool = False) -> None:
         if not self._writer:

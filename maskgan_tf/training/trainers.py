@@ -235,7 +235,7 @@ class AdversarialTrainer(Trainer):
         function = stage.reward_function
         self.batch_size = config.gan.gan_batch_size or self.batch_size
         self._prompts = Prompts(corpus.splits["train"], corpus.vocabulary, self._full_length, self._seed)
-        self.user_reward = UserReward(function, config, corpus, self._seed) if function else None
+        self.user_reward = UserReward(function, config, corpus, self._prompts) if function else None
         is_anchored = stage.trains_generator and config.gan.kl_weight
         self._anchor = build_family(config, corpus, adversarial=False) if is_anchored else None
         anchor = self._anchor.generator if self._anchor else None

@@ -29,13 +29,11 @@ _TITLES = {"samples": "whole samples", "fills": "fills of held-out text"}
 class UserReward:
     """Chooses the texts of each step, and turns the function's scores into what each text earns."""
 
-    def __init__(self, function: TextFunction, config: Config, corpus: Corpus, seed: list[int]) -> None:
+    def __init__(self, function: TextFunction, config: Config, corpus: Corpus, prompts: Prompts) -> None:
         self.function = function
         self.digests = rule_digests(function, config, corpus)
         self._config = config
-        self._prompts = Prompts(
-            corpus.splits["train"], corpus.vocabulary, settled(config.training.sequence_length), seed
-        )
+        self._prompts = prompts
         self._recent = RecentTexts()
         signature = [tf.TensorSpec([None, None], tf.int32)]
         self._decode = tf.function(tokenizer_for(corpus.vocabulary).decode, input_signature=signature, autograph=False)

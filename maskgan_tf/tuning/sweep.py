@@ -13,7 +13,7 @@ from typing import Any
 
 import filelock
 import optuna
-from optuna.distributions import distribution_to_json
+from optuna.distributions import IntDistribution, distribution_to_json
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
@@ -34,6 +34,7 @@ Report = Callable[[int, float], None]  # Takes the percentage done, and the obje
 Attempt = Callable[["Sweep", Config, Report], float]
 
 _JOURNAL_OPENING = b'{"op_code"'
+_ANY_SEED = IntDistribution(0, 2**31 - 1)
 _HOPELESS = 10  # This many failures with no success mean that the set-up is wrong, not the trials.
 _OUR_NAMES = ("best", "best.flags", "results.csv", "trials", "tensorboard", ".best")
 
@@ -103,7 +104,8 @@ class Sweep:
         reward_function: str | None = None,
     ) -> None:
         self.folder = folder
-        self.space = space
+        # A grid's seeds are no part of its plan, so that a later command can add more.
+        self.space = space | {"seed": _ANY_SEED} if trials is None and "seed" in space else space
         self.grid = grid.combinations(space) if trials is None else []
         self.trials = trials or len(self.grid)
         self.reward_function = reward_function
@@ -136,7 +138,7 @@ class Sweep:
         given = base.given_values()
         changes = [f"--{name}={stored.get(name)}" for name, value in given.items() if stored.get(name) != value]
         if changes or stored_search != search:
-            what = changes[0] if changes else "another space or objective, other seeds or another reward function"
+            what = changes[0] if changes else "another space, objective or reward function"
             raise UserError(f"The study in {self.folder} has {what}. Repeat its command, or choose a new --study.")
         if version == 1 and len(self.counted(study)) < self.trials:
             log.warning(
@@ -206,6 +208,7 @@ class Sweep:
     def counted(self, study: optuna.Study) -> list[FrozenTrial]:
         """The trials that have begun, but for those that were killed, which failed with no error of their own."""
         begun = [trial for trial in study.get_trials(deepcopy=False) if trial.state != TrialState.WAITING]
+        begun = [trial for trial in begun if not self.grid or trial.params in self.grid]
         return [trial for trial in begun if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
 
     def _try(self, study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:

@@ -112,6 +112,9 @@ def test_a_grid_runs_each_combination_with_each_seed_once_and_gives_intervals(tm
         "num_layers,seeds,trials,valid_perplexity_mean,valid_perplexity_low,valid_perplexity_high",
         "1,3,0 1 2,11,8.51586,13.4841",  # Student's t for two degrees of freedom is 4.3027.
     ]
+    later = Sweep(tmp_path, Config(), space.parse(["--num_layers=1,2,3", "--seed=1,2,3,4"], "a.space"), None)
+    assert later.work(99, attempt) == 6
+    assert [row["seeds"] for row in later.tabulate()] == [4, 4, 3]
     with pytest.raises(UserError, match="not a range"):
         Sweep(tmp_path / "other", Config(), space.parse(["--num_layers=1..3"], "a.space"), None)
 

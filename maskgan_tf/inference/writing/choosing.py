@@ -4,6 +4,7 @@ Draws of different lengths do not compete, because a discriminator also rewards 
 records are known, each choice is made at one of those, since a generator's own texts tend to be shorter.
 """
 
+import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -38,7 +39,8 @@ def best_texts(
         yield from (texts[index] for index in rng.permutation(chosen))
         count -= len(chosen)
         passed_over += [(realness[index], texts[index]) for index in np.setdiff1d(range(len(texts)), chosen)]
-    yield from (text for _, text in sorted(passed_over, reverse=True)[:count])
+        passed_over = heapq.nlargest(count, passed_over)
+    yield from (text for _, text in passed_over)
 
 
 def choose(realness: np.ndarray, lengths: np.ndarray, wanted: np.ndarray, best_of: int) -> list[int]:

@@ -67,7 +67,7 @@ class CausalLmFamily(Family):
     def warm_start(self, weights: Weights, causal_only: bool = False) -> WarmStart:
         """A new discriminator starts as a copy of the generator."""
         taken = self.load_matching(weights)
-        if not (self.adversarial and self.settings.has_builtin_discriminator):
+        if not self.has_own_discriminator:
             return WarmStart(taken, [])
         copied = self.copy_missing(weights, taken, self.generator.transformer, self.discriminator.transformer)
         return WarmStart(taken, copied)

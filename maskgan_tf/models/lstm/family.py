@@ -98,7 +98,7 @@ class LstmFamily(Family):
             untrained = set(self.names_of(self.generator.trunk.encoder.weights))
             untrained -= set(self.names_of(self.generator.embedding.weights))
             taken = [name for name in taken if name not in untrained]
-        if not (self.adversarial and self.settings.has_builtin_discriminator):
+        if not self.has_own_discriminator:
             return WarmStart(taken, [])
         like_generator = _renamed(self.arrays(), "generator.", "discriminator.")
         like_generator["discriminator.word_head.word_bias"] = like_generator["discriminator.softmax_bias"]

@@ -105,7 +105,7 @@ class MaskedLmFamily(Family):
         neighbours = self.generator.neighbours
         counts = self.names_of(neighbours.non_trainable_weights if neighbours else [])
         taken = self.load_matching({name: weights[name] for name in weights if name not in counts})
-        if not (self.adversarial and self.settings.has_builtin_discriminator):
+        if not self.has_own_discriminator:
             return WarmStart(taken, [])
         return WarmStart(
             taken, self.copy_missing(weights, taken, self.generator.transformer, self.discriminator.transformer)

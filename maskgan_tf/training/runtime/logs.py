@@ -200,7 +200,7 @@ def _rewards_table(examples: Examples, vocabulary: Vocabulary) -> list[list[str]
     batch, fake, signal = examples
     assert signal is not None
     row = int(np.argmax(fake.chosen.any(axis=1) & batch.given.any(axis=1)))
-    looks_real = np.exp(-np.logaddexp(0, -signal.logits))
+    looks_real = tf.sigmoid(signal.logits)
     numbers = np.stack([looks_real, *signal[1:]], axis=2)[row]  # [T, 5]
     table = [[f"**{name}**" for name in ("token", "D", "reward", "return", "baseline", "advantage")]]
     for at in np.flatnonzero(batch.given[row] | fake.chosen[row]):
