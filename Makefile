@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-quick test-install supported-python
+.PHONY: demo install test lint pytest test-quick test-install supported-python
 
 demo: install
 	bin/train --flagfile=demo.flags --base_directory=runs/demo
@@ -12,9 +12,14 @@ demo: install
 install: .venv/installed
 
 test: .venv/installed-dev
+	$(MAKE) --jobs=2 --no-print-directory lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-quick: .venv/installed-dev
