@@ -61,7 +61,7 @@ class Alto(ScanFormat):
 
     def _confidence(self, written: str) -> float | None:
         """Tesseract writes a whole percentage after "0.", so its 0.7 means 7%."""
-        if len(written) == 3 and written.startswith("0.") and "tesseract" in self.tree.source[:2_000]:
+        if len(written) == 3 and written.startswith("0.") and "tesseract" in self.tree.source[:2_000].casefold():
             written = f"0.0{written[2]}"
         return next(iter(numbers_in(written)), None)
 

@@ -91,6 +91,12 @@ def test_hocr_gives_confidences_and_alternatives(tmp_path):
     assert edited(file, replacing({"tbe": "the"})) == source.replace("tbe", "the")
 
 
+@pytest.mark.parametrize(("software", "confidence"), [("Tesseract", 0.05), ("tesseract 4.1", 0.05), ("ABBYY", 0.5)])
+def test_tesseracts_alto_has_whole_percentages_after_the_point(tmp_path, software, confidence):
+    source = samples.alto([["word"]]).replace("<Layout>", f"<softwareName>{software}</softwareName><Layout>")
+    assert next(opened(tmp_path, "a.xml", source).texts()).passage.words[0].confidence == confidence
+
+
 def test_a_word_that_goes_on_in_the_next_block_is_protected(tmp_path):
     source = samples.alto([["on", "Sat-"], ["urday", "last"]]).replace(
         "</TextLine>", "</TextLine></TextBlock><TextBlock>"
