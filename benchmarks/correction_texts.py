@@ -1,16 +1,20 @@
 """The texts that the corrector is fitted on, and those that its figures are reported on. No row is in both.
 
-DATA is a folder with `ocr/`, `corpora/` and `documents/`, whose sources docs/correcting.md names. A text is a list of
-pairs of a wrong row and the right one.
+DATA is a folder with `ocr/`, `corpora/` and `documents/`, whose sources docs/correcting.md names. The chat and the
+tweets come from NLTK's data, in the folder that NLTK_DATA names. A text is a list of pairs of a wrong row and the right
+one.
 """
 
 import collections
 import csv
+import html
 import json
+import os
 import random
 import re
 import string
 from pathlib import Path
+from xml.etree import ElementTree
 
 from maskgan_tf.data import sources
 from maskgan_tf.data.rewriting import TextFile
@@ -23,6 +27,8 @@ Pairs = list[tuple[str, str]]
 
 SCANS = {"news_en": "en", "news_fr": "fr", "news_de": "de", "icdar_en": "en", "icdar_fr": "fr", "bln600": "en"}
 CLEAN = {"gsm8k": "en", "python": "en", "sonnets": "en", "banking": "en", "eebo": "en", "poems": "fr"}
+CLEAN |= {"chat": "en", "tweets": "en", "comments": "en"}
+TYPED_TODAY = ("banking", "gsm8k", "python", "chat", "tweets", "comments")
 LANGUAGES = SCANS | CLEAN
 BLN600_FOR_TRAINING = 9_600
 _KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
@@ -51,6 +57,13 @@ def _clean(data: Path, name: str) -> list[str]:
             texts = [row["text"] for row in csv.DictReader(file)]
         counts = collections.Counter(word for text in texts for word in prose.words(text))
         return [text for text in texts[::5] if "'" in text and min(counts[word] for word in prose.words(text)) > 2]
+    if name in ("chat", "tweets"):
+        return [text for text in _informal(name) if not any(map(_looks_mistyped, prose.words(text)))]
+    if name == "comments":  # Those of Python's own library, which are full of jargon.
+        modules = (path.read_text("utf-8") for path in sorted(Path(os.__file__).parent.glob("*.py")))
+        blocks = [block for source in modules for block in re.findall(r"(?m)(?:^ *# .*\n){2,6}", source)]
+        random.Random(0).shuffle(blocks)
+        return [re.sub(r"(?m)^ *# ", "", block).strip() for block in blocks[:1_000]]
     if name == "eebo":
         passages = TextFile(data / "documents/tcp_A00011.tei.xml", {}).texts()
         return [text for placed in passages if (text := placed.passage.prose())]
@@ -59,6 +72,35 @@ def _clean(data: Path, name: str) -> list[str]:
     file, encoding = ("sonnets.txt", "utf-8") if name == "sonnets" else ("fleurs_du_mal_latin1_crlf.txt", "latin-1")
     lines = [line for line in (data / "corpora" / file).read_text(encoding).splitlines() if line.strip()]
     return ["\n".join(lines[first : first + 8]) for first in range(0, len(lines), 8)]
+
+
+def _informal(name: str) -> list[str]:
+    corpora = Path(os.environ["NLTK_DATA"], "corpora")
+    if name == "tweets":
+        lines = (corpora / "twitter_samples/positive_tweets.json").read_text("utf-8").splitlines()
+        return [html.unescape(json.loads(line)["text"]) for line in lines[:2_000]]
+    rooms = [ElementTree.parse(path) for path in sorted(corpora.glob("nps_chat/*posts.xml"))]
+    posts = [post.text or "" for room in rooms for post in room.iter("Post") if post.get("class") != "System"]
+    return [re.sub(r"\S+User\d+", "@user", post).strip() for post in posts[::2] if len(post.split()) > 2]
+
+
+def _looks_mistyped(word: str) -> bool:
+    """Nobody has corrected these texts, so a row is left out if a word is a plain slip or has lost its apostrophe.
+
+    A slip is a wrong vowel, a letter too many or too few inside a longer word, or two letters
+     that have changed places.
+    """
+    english = language("en")
+    if english.has_word(word):
+        return False
+    places = range(1, len(word))
+    meant = [f"{word[:at]}'{word[at:]}" for at in places]
+    meant += [word[: at - 1] + word[at] + word[at - 1] + word[at + 1 :] for at in places if len(word) > 2]
+    if len(word) > 4:
+        meant += [word[:at] + letter + word[at + 1 :] for at in places[:-1] for letter in ("", *"aeiou")]
+        meant += [word[:at] + letter + word[at:] for at in places for letter in string.ascii_lowercase]
+    least = max(english.frequencies.get(word, 0), 1e-5)
+    return any(english.frequencies.get(each, 0) > least for each in meant)
 
 
 def clean(pairs: Pairs) -> Pairs:

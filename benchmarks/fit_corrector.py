@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from correction_texts import CLEAN, LANGUAGES, SCANS, Pairs, clean, mistyped, pairs_of, table
+from correction_texts import CLEAN, LANGUAGES, SCANS, TYPED_TODAY, Pairs, clean, mistyped, pairs_of, table
 from rapidfuzz.distance import Levenshtein
 
 from maskgan_tf.cli import console
@@ -42,8 +42,9 @@ from maskgan_tf.text import prose  # noqa: E402
 WEIGHTS = Path(weights.__file__).with_suffix(".json")
 CHARACTERS_A_TEXT = 700_000  # In the counts of edits, each text weighs as much as this,
 MOST_WEIGHT = 3  # unless it is so short that it would count more often than this.
-HIDDEN_UNITS = 24
-DECAY = 8e-4
+MEMBERS = 3
+HIDDEN_UNITS = 32  # Of each member.
+DECAY = 1e-4
 HARM = 2.0  # How much more a wrong change to a clean text counts than any other case.
 
 
@@ -91,7 +92,7 @@ def misread(wrong: str, right: str) -> Iterator[tuple[str, str]]:
 
 def documents(name: str, pairs: Pairs, lines: int) -> Iterator[tuple[str, Pairs]]:
     """What people bring: a whole text, a page and a line, each with and without errors."""
-    is_typed_today = name in ("banking", "gsm8k", "python")
+    is_typed_today = name in TYPED_TODAY
     noisy = pairs if name in SCANS else mistyped(pairs, 0.03, 0, is_typed_today)
     yield "wrong", noisy
     yield "clean", clean(pairs)
@@ -136,11 +137,19 @@ def collect(options: argparse.Namespace) -> None:
 
 
 def fitted_network(features: np.ndarray, labels: np.ndarray, case_weights: np.ndarray) -> weights.OddsNetwork:
+    """The mean log-odds of several small networks, as one. A single one's odds depend much on its random start."""
+    members = [fitted_member(features, labels, case_weights, seed) for seed in range(MEMBERS)]
+    direct, from_hidden = np.split(np.array([each.output for each in members]) / MEMBERS, [-HIDDEN_UNITS], axis=1)
+    hidden = np.hstack([each.hidden for each in members])
+    return members[0]._replace(hidden=hidden, output=np.append(direct.sum(axis=0), from_hidden))
+
+
+def fitted_member(features: np.ndarray, labels: np.ndarray, case_weights: np.ndarray, seed: int) -> weights.OddsNetwork:
     """By maximum likelihood with weight decay."""
     lowest, highest = np.quantile(features, [0.0005, 0.9995], axis=0).round(2)
     shape = weights.OddsNetwork(lowest, np.maximum(highest, lowest + 1), np.zeros(0), np.zeros(0))
     inputs = tf.constant(shape.inputs(features), tf.float32)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     hidden = tf.Variable(rng.normal(0, 0.2, (inputs.shape[1], HIDDEN_UNITS)), dtype=tf.float32)
     output = tf.Variable(rng.normal(0, 0.1, inputs.shape[1] + HIDDEN_UNITS), dtype=tf.float32)
     steps = 6_000
@@ -169,7 +178,7 @@ def network(options: argparse.Namespace) -> None:
     made_by = {
         "script": "benchmarks/fit_corrector.py",
         "texts": "The tuning rows of BLN600, HIPE-OCRepair 2026, GSM8K, Banking77, an EEBO-TCP book, "
-        "Python's documentation, Shakespeare's sonnets and Les Fleurs du mal",
+        "Python's documentation and comments, NLTK's chat and tweets, Shakespeare's sonnets and Les Fleurs du mal",
         "changes, by model and text": {path.stem: len(part["labels"]) for path, part in zip(paths, parts, strict=True)},
     }
     store(

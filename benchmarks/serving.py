@@ -50,6 +50,11 @@ MALFORMED = [
     b"",
 ]
 PROSE = "The prisoner said tbat he had never seen the watch before, and the jury did not believe a word of it"
+OTHER_LANGUAGES = (  # Their dictionaries are among the largest, and are loaded when they are first needed.
+    "Der Zeuge sagte, dass er die Uhr noch nie gesehen habe, und niemand wollte ihm das glauben.",
+    "Świadek powiedział, że nigdy nie widział tego zegarka, ale nikt nie chciał mu w to uwierzyć.",
+    "Свидетель сказал, что никогда не видел этих часов, но никто не хотел ему верить.",
+)
 
 
 def prose(words: int, blank: str = "", every: int = 5) -> str:
@@ -70,6 +75,7 @@ LARGE: dict[str, tuple[str, int, Callable[[int], dict]]] = {
     "sample, many texts": ("/v1/sample", 1_000, lambda n: {"count": n, "length": 80, "temperature": 1.0}),
     "augment": ("/v1/augment", 60_000, lambda n: {"texts": [prose(n)], "variants": 5}),
     "correct": ("/v1/correct", 60_000, lambda n: {"texts": [prose(n)]}),
+    "correct, new languages": ("/v1/correct", 1, lambda n: {"texts": ["\n\n".join(OTHER_LANGUAGES)]}),
     "correct, full stops": ("/v1/correct", 900_000, lambda n: {"texts": ["My card is lost" + "." * n + "and I"]}),
     "surprise": ("/v1/surprise", 12_000, lambda n: {"texts": [prose(n)]}),
     "looks_real": ("/v1/looks_real", 1_000, lambda n: {"texts": [prose(30)] * n}),

@@ -5,6 +5,7 @@ server to refuse it at once, and `give_way` lets that server pause a long call. 
 """
 
 import collections
+import concurrent.futures
 import contextlib
 import contextvars
 import re
@@ -23,6 +24,7 @@ _COPIES_A_UNIT = 8  # Copying a token into so many fills costs about as much as 
 _PIECE_PASSES = 8
 _CORRECTING = 30  # For each token: its candidates are listed, and then weighed in several passes.
 _AUGMENTING = 4 + GUESS  # For each token: the text is read four times, and each word is hidden once.
+_SECONDS_BETWEEN_PAUSES = 0.05
 
 Item = TypeVar("Item")
 
@@ -81,6 +83,18 @@ def giving_way(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         give_way()
         yield item
+
+
+def giving_way_during(load: Callable[[], Item]) -> Item:
+    """For long work that has no steps of ours, such as a library's loading of its data."""
+    meter = _METER.get()
+    if not (meter and meter.pause):
+        return load()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load)
+        while not concurrent.futures.wait([loading], timeout=_SECONDS_BETWEEN_PAUSES).done:
+            give_way()
+    return loading.result()
 
 
 def counted(number: int, noun: str) -> str:

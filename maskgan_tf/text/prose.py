@@ -11,7 +11,8 @@ SENTENCE_END = regex.compile(
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 LETTER = rf"[[\pL\pM\pN]--[{_UNSPACED}]]"  # It needs the flag (?V1).
 HYPHENS = "-\u00ad¬⸗"
-BREAK = rf"(?:-|[{HYPHENS[1:]}])[ \t]*(?:\r?\n|\r)[ \t]*"  # A hyphen at the end of a line.
+LINE_END = r"(?:\r?\n|\r)"
+BREAK = rf"(?:-|[{HYPHENS[1:]}])[ \t]*{LINE_END}[ \t]*"  # A hyphen at the end of a line.
 WORD = regex.compile(rf"(?V1){LETTER}+(?:(?:['’]|{BREAK})(?=\pL){LETTER}+)*")
 LINE_BREAK = regex.compile(BREAK)
 _BREAK_IN_A_WORD = regex.compile(rf"(?<=\w){BREAK}(?=\w)")

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf.documents.passage import Verbatim
+from maskgan_tf.inference.correction import languages
 from maskgan_tf.inference.correction.corrector import Corrector
 from maskgan_tf.inference.correction.knowledge import Knowledge
 from maskgan_tf.inference.options import Correcting
@@ -23,6 +24,8 @@ RIGHT = [
     "Her protégé gave a soirée at the café.",
     "Then Wojcik met Ferrara in Luzern and Zealand, with J T Highland, Brierloy and Flask.",
     "THE P O L I C E were called.",
+    "Tell me if you want smth.",
+    "Ask @chrisbrown about #newmusic in XFree or on TheOnion.",
 ]
 
 
@@ -133,6 +136,20 @@ def test_a_language_that_is_not_known_stays_and_gets_a_notice(infiller, caplog, 
     assert corrections(SCAN)[0].notices == []
 
 
+def test_one_line_that_is_beyond_reading_gets_no_notice_and_loads_no_language(monkeypatch):
+    loaded = set()
+    load = languages.language
+    monkeypatch.setattr(languages, "language", lambda code: loaded.add(code) or load(code))
+    garbled = "ti lotsiit er tie ti se ot prune tiare re cov ereil san eaxrressed greati it oerre ti aird rontririrrn"
+    assert not any(each.notices for each in corrections(*[SCAN] * 20, garbled))
+    assert loaded == {"en"}
+
+
+def test_chat_keeps_its_slang_and_has_its_slips_mended():
+    chat = "gonna grab sum snacks lol brb u want smth?\nthx ppl, pls tell me if ur comin tmrw\nomg i did not recieve it"
+    assert corrections(chat)[0].text == chat.replace("recieve", "receive")
+
+
 def test_a_model_touches_no_script_that_it_does_not_read(infiller):
     text = "Он не был в гороле вчера, и я его не видлел."
     assert corrections(text)[0].text != text == infiller.correct(text).text
@@ -159,3 +176,5 @@ def test_a_word_is_read_across_any_line_end(line_end):
     text = f"The prisoner was cbarged with steal-{line_end}ing a silver watch."
     assert corrections(text)[0].text == text.replace("cbarged", "charged")
     assert "stealing" in prose.words(text)
+    lost_hyphen = f"Die Auswande{line_end}rung nimmt zu, unb die Straße ist leer."
+    assert corrections(lost_hyphen)[0].text == f"Die Auswande-{line_end}rung nimmt zu, und die Straße ist leer."

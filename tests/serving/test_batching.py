@@ -105,6 +105,13 @@ def test_a_long_job_pauses_at_its_next_step_for_a_cheap_one_but_a_second_long_on
     assert events == ["cheap", "long", "second"]
 
 
+def test_a_job_gives_way_while_a_library_loads():
+    has_paused = threading.Event()
+    with work.limit(1) as meter:
+        meter.pause = has_paused.set
+        assert work.giving_way_during(lambda: has_paused.wait(60))
+
+
 def test_a_long_job_ends_at_its_next_step_once_its_client_has_gone():
     steps = []
     began = threading.Event()

@@ -1,10 +1,11 @@
 """The words that a span may stand for: near words, and words that were run together, split or elided."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import collections
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from maskgan_tf.inference import work
-from maskgan_tf.inference.correction.edits import Edit, EditModel, edits_between
+from maskgan_tf.inference.correction.edits import LONGEST_EDIT, Edit, EditModel, edits_between
 from maskgan_tf.inference.correction.excerpts import words_of
 from maskgan_tf.inference.correction.lexicon import WordList
 
@@ -12,6 +13,7 @@ Words = tuple[str, ...]
 
 _NEIGHBOURS = 24
 _USUAL_EDITS = 200
+_NEIGHBOURS_OF_A_JOIN = 6
 _NEIGHBOURS_OF_A_PART = 3
 _CUTS = 2  # How many places to try, from each end, between words that are spelt rightly and one that is not.
 _LETTER_COST = 2.5  # In log-probability, of a letter that is still to be explained.
@@ -36,18 +38,28 @@ class _Cut(NamedTuple):
     after: Words = ()
 
 
-def readings(all_letters: Iterable[str], lexicon: WordList, usual: EditModel) -> Mapping[str, list[Words]]:
-    """For each run of letters, the words that it may be."""
+def readings(
+    all_letters: Iterable[str], tokens: Container[str], lexicon: WordList, usual: EditModel
+) -> Mapping[str, list[Words]]:
+    """For each run of letters, the words that it may be.
+
+    One that is not among the `tokens` has been joined or cut. That is one error already, so fewer words can explain it.
+    """
     cuts = {letters: list(_cuts(letters, lexicon)) for letters in work.giving_way(all_letters)}
     parts = {cut.rest: None for its_cuts in cuts.values() for cut in its_cuts if cut.rest}
-    near = lexicon.neighbours([*cuts, *parts], _NEIGHBOURS)
-    edits = usual.commonest(_USUAL_EDITS)
+    joins = (letters for letters in cuts if letters not in tokens)
+    near = lexicon.neighbours((letters for letters in cuts if letters in tokens), _NEIGHBOURS)
+    near |= lexicon.neighbours(joins, _NEIGHBOURS_OF_A_JOIN)
+    near_parts = lexicon.neighbours(parts, _NEIGHBOURS_OF_A_PART, only_common=not _makes_compounds(lexicon))
+    read_as = collections.defaultdict(list)
+    for right, wrong in usual.commonest(_USUAL_EDITS):
+        read_as[wrong].append(right)
     found = {}
     for letters, its_cuts in work.giving_way(cuts.items()):
         options = [(letters,), *((word,) for word in near[letters]), *_elided(letters, lexicon)]
-        options += _with_edit_undone(letters, edits, lexicon)
+        options += _with_edit_undone(letters, read_as, lexicon)
         for before, rest, after in its_cuts:
-            middles = [(word,) for word in (*near[rest][:_NEIGHBOURS_OF_A_PART], rest)] if rest else [()]
+            middles = [(word,) for word in (*near_parts[rest], rest)] if rest else [()]
             for words in ((*before, *middle, *after) for middle in middles):
                 is_compound = len(words) == 2 and min(map(len, words)) >= _SHORTEST_PART
                 options += [] if words[0].endswith("'") else [words]
@@ -69,19 +81,25 @@ def is_cut_at_gap(spelling: str, words: Words) -> bool:
     return len(words) > 1 and (dropped < gaps or replaced)
 
 
-def _with_edit_undone(letters: str, edits: Sequence[Edit], lexicon: WordList) -> Iterator[Words]:
-    """These reach rare words and compounds, and words that look alike though several letters differ."""
-    language = lexicon.language
-    may_be_compound = bool(language and language.compounding > _COMPOUNDING) and not lexicon.has_word(letters)
-    for right, wrong in edits:
-        at = letters.find(wrong)
-        while at >= 0:
-            word = letters[:at] + right + letters[at + len(wrong) :]
-            if (
-                lexicon.is_anywhere(word) or (language and may_be_compound and language.as_compound(word))
-            ) and word.isalpha():
-                yield (word,)
-            at = letters.find(wrong, at + 1)
+def _makes_compounds(lexicon: WordList) -> bool:
+    return bool(lexicon.language and lexicon.language.compounding > _COMPOUNDING)
+
+
+def _with_edit_undone(letters: str, read_as: Mapping[str, Sequence[str]], lexicon: WordList) -> list[Words]:
+    """These reach rare words and compounds, and words that look alike though several letters differ.
+
+    `read_as` gives the true letters that each of the usual wrong ones may stand for.
+    """
+    words = dict.fromkeys(
+        letters[:start] + right + letters[end:]
+        for start in range(len(letters))
+        for end in range(start + 1, min(start + LONGEST_EDIT, len(letters)) + 1)
+        for right in read_as.get(letters[start:end], ())
+    )
+    found = list(filter(lexicon.is_anywhere, words))
+    if lexicon.language and _makes_compounds(lexicon) and not lexicon.has_word(letters):
+        found += filter(lexicon.language.as_compound, words)
+    return [(word,) for word in found if word.isalpha()]
 
 
 def _elided(letters: str, lexicon: WordList) -> Iterator[Words]:

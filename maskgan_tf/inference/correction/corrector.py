@@ -34,6 +34,7 @@ _CHARACTERS_A_DOCUMENT = 200_000  # Edits and recurring words are learnt from so
 _EXCERPTS_AT_ONCE = 64
 _MOST_WORDS_AN_EXCERPT = 40
 _DOUBTFUL = 0.1  # A word that is left is reported if its alternatives have this probability together.
+_WORTH_A_NOTICE = 0.05  # Of the words. Most scans have a few lines that are beyond reading.
 _UNKNOWN_LANGUAGE = (
     "Some of the text is in a language that neither the corrector nor the model knows, or is too damaged to tell. "
     "A word there changes only to a spelling that the document itself prefers, or to one of your own words."
@@ -75,14 +76,18 @@ class Corrector:
         for some in chunks(passages, lambda passage: len(passage.text) + 1, _CHARACTERS_A_DOCUMENT):
             as_read = [plain.read(each.text) if isinstance(each, Verbatim) else each for each in some]
             changes: list[list[Change]] = [[] for _ in some]
-            in_unknown_language: set[int] = set()
+            words: collections.Counter[int] = collections.Counter()
+            in_unknown_language: collections.Counter[int] = collections.Counter()
             for found in work.giving_way(self.weighed(as_read, options, knowledge)):
                 source = found.excerpt.source
                 changes[source] += _proposed_changes(as_read[source].text, found)
+                words[source] += len(found.excerpt.tokens)
                 if not (found.document.lexicon.language or found.document.lexicon.listed):
-                    in_unknown_language.add(source)
+                    in_unknown_language[source] += len(found.excerpt.tokens)
                 if progress:
                     progress(len(found.excerpt.tokens))
+            if in_unknown_language.total() < _WORTH_A_NOTICE * words.total():
+                in_unknown_language.clear()
             for source, (given, passage, proposed) in enumerate(zip(some, as_read, changes, strict=True)):
                 proposed = _writable(passage, sorted(proposed, key=lambda change: change.start))
                 if given is not passage:

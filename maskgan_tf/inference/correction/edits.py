@@ -15,7 +15,7 @@ from rapidfuzz.distance import OSA, Hamming, Levenshtein, Prefix
 
 Edit = tuple[str, str]  # The true characters, and what stands in their place.
 
-_LONGEST_EDIT = 3
+LONGEST_EDIT = 3
 # Before anything is learnt: the chance, at each character, of an edit of each kind; and how many edits a kind has.
 _FIRST_RATE = 1e-3
 _EDITS_A_KIND = {"letter": 26, "digit": 10, "mark": 10, "space": 1, "none": 1}
@@ -110,7 +110,7 @@ class EditModel:
 
     def see(self, true_text: str, times: float = 1) -> None:
         """Counts the chances that a text gave each edit."""
-        for size in range(1, _LONGEST_EDIT + 1):
+        for size in range(1, LONGEST_EDIT + 1):
             for start in range(len(true_text) - size + 1):
                 self._seen[true_text[start : start + size]] += times
         self._seen[""] += len(true_text) * times
@@ -118,7 +118,7 @@ class EditModel:
 
     def count(self, edits: Iterable[Edit], weight: float) -> None:
         for edit in edits:
-            if max(map(len, edit)) <= _LONGEST_EDIT:
+            if max(map(len, edit)) <= LONGEST_EDIT:
                 for each in {edit, *_singles(edit)}:
                     self._counts[each] += weight
                 for single in _singles(edit):

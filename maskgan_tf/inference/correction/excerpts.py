@@ -13,8 +13,9 @@ from maskgan_tf.documents.passage import PROTECTED, SETTLED, Passage
 from maskgan_tf.text import markers, prose
 
 _EMPTY_LINE = regex.compile(r"\n[^\S\n]*\n")
+_LONE_RETURN = regex.compile(r"\r(?!\n)")
 _CLAUSE_END = regex.compile(r"[,;:]\s|\n")
-_LOST_HYPHEN = regex.compile(r"(?<=\w)(?![-\u00ad¬⸗][ \t]*\r?\n)[^\w\r\n]{0,3}(?=\r?\n)")
+_LOST_HYPHEN = regex.compile(rf"(?<=\w)(?!{prose.BREAK})[^\w\r\n]{{0,3}}(?={prose.LINE_END})")
 _FINAL_SIGMA = regex.compile(r"σ$")
 _FEWEST_WORDS = 6  # A full stop that comes sooner may be an abbreviation's, and does not end an excerpt.
 
@@ -36,7 +37,7 @@ class Excerpt(NamedTuple):
 
     source: int  # the number of its text
     tokens: list[Token]
-    gaps: list[str]  # what stands before each token, and after the last
+    gaps: list[str]  # what stands before each token, and after the last; every line ends with a line feed
 
     def spelling(self, first: int, stop: int) -> str:
         """The tokens from `first` to before `stop`, with what stands between them."""
@@ -85,7 +86,7 @@ def cut(passage: Passage, source: int, kept: Sequence[tuple[int, int]], most_wor
         for at, word in enumerate(words)
     ]
     edges = [0, *itertools.chain.from_iterable((token.start, token.end) for token in tokens), len(text)]
-    gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    gaps = [_LONE_RETURN.sub("\n", text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
     first = 0
     while first < len(tokens):
         stop = _excerpt_end(gaps, after_sentences, first, most_words)

@@ -51,6 +51,7 @@ class ChangeFeatures(NamedTuple):
     now_count: float
     was_pairs: float  # how often the document has it after the same word, and before the same word
     now_pairs: float
+    now_ordinary: float  # it is written with a small letter, as a name or a German noun is not
     was_compound: float
     compounding: float
 
@@ -69,6 +70,9 @@ class ChangeFeatures(NamedTuple):
     strange: float  # the same three, for the words in small letters that are rare and in no dictionary
     strange_nearby: float
     strange_here: float
+    informal: float  # and for those that many people write and no dictionary has, such as `lol`
+    informal_nearby: float
+    informal_here: float
     beside_strange: float
     size: float  # of the document
 
@@ -123,7 +127,12 @@ class ChangeEvidence:
             and lexicon.known_frequency(form) < 1e-6
             for token, form, guard in zip(tokens, forms, guards, strict=True)
         ]
-        self._sums = np.cumsum([(0, 0), *zip(np.maximum(changed, 0), self._is_strange, strict=True)], axis=0)
+        is_informal = [
+            token.text.islower() and len(form) > 2 and form.isalpha() and lexicon.is_informal(form)
+            for token, form in zip(tokens, forms, strict=True)
+        ]
+        counted = zip(np.maximum(changed, 0), self._is_strange, is_informal, strict=True)
+        self._sums = np.cumsum([(0, 0, 0), *counted], axis=0)
 
     def of(self, number: int, edges: Sequence[Edge]) -> tuple[list[Edge], np.ndarray]:
         """The changes among an excerpt's edges that are possible at all, and [changes, fields of `ChangeFeatures`]."""
@@ -172,6 +181,7 @@ class ChangeEvidence:
         fields = {
             "has_pieces": bool(lexicon.listed and lexicon.listed.has_pieces),
             "coverage": self._coverage,
+            "now_ordinary": bool(language and edge.candidate.words and language.is_ordinary(edge.candidate.words[0])),
             "was_compound": bool(language and len(was) == 1 and language.as_compound(was[0])),
             "compounding": language.compounding if language else 0,
         }
@@ -222,13 +232,14 @@ class ChangeEvidence:
         starts = self._starts
         first, stop = starts[number] + edge.span.first, starts[number] + edge.span.stop
         own = self._sums[stop] - self._sums[first]
-        shares = np.array([_CLEAN, _CLEAN])
+        shares = np.full(3, _CLEAN)
         fields = {"size": math.log(min(starts[-1], 1_000))}
         for suffix, reach in (("", len(starts)), ("_nearby", _NEARBY), ("_here", 0)):
             start, end = starts[max(number - reach, 0)], starts[min(number + reach + 1, len(starts) - 1)]
             counts = np.maximum(self._sums[end] - self._sums[start] - own, 0)
             shares = (counts + 20 * shares) / (end - start - (stop - first) + 20)
-            fields[f"noise{suffix}"], fields[f"strange{suffix}"] = np.log(shares + _CLEAN / 2)
+            names = (f"noise{suffix}", f"strange{suffix}", f"informal{suffix}")
+            fields.update(zip(names, np.log(shares + _CLEAN / 2), strict=True))
         return fields | {
             "beside_strange": sum(self._is_strange[max(first - 1, 0) : first] + self._is_strange[stop : stop + 1])
         }

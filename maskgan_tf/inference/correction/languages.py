@@ -44,6 +44,8 @@ _FOREIGN_LETTER = 2e-4  # Of running text.
 _SHORTEST_PART = 4
 _COMMONEST_PART = 1e-4  # Words that are commoner than this make no more compounds.
 
+_MOST_LANGUAGES = 3  # In one document. Each takes seconds to load, and hundreds of megabytes.
+_LETTERS = re.compile(r"[^']{2,}")  # A lone letter beside an apostrophe is as likely a speck as a word.
 _TELLING_WORDS = 2_000  # The commonest words of each language, by which it is recognised.
 _UNTELLING = 1e-5  # The frequency that is assumed for any other word.
 _CHANGE_OF_LANGUAGE = 12.0  # What it costs, in log-probability, for an excerpt to differ from its document.
@@ -51,6 +53,7 @@ _LEAST_GAIN = 1.3  # Of log-probability for each word, over knowing no language.
 # The least share of the letters that must be in known words, once so many words are strange.
 _OF_A_DOCUMENT = 0.5
 _OF_AN_EXCERPT = 0.33
+_OF_A_SECOND_LANGUAGE = 0.3  # The same, for its telling words alone.
 _FEWEST_STRANGE = 5
 _NEAR_SCORE = -16.0  # That of one edit from a word with a frequency of 1e-5.
 
@@ -72,10 +75,12 @@ class Language:
         self.elisions = _ELISIONS.get(code, ())
         self.capitalises_nouns = code in _CAPITALISES_NOUNS
         self._dictionary = _DICTIONARY_CODES.get(code, code)
+        self._real: set[str] = set()  # The commoner words of the dictionary, which are quicker to look up.
         listed = [form for form in wordfreq.top_n_list(code, _MOST_CANDIDATES) if form.replace("'", "").isalpha()]
-        words = [form for form in work.giving_way(listed) if self.frequencies[form] >= _COMMON or self.has_word(form)]
-        self.index = WordIndex({form: math.log(self._as_listed(form)) for form in work.giving_way(words)})
-        real = list(filter(self.has_word, words))
+        real = list(filter(self.has_word, listed))
+        self._real = set(real)
+        words = [form for form in listed if self.frequencies[form] >= _COMMON or form in self._real]
+        self.index = WordIndex({form: math.log(self._as_listed(form)) for form in words})
         self.letter_scores = spelling_scorer(real)
         self._parts = {
             form: min(self.frequencies[form], _COMMONEST_PART) for form in real if len(form) >= _SHORTEST_PART
@@ -88,6 +93,8 @@ class Language:
 
     def has_word(self, form: str) -> bool:
         """Whether the dictionary has it. Without a dictionary, whether it is common."""
+        if form in self._real:
+            return True
         frequency = self.frequencies.get(form, 0)
         if form in self.elisions:
             return False
@@ -141,7 +148,7 @@ class Language:
 
     @functools.cached_property
     def _by_timeless_form(self) -> dict[str, float]:
-        words = filter(self.has_word, work.giving_way(list(self.index.log_frequencies)[::-1]))
+        words = work.giving_way(form for form in reversed(list(self.index.log_frequencies)) if form in self._real)
         return {self._timeless(form): self.frequencies[form] for form in words}
 
     def elided_share(self, form: str) -> float:
@@ -176,9 +183,9 @@ class Language:
         return self.frequencies[form] * (1 if self.has_word(form) else _NOT_A_WORD)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(_MOST_LANGUAGES + 1)
 def language(code: str) -> Language:
-    return Language(code)
+    return work.giving_way_during(functools.partial(Language, code))
 
 
 def codes_of(excerpts: Sequence[Sequence[str]]) -> list[str | None]:
@@ -191,8 +198,8 @@ def codes_of(excerpts: Sequence[Sequence[str]]) -> list[str | None]:
     scores = np.zeros((len(excerpts), len(CODES) + 1))  # The last column is for no language.
     for its_scores, forms in zip(scores, work.giving_way(excerpts), strict=True):
         for form in forms:
-            for part in (form,) if form in gains else form.split("'"):
-                its_scores[:-1] += gains.get(part, 0)
+            for part in _telling(form):
+                its_scores[:-1] += gains[part]
             its_scores[-1] += _LEAST_GAIN * (len(form) > 1 and not form[0].isdigit())
     total = scores.sum(axis=0)
     total[-1] -= _CHANGE_OF_LANGUAGE
@@ -200,14 +207,30 @@ def codes_of(excerpts: Sequence[Sequence[str]]) -> list[str | None]:
     scores[:, -1] -= _CHANGE_OF_LANGUAGE  # A badly damaged excerpt is more usual than a foreign one.
     usual = int(np.argmax(total))
     scores[:, usual] += _CHANGE_OF_LANGUAGE * (3 if usual == len(CODES) else 1)
-    codes = [[*CODES, None][best] for best in np.argmax(scores, axis=1)]
-    # The likeliest language may still be a mere relative, as French is of Latin.
-    for code in filter(None, dict.fromkeys(codes)):
-        rows = [row for row, each in enumerate(codes) if each == code]
-        is_known = language(code).explains([form for row in rows for form in excerpts[row]], _OF_A_DOCUMENT)
-        for row in work.giving_way(rows):
-            codes[row] = code if is_known and language(code).explains(excerpts[row], _OF_AN_EXCERPT) else None
+    likeliest = np.argmax(scores, axis=1).tolist()
+
+    codes: list[str | None] = [None] * len(excerpts)
+    columns = collections.Counter(column for column in likeliest if column < len(CODES))
+    for column, _ in columns.most_common(_MOST_LANGUAGES):
+        code = CODES[column]
+        rows = [row for row, each in enumerate(likeliest) if each == column]
+        forms = [form for row in rows for form in excerpts[row]]
+        # The likeliest language may still be a mere relative, as French is of Latin.
+        if (column == usual or _has_telling_words(forms, column)) and language(code).explains(forms, _OF_A_DOCUMENT):
+            for row in work.giving_way(rows):
+                codes[row] = code if language(code).explains(excerpts[row], _OF_AN_EXCERPT) else None
     return codes
+
+
+def _telling(form: str) -> list[str]:
+    """The word, or else the parts between its apostrophes, that are among the commonest of some language."""
+    return [form] if form in _gains() else [part for part in _LETTERS.findall(form) if part in _gains()]
+
+
+def _has_telling_words(forms: Sequence[str], column: int) -> bool:
+    """A damaged line has a few short words of any language, and that is no reason to load one."""
+    letters = sum(len(part) for form in forms for part in _telling(form) if _gains()[part][column])
+    return letters >= _OF_A_SECOND_LANGUAGE * sum(map(len, forms))
 
 
 @functools.cache

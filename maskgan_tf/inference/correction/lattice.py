@@ -13,12 +13,12 @@ real.
 """
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import regex
 
 from maskgan_tf.inference import work
@@ -105,6 +105,7 @@ class Document:
         self._expected: dict[str, float] = {}  # How often each word is expected to be in the true text.
         self._own_expected: dict[tuple[str, str], float] = {}  # The part of that which one spelling brings.
         self._total = 0.0
+        self._log_frequencies: dict[tuple[Words, str], float] = {}
         self.forms = [[folded(token.text) for token in excerpt.tokens] for excerpt in excerpts]
         self.counts = collections.Counter(form for forms in self.forms for form in forms)
         self.guards = [rules.guards(excerpt, lexicon, scripts) for excerpt in work.giving_way(excerpts)]
@@ -128,8 +129,12 @@ class Document:
     def log_frequency_of(self, candidate: Candidate, spelling: str) -> float:
         if not candidate.words:
             return _SPECK
-        joins_at_odd_gap = "\n" in spelling or "' " in spelling
-        return sum(self.log_frequency(word, spelling) for word in candidate.words) + _ODD_GAP * joins_at_odd_gap
+        key = (candidate.words, spelling)
+        if key not in self._log_frequencies:
+            joins_at_odd_gap = "\n" in spelling or "' " in spelling
+            of_words = sum(self.log_frequency(word, spelling) for word in candidate.words)
+            self._log_frequencies[key] = of_words + _ODD_GAP * joins_at_odd_gap
+        return self._log_frequencies[key]
 
     def _spans(self, number: int) -> Iterator[Span]:
         excerpt = self.excerpts[number]
@@ -163,7 +168,7 @@ class Document:
 
         spellings = dict.fromkeys(span.spelling for spans in self.spans for span in spans)
         letters = {text: candidates.without_gaps(text) for text, guard in spellings if guard is not Guard.KEPT}
-        readings = candidates.readings(dict.fromkeys(letters.values()), lexicon, self.usual_edits)
+        readings = candidates.readings(dict.fromkeys(letters.values()), self.counts, lexicon, self.usual_edits)
         lexicon.learn_spellings([*self.counts, *(word for its in readings.values() for words in its for word in words)])
         lexicon.learn_spellings(word for its in suggested.values() for (word,) in its)
 
@@ -193,7 +198,7 @@ class Document:
         totals = {}
         for spelling, options in work.giving_way(self.candidates.items()):
             scores = [self._score(spelling.text, candidate, self.channel) for candidate in options]
-            totals[spelling] = total = float(np.logaddexp.reduce(scores)) if options else -math.inf
+            totals[spelling] = total = functools.reduce(_log_add, scores, -math.inf)
             self.shares[spelling] = [math.exp(score - total) for score in scores]
         self.on_path = []
         for excerpt, spans in zip(self.excerpts, work.giving_way(self.spans), strict=True):
@@ -226,7 +231,9 @@ class Document:
         for word, count in work.giving_way(self._expected.items()):
             if count >= 0.5:
                 self.channel.see(word + " ", round(count) if learns_words else 1)
-        if not learns_words:
+        if learns_words:
+            self._log_frequencies.clear()
+        else:
             self._expected.clear()
             self._own_expected.clear()
         self._total = sum(self._expected.values())

@@ -22,6 +22,8 @@ _TRAINED_SHARE = 0.3  # What the training text counts for, beside the language.
 _OLD_SHARE = 0.05  # Of a word's frequency, for its old spelling.
 _USERS_WORD = 1e-5  # The least frequency of a word that the user has listed.
 _COMMON = math.log(1e-5)  # A real word is only ever a mistake for a word that is as common as this.
+_NEAR_A_WORD = 12  # It may be one for so many of them.
+_INFORMAL = 2e-6  # Few misspellings, and fewer misreadings, are as common as this.
 _USUAL_WORD = 3e-4
 _LEAST_COVERAGE = 0.75
 _FEWEST_WORDS_OF_A_SCRIPT = 200
@@ -90,6 +92,8 @@ class WordList:
         self.listed = listed
         self.given = given
         self._own = own
+        self._trained: Mapping[str, float] = listed.trained if listed else {}
+        self._listed_by_language: Mapping[str, float] = language.frequencies if language else {}
         self._as_old = functools.cache(language.as_old_spelling) if language and may_be_old else lambda form: 0.0
         self._letter_scores = language.letter_scores if language else spelling_scorer([*own, *given, *self._trained])
         self._log_frequencies: dict[str, float] = {}
@@ -99,15 +103,14 @@ class WordList:
         own_index = WordIndex({form: self.log_frequency(form) for form in (*own, *given) if _is_spelt(form)})
         self._indexes = [own_index, *(each.index for each in (language, listed) if each)]
 
-    @property
-    def _trained(self) -> Mapping[str, float]:
-        return self.listed.trained if self.listed else {}
-
     def _has_word(self, form: str) -> bool:
         """Whether it is surely a word. A training text has misspellings too, so it counts only with no dictionary."""
         if form in self.given or form.isdecimal() or self._as_old(form):
             return True
         return self.language.has_word(form) if self.language else form in self._trained
+
+    def is_informal(self, form: str) -> bool:
+        return self._listed_by_language.get(form, 0) >= _INFORMAL and not self.has_word(form)
 
     def is_listed(self, form: str) -> bool:
         return self.listed is not None and form in self.listed.ids
@@ -119,7 +122,7 @@ class WordList:
 
     def is_anywhere(self, form: str) -> bool:
         """Whether any list has it, however rare it is."""
-        return form in self._trained or form in self._own or bool(self.language and form in self.language.frequencies)
+        return form in self._listed_by_language or form in self._trained or form in self._own
 
     def spelling(self, form: str) -> str | None:
         """The word with its usual capitals, if anything has shown them."""
@@ -146,13 +149,14 @@ class WordList:
             as_unlisted *= language.elided_share(form) if language and stem != form else 1
             self._log_frequencies[form] = math.log(max(self.known_frequency(form) + as_unlisted, 1e-100))
 
-    def neighbours(self, spellings: Iterable[str], count: int) -> dict[str, list[str]]:
+    def neighbours(self, spellings: Iterable[str], count: int, only_common: bool = False) -> dict[str, list[str]]:
         """The words that each may stand for, roughly from the likeliest."""
         found: dict[str, dict[str, float]] = {spelling: {} for spelling in spellings}
         real = [spelling for spelling in found if self.has_word(spelling)]
         others = [spelling for spelling in found if not self.has_word(spelling)]
+        least = _COMMON if only_common else -math.inf
         for index in self._indexes:
-            for spelling, near in (*index.near(real, _COMMON, count // 2), *index.near(others, -math.inf, count)):
+            for spelling, near in (*index.near(real, _COMMON, _NEAR_A_WORD), *index.near(others, least, count)):
                 scores = found[spelling]
                 scores.update({form: max(score, scores.get(form, score)) for form, score in near.items()})
         return {each: sorted(scores, key=scores.__getitem__, reverse=True)[:count] for each, scores in found.items()}

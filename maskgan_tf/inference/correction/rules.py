@@ -17,6 +17,10 @@ from maskgan_tf.inference.correction.lexicon import WordList
 
 # A digit that may be a misread letter: one inside a word of small letters, or one that opens it.
 _MISREAD_DIGIT = regex.compile(r"\p{Ll}*0\p{Ll}+|(?=.{4})\pL\p{Ll}*\d\p{Ll}+|\d(?P<unit>\p{Ll}{3,})")
+_CAMEL_CASE = regex.compile(r"(?=.+\p{Lu})\p{Lu}*?(?P<word>\p{Lu}\p{Ll}{2,})+")
+_HANDLE_MARK = regex.compile(r"(?<!\S)[@#]\Z")  # It opens a user's name or a hashtag.
+_CONSONANTS = regex.compile(r"(?V1)[[a-z]--[aeiouy]]{3,}")
+_LEAST_ABBREVIATION = 1e-8
 _RARE = 1e-6
 _LONGEST_UNIT = 3
 _LONGEST_ACRONYM = 5
@@ -54,7 +58,9 @@ def guards(excerpt: Excerpt, lexicon: WordList, scripts: Container[str] | None) 
             text[0].isupper() and text[1:].islower() and not any(map(str.isdigit, text)) and not token.opens_sentence
         )
         is_initial = _is_lone_capital(text) and (_is_lone_capital(before) or _is_lone_capital(after))
-        if token.is_kept or is_number or is_unit or is_foreign or is_unread or is_initial or form in lexicon.given:
+        is_identifier = bool(_HANDLE_MARK.search(excerpt.gaps[at])) or _is_camel_case(text, lexicon)
+        is_no_word = is_number or is_unit or is_initial or is_identifier
+        if token.is_kept or is_no_word or is_foreign or is_unread or form in lexicon.given:
             found.append(Guard.KEPT)
         elif language is None:  # Only the model's training text can say what its words are.
             found.append(Guard.NO_SPECK if lexicon.listed and text.islower() else Guard.NAME)
@@ -64,6 +70,12 @@ def guards(excerpt: Excerpt, lexicon: WordList, scripts: Container[str] | None) 
             stands_alone = excerpt.gaps[at] == " " == excerpt.gaps[at + 1] and not after[:1].isdigit()
             found.append(Guard.NONE if len(text) == 1 and text.islower() and stands_alone else Guard.NO_SPECK)
     return found
+
+
+def _is_camel_case(text: str, lexicon: WordList) -> bool:
+    """As `JavaScript` and `XFree` are. A misreading such as `TIie` does not fall into words at its capitals."""
+    match = _CAMEL_CASE.fullmatch(text)
+    return match is not None and all(lexicon.has_word(folded(word)) for word in match.captures("word"))
 
 
 def _is_lone_capital(text: str) -> bool:
@@ -98,6 +110,8 @@ def allows(spelling: str, guard: Guard, words: Sequence[str], lexicon: WordList,
         return keeps_letters and (is_fragment or (len(parts) == len(words) == 1))
     if len(parts) == 1 and set(FIXED_WORD.findall(was)) - set(FIXED_WORD.findall(" ".join(words))):  # As in n'est.
         return False
+    if len(parts) == 1 and len(now) > len(was) and not keeps_letters and _is_abbreviation(was, lexicon):
+        return False
     is_unheard_of = len(words) == 1 and not (lexicon.is_anywhere(now) or lexicon.known_frequency(now))
     if is_unheard_of and not (
         keeps_letters and len(parts) <= 2 and language and ("'" not in now or language.after_elision(now))
@@ -112,6 +126,11 @@ def allows(spelling: str, guard: Guard, words: Sequence[str], lexicon: WordList,
         if not ((is_preferred and (len(words) == 1 or keeps_letters)) or _is_no_name(was, words, lexicon)):
             return False
     return accents(now) >= accents(was) or not all(map(lexicon.has_word, parts))
+
+
+def _is_abbreviation(form: str, lexicon: WordList) -> bool:
+    """People leave out vowels on purpose, as in `smth` and `ppl`, and nobody can tell what else they left out."""
+    return bool(_CONSONANTS.fullmatch(form)) and lexicon.known_frequency(form) >= _LEAST_ABBREVIATION
 
 
 def _is_no_name(was: str, words: Sequence[str], lexicon: WordList) -> bool:
