@@ -29,7 +29,7 @@ SCANS = {"news_en": "en", "news_fr": "fr", "news_de": "de", "icdar_en": "en", "i
 CLEAN = {"gsm8k": "en", "python": "en", "sonnets": "en", "banking": "en", "eebo": "en", "poems": "fr"}
 CLEAN |= {"chat": "en", "tweets": "en", "comments": "en"}
 TYPED_TODAY = ("banking", "gsm8k", "python", "chat", "tweets", "comments")
-LANGUAGES = SCANS | CLEAN
+LANGUAGES = SCANS | CLEAN | {"bln600_more": "en"}
 BLN600_FOR_TRAINING = 9_600
 _KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
@@ -41,6 +41,8 @@ def table(path: Path) -> Pairs:
 
 def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
     """The even rows are for tuning, and the odd ones for reporting."""
+    if name == "bln600_more":  # For a model that has not learnt from them.
+        return table(data / "ocr/bln600_train.csv")[:BLN600_FOR_TRAINING:4]
     if name == "bln600":
         rows = table(data / f"ocr/bln600_{'train' if for_tuning else 'test'}.csv")
         return rows[BLN600_FOR_TRAINING:] if for_tuning else rows

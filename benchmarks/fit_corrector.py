@@ -61,7 +61,7 @@ def edits(options: argparse.Namespace) -> None:
         pairs = table(options.data / "ocr/bln600_train.csv") if name == "bln600" else pairs_of(options.data, name, True)
         if name in ("python", "banking", "poems"):
             pairs = mistyped(pairs, 0.1)
-        elif name in CLEAN:
+        elif name not in SCANS:
             continue
         weight = min(CHARACTERS_A_TEXT / sum(len(right) for _, right in pairs), MOST_WEIGHT)
         for wrong, right in pairs:
@@ -92,6 +92,9 @@ def misread(wrong: str, right: str) -> Iterator[tuple[str, str]]:
 
 def documents(name: str, pairs: Pairs, lines: int) -> Iterator[tuple[str, Pairs]]:
     """What people bring: a whole text, a page and a line, each with and without errors."""
+    if name == "bln600_more":
+        yield "wrong", pairs
+        return
     is_typed_today = name in TYPED_TODAY
     noisy = pairs if name in SCANS else mistyped(pairs, 0.03, 0, is_typed_today)
     yield "wrong", noisy
@@ -152,7 +155,7 @@ def fitted_member(features: np.ndarray, labels: np.ndarray, case_weights: np.nda
     rng = np.random.default_rng(seed)
     hidden = tf.Variable(rng.normal(0, 0.2, (inputs.shape[1], HIDDEN_UNITS)), dtype=tf.float32)
     output = tf.Variable(rng.normal(0, 0.1, inputs.shape[1] + HIDDEN_UNITS), dtype=tf.float32)
-    steps = 6_000
+    steps = 15_000
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.02, steps))
     optimizer.build([hidden, output])
 

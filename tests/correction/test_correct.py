@@ -41,10 +41,10 @@ def test_words_are_mended_split_and_joined(infiller, wrong, right):
 
 def test_a_real_word_in_the_wrong_place_and_a_speck_are_caught_once_examples_show_them(infiller):
     examples = [("the bad was l good", "the and was good"), ("and was good", "and was good")] * 200
-    texts = ["The plot was good bad the music was great.", "The plot was l good."]
-    want = ["The plot was good and the music was great.", "The plot was good."]
-    assert [each.text for each in infiller.correct_many(texts, examples, threshold=0.05)] == want
-    assert infiller.correct(texts[0], threshold=0.05).text == texts[0]
+    texts = ["The plot was good bad the music was great.", "The plot was l good.", "The music l was great."]
+    want = ["The plot was good and the music was great.", "The plot was good.", "The music was great."]
+    assert [each.text for each in infiller.correct_many(texts, examples, threshold=0.25)] == want
+    assert [each.text for each in infiller.correct_many(texts, threshold=0.25)] == texts
 
 
 def test_keep_and_threshold_leave_words_alone(infiller):
