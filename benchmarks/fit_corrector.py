@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from correction_texts import CLEAN, LANGUAGES, SCANS, TYPED_TODAY, Pairs, clean, mistyped, pairs_of, table
+from correction_texts import LANGUAGES, SCANS, TYPED_TODAY, Pairs, clean, mistyped, pairs_of, table
 from rapidfuzz.distance import Levenshtein
 
 from maskgan_tf.cli import console
