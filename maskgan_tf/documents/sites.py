@@ -20,6 +20,7 @@ _FIRST_OF_TWO = range(1, 10)  # The lengths that are tried for words in a long g
 _FIRST_TWO_OF_THREE = (2, 3, 4, 5, 7)
 _ANY_WORDS = r"(?=.*\w)(.+)"  # Not a mark alone.
 _LOST = "\ue001"  # A character for private use, in the place of each gap of letters.
+_LETTER = regex.compile(rf"(?V1){prose.LETTER}")
 _PART = rf"[{prose.LETTER}{_LOST}]++"
 _WORD = regex.compile(rf"(?V1){_PART}(?:(?:['’]|{prose.BREAK}){_PART})*+")
 
@@ -83,7 +84,8 @@ def sites_in(passage: Passage, marker: str | None = None) -> list[Site]:
     sites = [Site(*match.span(), match[0]) for match in found if not passage.has(PROTECTED, *match.span())]
     # A gap of unknown size beside another gap stays, since nothing says where one would end.
     places = {gap.at for gap in passage.gaps}
-    gaps = [gap for gap in passage.gaps if gap.unit and (gap.fewest or gap.at - 1 not in places)]
+    gaps = [_as_meant(gap, passage.text) for gap in passage.gaps]
+    gaps = [gap for gap in gaps if gap.unit and (gap.fewest or gap.at - 1 not in places)]
     for gap in gaps:
         if gap.unit == "words" and gap.fewest <= MOST_WORDS:
             sites.append(Site(gap.at, gap.at + 1, _some_words(gap), [gap]))
@@ -98,6 +100,13 @@ def sites_in(passage: Passage, marker: str | None = None) -> list[Site]:
             layout = _pattern(typed, [(max(gap.fewest, 1), gap.most) for gap in its_gaps])
             sites += [Site(word.start(), word.end(), layout, its_gaps, typed)] if layout else []
     return sorted(sites, key=lambda site: site.start)
+
+
+def _as_meant(gap: Gap, text: str) -> Gap:
+    """Transcribers also write "one word" for the lost part of a word, which then touches the rest of it."""
+    touches_letters = _LETTER.search(text, max(gap.at - 1, 0), gap.at + 2)
+    is_part = gap.unit == "words" and gap.most == 1 and touches_letters
+    return gap._replace(unit="letters", fewest=0, most=None) if is_part else gap
 
 
 def context(passage: Passage, start: int, end: int) -> str:

@@ -15,6 +15,7 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.text import markers
 
 _BETWEEN_PASSAGES = "\n\n"
+_ANY_WORD = "<w:?*>"
 _TOKEN = regex.compile(rf"(?s){markers.DEFAULT_MARKER}|[^\W_]+|.")
 
 
@@ -121,7 +122,9 @@ def _tokens_of(passage: Passage, number: int) -> Iterator[_ShownToken]:
         for match in _TOKEN.finditer(passage.text, done, site.start if site else None):
             yield _ShownToken(match[0], number, match.start(), match.end())
         if site:
-            yield _ShownToken(site.blank, number, site.start, site.end, site)
+            # The playground would read ___ as one blank with a bracket or with the ___ that it touches.
+            is_crowded = site.gaps and site.blank == "___" and passage.text[site.start - 1 : site.start].strip()
+            yield _ShownToken(_ANY_WORD if is_crowded else site.blank, number, site.start, site.end, site)
             done = site.end
 
 

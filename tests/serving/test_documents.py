@@ -57,6 +57,16 @@ def test_the_page_fills_an_edition_and_says_who_supplied_what(page):
     assert (name, re.sub(r"[01]\.\d\d", "", content.decode())) == ("book-filled.xml", want)
 
 
+def test_the_page_gives_back_an_edition_whose_lost_words_touch_other_things(page):
+    lost = '<gap reason="illegible" extent="1 word"/>'
+    open_file(page, f"<TEI><text><p>The {lost}sic was [{lost}] and {lost}{lost}.</p></text></TEI>".encode(), "a.xml")
+    expect(page.locator("#text")).to_have_value("The <w:?*sic> was [<w:?*>] and ___<w:?*>.")
+    settled(page)
+    content = downloaded(page, "Download")[1].decode()
+    assert ">mu</supplied>sic was [<supplied" in content
+    assert content.count("<supplied") == 4
+
+
 def test_the_page_proofreads_a_scan_and_its_list_fits_the_file(page, cli, tmp_path):
     (tmp_path / "scan.xml").write_text(samples.alto(WRONG))
     page.click("#tab-proofread")
