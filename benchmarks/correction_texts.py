@@ -1,8 +1,8 @@
 """The texts that the corrector is fitted on, and those that its figures are reported on. No row is in both.
 
 DATA is a folder with `ocr/`, `corpora/` and `documents/`, whose sources docs/correcting.md names. The chat and the
-tweets come from NLTK's data, in the folder that NLTK_DATA names. A text is a list of pairs of a wrong row and the right
-one.
+tweets come from NLTK's data, in the folder that NLTK_DATA names. TESSERACT_PAGES names the folder that
+`documents.py scan` made of BLN600's training table. A text is a list of pairs of a wrong row and the right one.
 """
 
 import collections
@@ -29,7 +29,8 @@ SCANS = {"news_en": "en", "news_fr": "fr", "news_de": "de", "icdar_en": "en", "i
 CLEAN = {"gsm8k": "en", "python": "en", "sonnets": "en", "banking": "en", "eebo": "en", "poems": "fr"}
 CLEAN |= {"chat": "en", "tweets": "en", "comments": "en"}
 TYPED_TODAY = ("banking", "gsm8k", "python", "chat", "tweets", "comments")
-LANGUAGES = SCANS | CLEAN | {"bln600_more": "en"}
+ONLY_FOR_FITTING = ("bln600_more", "tesseract")
+LANGUAGES = SCANS | CLEAN | dict.fromkeys(ONLY_FOR_FITTING, "en")
 BLN600_FOR_TRAINING = 9_600
 _KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
@@ -41,6 +42,12 @@ def table(path: Path) -> Pairs:
 
 def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
     """The even rows are for tuning, and the odd ones for reporting."""
+    if name == "tesseract":
+        folder = Path(os.environ["TESSERACT_PAGES"])
+        return [
+            (_text_of(page), (folder / f"pictures/{page.stem}.txt").read_text("utf-8"))
+            for page in sorted(folder.glob("alto/*"))
+        ]
     if name == "bln600_more":  # For a model that has not learnt from them.
         return table(data / "ocr/bln600_train.csv")[:BLN600_FOR_TRAINING:4]
     if name == "bln600":
@@ -48,6 +55,10 @@ def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
         return rows[BLN600_FOR_TRAINING:] if for_tuning else rows
     rows = table(data / f"ocr/{name}.csv") if name in SCANS else [(text, text) for text in _clean(data, name)]
     return rows[not for_tuning :: 2]
+
+
+def _text_of(page: Path) -> str:
+    return "\n\n".join(placed.passage.text for placed in TextFile(page, {}).texts())
 
 
 def _clean(data: Path, name: str) -> list[str]:
@@ -89,8 +100,7 @@ def _informal(name: str) -> list[str]:
 def _looks_mistyped(word: str) -> bool:
     """Nobody has corrected these texts, so a row is left out if a word is a plain slip or has lost its apostrophe.
 
-    A slip is a wrong vowel, a letter too many or too few inside a longer word, or two letters
-     that have changed places.
+    A slip is a wrong vowel, a letter too many or too few inside a longer word, or two that have changed places.
     """
     english = language("en")
     if english.has_word(word):

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from correction_texts import LANGUAGES, SCANS, TYPED_TODAY, Pairs, clean, mistyped, pairs_of, table
+from correction_texts import LANGUAGES, ONLY_FOR_FITTING, SCANS, TYPED_TODAY, Pairs, clean, mistyped, pairs_of, table
 from rapidfuzz.distance import Levenshtein
 
 from maskgan_tf.cli import console
@@ -58,11 +58,11 @@ def edits(options: argparse.Namespace) -> None:
     model = EditModel()
     times: collections.Counter[tuple[str, str]] = collections.Counter()
     for name in options.texts:
-        pairs = table(options.data / "ocr/bln600_train.csv") if name == "bln600" else pairs_of(options.data, name, True)
-        if name in ("python", "banking", "poems"):
-            pairs = mistyped(pairs, 0.1)
-        elif name not in SCANS:
+        if name not in (*SCANS, "python", "banking", "poems"):
             continue
+        pairs = table(options.data / "ocr/bln600_train.csv") if name == "bln600" else pairs_of(options.data, name, True)
+        if name not in SCANS:
+            pairs = mistyped(pairs, 0.1)
         weight = min(CHARACTERS_A_TEXT / sum(len(right) for _, right in pairs), MOST_WEIGHT)
         for wrong, right in pairs:
             model.see(" ".join(excerpts.words_of(right)), weight)
@@ -92,7 +92,7 @@ def misread(wrong: str, right: str) -> Iterator[tuple[str, str]]:
 
 def documents(name: str, pairs: Pairs, lines: int) -> Iterator[tuple[str, Pairs]]:
     """What people bring: a whole text, a page and a line, each with and without errors."""
-    if name == "bln600_more":
+    if name in ONLY_FOR_FITTING:
         yield "wrong", pairs
         return
     is_typed_today = name in TYPED_TODAY
@@ -180,8 +180,9 @@ def network(options: argparse.Namespace) -> None:
     fitted = fitted_network(features, labels, np.where(kinds == "clean", HARM, 1.0))
     made_by = {
         "script": "benchmarks/fit_corrector.py",
-        "texts": "The tuning rows of BLN600, HIPE-OCRepair 2026, GSM8K, Banking77, an EEBO-TCP book, "
-        "Python's documentation and comments, NLTK's chat and tweets, Shakespeare's sonnets and Les Fleurs du mal",
+        "texts": "The tuning rows of BLN600, also as Tesseract reads them, HIPE-OCRepair 2026, GSM8K, Banking77, "
+        "an EEBO-TCP book, Python's documentation and comments, NLTK's chat and tweets, Shakespeare's sonnets and "
+        "Les Fleurs du mal",
         "changes, by model and text": {path.stem: len(part["labels"]) for path, part in zip(paths, parts, strict=True)},
     }
     store(

@@ -129,17 +129,20 @@ def copied_share(infiller: Infiller, training: np.ndarray, temperature: float, d
         "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()),
         "has_labels": bool(vocabulary.labels),
     }
-    warmer = choosing.temperature_to_choose_at(temperature)
-    written: list[str] = []
-    for seed in range(len(texts) // 2 // _CHOSEN_AT_ONCE if infiller.model.has_published_discriminator else 0):
-        if time.monotonic() < deadline:
-            written += infiller.sample_result(
-                _CHOSEN_AT_ONCE, temperature=warmer, best_of=USUAL_BEST_OF, seed=seed
-            ).texts
-    if written:
-        chosen = [[*ids, vocabulary.end] for ids in infiller.runtime.ids(written)]
+    if chosen := _chosen(infiller, temperature, deadline):
         quality["chosen_copied_share"] = float(samples.are_copies(chosen, training, vocabulary.end).mean())
     return quality
+
+
+def _chosen(infiller: Infiller, temperature: float, deadline: float) -> list[samples.Ids]:
+    """Texts that the model's published discriminator has chosen, if it has one."""
+    warmer = choosing.temperature_to_choose_at(temperature)
+    batches = _sample_count(infiller) // 2 // _CHOSEN_AT_ONCE if infiller.model.has_published_discriminator else 0
+    texts: list[str] = []
+    for seed in range(batches):
+        if time.monotonic() < deadline:
+            texts += infiller.sample_result(_CHOSEN_AT_ONCE, temperature=warmer, best_of=USUAL_BEST_OF, seed=seed).texts
+    return [[*ids, infiller.model.vocabulary.end] for ids in infiller.runtime.ids(texts)] if texts else []
 
 
 def _sample_count(infiller: Infiller) -> int:

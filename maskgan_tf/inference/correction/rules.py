@@ -107,7 +107,8 @@ def allows(spelling: str, guard: Guard, words: Sequence[str], lexicon: WordList,
     keeps_letters = now.replace("'", "") == was.replace("'", "")
     if any(FIXED_WORD.fullmatch(part) for part in parts):  # A negation, or a number in words.
         is_fragment = any(not (lexicon.has_word(part) or FIXED_WORD.fullmatch(part)) for part in parts)
-        return keeps_letters and (is_fragment or (len(parts) == len(words) == 1))
+        completes_a_word = is_fragment and all(map(lexicon.has_word, words))
+        return keeps_letters and (completes_a_word or (len(parts) == len(words) == 1))
     if len(parts) == 1 and set(FIXED_WORD.findall(was)) - set(FIXED_WORD.findall(" ".join(words))):  # As in n'est.
         return False
     if len(parts) == 1 and len(now) > len(was) and not keeps_letters and _is_abbreviation(was, lexicon):
