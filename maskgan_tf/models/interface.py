@@ -209,9 +209,6 @@ class Discriminator(Network):
         return None
 
 
-CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell.
-
-
 class Critic(Network):
     """Predicts the return of each blank before its token is drawn, as a baseline for REINFORCE."""
 
@@ -221,19 +218,12 @@ class Critic(Network):
         self.head = Score(compute, size)
         self.built = True
 
-    def call(
-        self,
-        dis_output: DiscriminatorOutput,
-        horizon: tf.Tensor,
-        dropout: Dropout = NO_DROPOUT,
-        chance_reward: float = CHANCE_REWARD,
-    ) -> tf.Tensor:
+    def call(self, dis_output: DiscriminatorOutput, horizon: tf.Tensor, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the mean reward of the blanks to come, times how many there are. Gradients stop at the head.
 
         Args:
             horizon: [B, 1, T], the discounted number of blanks from each position on.
-            chance_reward: the mean reward that it expects before it has learnt anything.
         """
         scale = self.head.kernel.shape[0] ** -0.5
-        mean_reward = self.head(tf.stop_gradient(dis_output.before)) * scale + chance_reward
+        mean_reward = self.head(tf.stop_gradient(dis_output.before)) * scale + math.log(0.5)
         return Positions(dis_output.where, self.compute).put(mean_reward) * horizon

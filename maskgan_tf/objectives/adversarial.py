@@ -7,6 +7,7 @@ follows the REINFORCE gradient: sum over t of (R_t - b_t) grad log G(x_t).
 Losses and statistics are sums. The step divides them by the blanks of the global batch.
 """
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -18,7 +19,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models import softmax
 from maskgan_tf.models.compute import dimension
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import CHANCE_REWARD, Context, DiscriminatorOutput, Generator
+from maskgan_tf.models.interface import Context, DiscriminatorOutput, Generator
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.objectives import losses, rewards
@@ -27,6 +28,8 @@ from maskgan_tf.objectives.rewards import Episode, Reward, Rewards
 from maskgan_tf.objectives.user_reward import RestrictedGenerator, where_text_may_end
 
 Sums = dict[str, tf.Tensor]
+
+CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell, and what a new critic expects.
 
 
 class Feedback(NamedTuple):
@@ -99,9 +102,13 @@ class Adversarial:
 
     def values(self, batch: Batch, dis_output: DiscriminatorOutput, dropout: Dropout = NO_DROPOUT) -> tf.Tensor:
         """[B, K, T]: the return that the critic expects of each blank."""
-        if self.has_user_reward:  # That is most of a return. It is near 0, however many blanks are to come.
-            return self.family.critic(dis_output, tf.ones_like(dis_output.logits), dropout=dropout, chance_reward=0.0)
-        return self.family.critic(dis_output, self.horizon(batch), dropout=dropout, chance_reward=self.chance_reward)
+        if not self.has_user_reward:
+            horizon = self.horizon(batch)
+            values = self.family.critic(dis_output, horizon, dropout=dropout)
+            return values + tf.where(dis_output.where, (self.chance_reward - CHANCE_REWARD) * horizon, 0.0)
+        # The user's reward is most of a return. It is near 0, however many blanks are to come.
+        values = self.family.critic(dis_output, tf.ones_like(dis_output.logits), dropout=dropout)
+        return tf.where(dis_output.where, values - CHANCE_REWARD, 0.0)
 
     def policy_logits(self, generator: Generator, batch: Batch, context: Context, fake: Rollout) -> tf.Tensor:
         """[N, V]: the logits that `sample` would draw from with this generator, at the chosen positions."""
