@@ -74,7 +74,7 @@ def main() -> None:
     folder = options.folder
     folder.mkdir(parents=True, exist_ok=True)
     write_corpus(options.banking77, folder / "train.txt")
-    data = [f"--data_path={folder}/train.txt", f"--valid_path={folder}/valid.txt", "--stages=mle"]
+    data = [f"--data_path={folder}/train.txt", f"--valid_path={folder}/valid.txt"]
     for name in options.models.split(","):
         maskgan("train", *data, f"--base_directory={folder / name}", *MODELS[name], *flags)
         maskgan("export", f"--model={folder / name}", f"--output={folder / name}.maskgan")
