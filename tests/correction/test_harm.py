@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from maskgan_tf.documents.passage import Verbatim
 from maskgan_tf.inference.correction import languages
 from maskgan_tf.inference.correction.corrector import Corrector
+from maskgan_tf.inference.correction.excerpts import words_of
 from maskgan_tf.inference.correction.knowledge import Knowledge
 from maskgan_tf.inference.options import Correcting
 from maskgan_tf.text import prose
@@ -120,6 +121,19 @@ def test_no_candidate_loses_an_elided_negation():
 def test_each_part_of_a_document_is_read_in_its_own_language():
     french = "Il n'y a pas de probleme avec cette femme, car elle est partie dans la nuit."
     assert corrections(SCAN, french)[1].text == french.replace("probleme", "problème")
+
+
+def test_a_short_line_is_read_in_the_second_language_of_its_document():
+    english = words_of("The prisoner said that he was not at home on that day.")
+    polish = words_of("Nie wiem, czy to jest tak, jak było przez cały czas.")
+    short = ["colon", "jeszcze", "raz"]
+    assert languages.codes_of([*[english] * 30, short])[-1] == "en"
+    assert languages.codes_of([*[english] * 30, *[polish] * 5, short])[-1] == "pl"
+
+
+def test_a_contraction_keeps_its_one_letter_word_unless_that_is_a_misread_capital():
+    (correction,) = corrections("Now u've gone, and l've lost my way.", threshold=0.01)
+    assert correction.text == "Now u've gone, and I've lost my way."
 
 
 @pytest.mark.parametrize(

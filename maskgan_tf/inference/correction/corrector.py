@@ -76,17 +76,17 @@ class Corrector:
         for some in chunks(passages, lambda passage: len(passage.text) + 1, _CHARACTERS_A_DOCUMENT):
             as_read = [plain.read(each.text) if isinstance(each, Verbatim) else each for each in some]
             changes: list[list[Change]] = [[] for _ in some]
-            words: collections.Counter[int] = collections.Counter()
+            words = 0
             in_unknown_language: collections.Counter[int] = collections.Counter()
             for found in work.giving_way(self.weighed(as_read, options, knowledge)):
                 source = found.excerpt.source
                 changes[source] += _proposed_changes(as_read[source].text, found)
-                words[source] += len(found.excerpt.tokens)
+                words += len(found.excerpt.tokens)
                 if not (found.document.lexicon.language or found.document.lexicon.listed):
                     in_unknown_language[source] += len(found.excerpt.tokens)
                 if progress:
                     progress(len(found.excerpt.tokens))
-            if in_unknown_language.total() < _WORTH_A_NOTICE * words.total():
+            if in_unknown_language.total() < _WORTH_A_NOTICE * words:
                 in_unknown_language.clear()
             for source, (given, passage, proposed) in enumerate(zip(some, as_read, changes, strict=True)):
                 proposed = _writable(passage, sorted(proposed, key=lambda change: change.start))

@@ -49,6 +49,7 @@ _LETTERS = re.compile(r"[^']{2,}")  # A lone letter beside an apostrophe is as l
 _TELLING_WORDS = 2_000  # The commonest words of each language, by which it is recognised.
 _UNTELLING = 1e-5  # The frequency that is assumed for any other word.
 _CHANGE_OF_LANGUAGE = 12.0  # What it costs, in log-probability, for an excerpt to differ from its document.
+_FREQUENT = 0.05  # Of the excerpts. A change to a language that has this share costs next to nothing.
 _LEAST_GAIN = 1.3  # Of log-probability for each word, over knowing no language. Known ones gain 2 to 4.
 # The least share of the letters that must be in known words, once so many words are strange.
 _OF_A_DOCUMENT = 0.5
@@ -207,7 +208,10 @@ def codes_of(excerpts: Sequence[Sequence[str]]) -> list[str | None]:
     scores[:, -1] -= _CHANGE_OF_LANGUAGE  # A badly damaged excerpt is more usual than a foreign one.
     usual = int(np.argmax(total))
     scores[:, usual] += _CHANGE_OF_LANGUAGE * (3 if usual == len(CODES) else 1)
-    likeliest = np.argmax(scores, axis=1).tolist()
+    # In a mixed document, a short excerpt is about as likely to be in one of its languages as in another.
+    is_frequent = np.bincount(np.argmax(scores, axis=1), minlength=len(CODES) + 1) >= _FREQUENT * len(excerpts)
+    is_frequent[[usual, -1]] = False
+    likeliest = np.argmax(scores + (_CHANGE_OF_LANGUAGE - 1) * is_frequent, axis=1).tolist()
 
     codes: list[str | None] = [None] * len(excerpts)
     columns = collections.Counter(column for column in likeliest if column < len(CODES))

@@ -104,6 +104,8 @@ def allows(spelling: str, guard: Guard, words: Sequence[str], lexicon: WordList,
         return guard is Guard.NONE and not (lexicon.has_word(was) or (language and was in language.elisions))
     if len(parts) > 1 and now in parts:  # A join is no way to drop a token.
         return False
+    if _changes_contracted_letter(was, now, lexicon):
+        return False
     keeps_letters = now.replace("'", "") == was.replace("'", "")
     if any(FIXED_WORD.fullmatch(part) for part in parts):  # A negation, or a number in words.
         is_fragment = any(not (lexicon.has_word(part) or FIXED_WORD.fullmatch(part)) for part in parts)
@@ -127,6 +129,13 @@ def allows(spelling: str, guard: Guard, words: Sequence[str], lexicon: WordList,
         if not ((is_preferred and (len(words) == 1 or keeps_letters)) or _is_no_name(was, words, lexicon)):
             return False
     return accents(now) >= accents(was) or not all(map(lexicon.has_word, parts))
+
+
+def _changes_contracted_letter(was: str, now: str, lexicon: WordList) -> bool:
+    """In `u've` or `y'know`, one letter is a whole word, so no other letter may replace it. An l may be an I."""
+    language = lexicon.language
+    is_contraction = language is not None and not language.elisions and was[1:2] == "'" and was in language.frequencies
+    return is_contraction and was[0] not in (now[0], "l")
 
 
 def _is_abbreviation(form: str, lexicon: WordList) -> bool:
