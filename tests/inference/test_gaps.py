@@ -76,6 +76,7 @@ def test_the_command_fills_an_edition_with_no_other_flag(trained, cli, tmp_path)
     got = re.sub(SUPPLIED, "<supplied>", (tmp_path / "b.xml").read_text())
     assert got == source.replace(f"</hi>{lost(2)}", "</hi><supplied>ot</supplied>")
     assert "Filled 30 of the 90 gaps and blanks. No word fits 30. 30 were not tried" in printed.err
+    assert "--min_count=1" in printed.err
 
 
 def test_the_command_fills_the_blanks_of_prose_and_not_of_code(trained, cli, tmp_path):

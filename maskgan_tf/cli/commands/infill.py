@@ -154,6 +154,8 @@ def _write_filled(infiller: "Infiller", rewrite: Rewrite, flags: Flags) -> None:
     rewrite.write(edits)
     if totals["passages"]:
         _report_gaps(totals["filled"], totals["unfilled"], totals["left"])
+    if totals["unfilled"] and infiller.tokenizer.unit == "words" and not infiller.model.vocabulary.has_spelling:
+        log.info("A model also offers rare words if it was trained with --min_count=1, or with --pretrained.")
     _check_failures(printer, totals["texts"])
 
 
