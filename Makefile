@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tests' packages are compiled as they are first imported, which is a small part of them. Python must keep the result.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo install test lint pytest test-quick test-install supported-python
 
 demo: install
@@ -42,5 +45,5 @@ $(BIN)/python: | supported-python
 	touch $@
 
 .venv/installed-dev: setup.py | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/installed
