@@ -21,6 +21,8 @@ from maskgan_tf.models.positions import Path, Positions, for_each_fill
 Context = Any  # What a generator made of B masked texts. All fills share it, so it is never copied or reordered.
 State = Any  # Every tensor has a row for each of the B * K fills, and a search reorders those rows.
 
+CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell, and what a new critic expects.
+
 
 def spec_of(state: State) -> State:
     """The signature of states like this one, with any number of rows."""
@@ -225,5 +227,5 @@ class Critic(Network):
             horizon: [B, 1, T], the discounted number of blanks from each position on.
         """
         scale = self.head.kernel.shape[0] ** -0.5
-        mean_reward = self.head(tf.stop_gradient(dis_output.before)) * scale + math.log(0.5)
+        mean_reward = self.head(tf.stop_gradient(dis_output.before)) * scale + CHANCE_REWARD
         return Positions(dis_output.where, self.compute).put(mean_reward) * horizon

@@ -7,7 +7,6 @@ follows the REINFORCE gradient: sum over t of (R_t - b_t) grad log G(x_t).
 Losses and statistics are sums. The step divides them by the blanks of the global batch.
 """
 
-import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -19,7 +18,7 @@ from maskgan_tf.decoding.rollout import Rollout
 from maskgan_tf.models import softmax
 from maskgan_tf.models.compute import dimension
 from maskgan_tf.models.family import Family
-from maskgan_tf.models.interface import Context, DiscriminatorOutput, Generator
+from maskgan_tf.models.interface import CHANCE_REWARD, Context, DiscriminatorOutput, Generator
 from maskgan_tf.models.noise import NO_DROPOUT, Dropout, Noise
 from maskgan_tf.models.positions import Positions, for_each_fill
 from maskgan_tf.objectives import losses, rewards
@@ -28,8 +27,6 @@ from maskgan_tf.objectives.rewards import Episode, Reward, Rewards
 from maskgan_tf.objectives.user_reward import RestrictedGenerator, where_text_may_end
 
 Sums = dict[str, tf.Tensor]
-
-CHANCE_REWARD = math.log(0.5)  # What a discriminator gives when it cannot tell, and what a new critic expects.
 
 
 class Feedback(NamedTuple):
