@@ -94,6 +94,8 @@ def sites_in(passage: Passage, marker: str | None = None) -> list[Site]:
     for word in _WORD.finditer(text) if of_letters else ():
         its_gaps = [of_letters[at] for at in range(*word.span()) if at in of_letters]
         typed = prose.LINE_BREAK.sub("", word[0]).split(_LOST)
+        if "".join(typed).isdecimal():  # No context can tell which number it was.
+            continue
         if len(its_gaps) == 1 and not (its_gaps[0].fewest or any(typed)):
             sites.append(Site(word.start(), word.end(), _some_words(its_gaps[0]), its_gaps))
         elif its_gaps and len(typed) == len(its_gaps) + 1:

@@ -110,7 +110,8 @@ def test_a_model_learns_neither_damaged_words_nor_its_own_fills_and_leaves_an_ed
 def test_every_gap_of_a_real_book_is_found():
     passages = [each.passage for each in TextFile(helpers.SHARED / "data/documents/tcp_A00011.tei.xml", {}).texts()]
     assert sum(len(passage.gaps) for passage in passages) == 443
-    assert sum(len(site.gaps) for passage in passages for site in sites.sites_in(passage)) == 435  # 8 are far larger.
+    # Eight are far too large, and two are digits.
+    assert sum(len(site.gaps) for passage in passages for site in sites.sites_in(passage)) == 433
 
 
 @pytest.mark.parametrize(
