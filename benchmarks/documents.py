@@ -51,9 +51,8 @@ def edition(options: argparse.Namespace, flags: list[str]) -> None:
     (body,) = trees.parse_xml(source).top.find(lambda each: each.tag == "body")
     held_out = list(body.find(lambda each: each.tag == "p"))[2::5]
     (folder / "train.xml").write_text(rewritten(source, (Edit(p.start, p.end, "") for p in held_out)), "utf-8")
-    test = f"<TEI><text>{''.join(source[p.start : p.end] for p in held_out)}</text></TEI>"
-    gaps, answers = blanked(test)
-    (folder / "test.xml").write_text(rewritten(test, gaps), "utf-8")
+    gaps, answers = blanked(source, [range(p.start, p.end) for p in held_out])
+    (folder / "test.xml").write_text(rewritten(source, sorted(gaps)), "utf-8")
 
     maskgan("train", f"--data_path={folder}/train.xml", f"--base_directory={folder}/run", *flags)
     maskgan("infill", f"--model={folder}/run", f"--input={folder}/test.xml", f"--output={folder}/restored.xml")
@@ -64,7 +63,7 @@ def edition(options: argparse.Namespace, flags: list[str]) -> None:
     right = {n: restored.text_of(each).lower() == answers[n][1].lower() for n, each in supplied.items()}
     sure = [right[n] for n, each in supplied.items() if float(each.get("cert")) >= 0.9]
 
-    commonest = [word for word, _ in collections.Counter(words_in(folder / "train.xml")).most_common()]
+    commonest = [word for word, _ in collections.Counter(words_in(folder / "test.xml")).most_common()]
     by_counting = [
         next(filter(re.compile(f"{before}.{{{len(lost)}}}{after}".lower()).fullmatch, commonest), "")
         == (before + lost + after).lower()
@@ -81,12 +80,14 @@ def edition(options: argparse.Namespace, flags: list[str]) -> None:
     print(json.dumps({name: round(float(value), 3) for name, value in figures.items()}))
 
 
-def blanked(source: str) -> tuple[list[Edit], dict[str, tuple[str, str, str]]]:
+def blanked(source: str, spans: list[range]) -> tuple[list[Edit], dict[str, tuple[str, str, str]]]:
     """A gap in one of every eight words of three letters or more; and by its number, that word in three parts."""
     rng = random.Random(0)
     gaps = []
     answers = {}
     for passage in readers.read(source, "xml", "The book"):
+        if not any(passage.starts[0] in span for span in spans):
+            continue
         words = [word for word in prose.WORD.finditer(passage.text) if len(word[0]) >= 3 and word[0].isalpha()]
         for word in words[4::8]:
             size = min(rng.choice(LETTERS_LOST), len(word[0]) - 2)
@@ -155,7 +156,8 @@ def growth(options: argparse.Namespace, _: list[str]) -> None:
         began = time.process_time()
         passages = readers.read(source, kind, "The file")
         if any(passage.gaps for passage in passages):
-            edits = [filled.edits for filled in infiller.fill_passages(passages)]
+            document = (passage.prose() for passage in passages)
+            edits = [filled.edits for filled in infiller.fill_passages(passages, document)]
         else:
             corrections = infiller.correct_passages(passages)
             edits = [[Edit(each.start, each.end, each.now) for each in its.changes] for its in corrections]

@@ -26,6 +26,7 @@ from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_resu
 from maskgan_tf.inference.filling.gaps import FilledPassage, GapFiller, with_blanks
 from maskgan_tf.inference.filling.sentences import SentenceFiller
 from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
+from maskgan_tf.inference.propose.document_words import DocumentWords
 from maskgan_tf.inference.propose.new_words import NewWords
 from maskgan_tf.inference.propose.sentences import SentenceProposer
 from maskgan_tf.inference.results import Correction, Fill, Fills, Result, Results, Word
@@ -164,21 +165,28 @@ class Infiller:
         [2]
         """
         decoding = Decoding(num_fills=num_fills, **self._with_label(options))
-        filler = self._filler(decoding, repeats_draws)
+        filler = self._filler(decoding, self._new_words, repeats_draws)
         return GapFiller(self.runtime, filler, decoding) if decoding.notation else filler
 
-    def fill_passages(self, passages: Iterable[Passage], **options: Any) -> Iterator[FilledPassage]:
+    def fill_passages(
+        self, passages: Iterable[Passage], document: Iterable[str] = (), **options: Any
+    ) -> Iterator[FilledPassage]:
         """The edits that fill the gaps and the blanks of each of a document's passages.
+
+        `document` has the texts whose words a model that cannot spell may offer for a damaged word, beside its own.
 
         >>> from maskgan_tf.documents import markdown
         >>> [edit.text for edit in next(infiller.fill_passages(markdown.read("The *plot* ___ good."))).edits]
         ['was']
         """
         decoding = dataclasses.replace(Decoding(**self._with_label(options)), partial=True)
-        return GapFiller(self.runtime, self._filler(decoding), decoding).fill_passages(passages)
+        new_words = self._new_words
+        if self.tokenizer.unit == "words" and not self.model.vocabulary.has_spelling:
+            new_words = NewWords(self.runtime, DocumentWords(self.runtime, document))
+        return GapFiller(self.runtime, self._filler(decoding, new_words), decoding).fill_passages(passages)
 
-    def _filler(self, decoding: Decoding, repeats_draws: bool = False) -> Filler:
-        filler = BatchFiller(self.runtime, self._new_words, decoding, repeats_draws)
+    def _filler(self, decoding: Decoding, new_words: NewWords, repeats_draws: bool = False) -> Filler:
+        filler = BatchFiller(self.runtime, new_words, decoding, repeats_draws)
         return SentenceFiller(filler, self._sentences, decoding)
 
     def score(

@@ -51,6 +51,12 @@ def test_marks_that_stay_get_a_notice(infiller):
     assert [notice[:12] for notice in result.notices] == ["[3] is not a", "1 of its gap"]
 
 
+def test_a_lost_digit_is_not_guessed(infiller):
+    (result,) = infiller.results(["The pl•t was 1•."], notation="eebo")
+    assert result.fills[0].text == "The pl[o]t was 1•."
+    assert [notice[:12] for notice in result.notices] == ["1 of its gap"]
+
+
 def test_too_many_gaps_in_one_text_are_refused(infiller):
     assert "past the limit" in infiller.results(["[.9] " * 500], notation="leiden")[0].error
 
@@ -84,3 +90,21 @@ def test_the_command_fills_the_blanks_of_prose_and_not_of_code(trained, cli, tmp
     (tmp_path / "a.md").write_text(source)
     want = source.replace("pl___* <m>", "plot* was").replace("music ___", "music was")
     assert cli("infill", f"--model={trained}", f"--input={tmp_path}/a.md").out == want
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "flags", "want"),
+    [
+        ("The zorb was good.", [], "z<supplied>or</supplied>b"),
+        ("The zarb, the zorb and the Zorb.", [], "z<supplied>or</supplied>b"),
+        ("The zorb was good.", ["--ban=zorb"], None),
+        ("The zorb was good.", ["--allow=good"], None),
+        (f"The zorb{lost(1)} was good.", [], None),  # It is only a part of a word.
+    ],
+)
+def test_a_rare_word_is_restored_from_the_rest_of_the_document(trained, cli, tmp_path, elsewhere, flags, want):
+    damaged = f"z{lost(2)}b"
+    source = f"<TEI><text><p>The {damaged} was bad.</p><p>{elsewhere}</p></text></TEI>"
+    (tmp_path / "a.xml").write_text(source)
+    printed = cli("infill", f"--model={trained}", f"--input={tmp_path}/a.xml", *flags)
+    assert re.sub(SUPPLIED, "<supplied>", printed.out) == source.replace(damaged, want or damaged)

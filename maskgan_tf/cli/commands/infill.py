@@ -26,7 +26,7 @@ from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.documents import readers
-from maskgan_tf.documents.passage import Edit, Verbatim
+from maskgan_tf.documents.passage import Edit, Passage, Verbatim
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference.options import BATCH_TEXTS, CHANGED_SHARE, MAX_VARIANTS, Decoding, Sampling
 from maskgan_tf.inference.results import Result
@@ -134,9 +134,12 @@ def _write_filled(infiller: "Infiller", rewrite: Rewrite, flags: Flags) -> None:
     printer = Printer(as_json=False)
     totals: collections.Counter[str] = collections.Counter()
     options = flags.given_settings(Decoding)
-    texts, passages = ((placed.passage for _, placed in rewrite.texts()) for _ in range(2))
-    results = infiller.filler(**options)(each.text for each in texts if isinstance(each, Verbatim))
-    filled_passages = infiller.fill_passages((each for each in passages if not isinstance(each, Verbatim)), **options)
+
+    def passages(are_verbatim: bool) -> Iterator[Passage]:
+        return (placed.passage for _, placed in rewrite.texts() if isinstance(placed.passage, Verbatim) == are_verbatim)
+
+    results = infiller.filler(**options)(each.text for each in passages(True))
+    filled_passages = infiller.fill_passages(passages(False), (each.prose() for each in passages(False)), **options)
 
     def edits(name: str, placed: PlacedText) -> list[Edit]:
         place = f"{name or flags['input'] or 'The input'}, line {placed.line}"
@@ -167,7 +170,7 @@ def _report_gaps(filled: int, unfilled: int, left: int) -> None:
     if unfilled:
         sentences.append(f"No word fits {unfilled:,}.")
     if left:
-        sentences.append(f"{left:,} were not tried, as they are too large to restore or are no losses.")
+        sentences.append(f"{left:,} were not tried, as they are too large, in numbers, or no losses.")
     log.info("%s", " ".join(sentences))
 
 

@@ -203,7 +203,7 @@ def _in_notation(text: str, request: _Request, result: Result) -> Result:
         return Result(text, [], error=passage.notices[0])
     notices = [*passage.notices, *(() if passage.gaps and not any(request.blanks) else result.notices)]
     if left := len(passage.gaps) - sum(len(site.gaps) for site in request.sites) - len(passage.notices):
-        notices.append(f"{left:,} of its gaps stay as they are, since they are too large to restore, or are no losses.")
+        notices.append(f"{left:,} of its gaps stay as they are, since they are too large, in numbers, or no losses.")
     fills = [_fill_in_notation(text, request, fill) for fill in result.fills]
     return dataclasses.replace(result, input=text, fills=fills, notices=tuple(notices))
 

@@ -1,8 +1,8 @@
 """Proposes fills with words that the vocabulary does not list, beside those that the search has found.
 
-Such words come from `allow`, from the choices of a pattern, and from a search over a pretrained model's pieces. Each is
-scored in its blank, with the other blanks as in the best fill. A fill's score changes by the difference between the new
-word's log-probability there and that of the word that it replaces.
+Such words come from `allow`, from the choices of a pattern, from the rest of the document, and from a search over a
+pretrained model's pieces. Each is scored in its blank, with the other blanks as in the best fill. A fill's score
+changes by the difference between the new word's log-probability there and that of the word that it replaces.
 """
 
 import functools
@@ -18,6 +18,7 @@ import numpy as np
 from maskgan_tf.inference import work
 from maskgan_tf.inference.allowed import AllowedWords
 from maskgan_tf.inference.options import Decoding
+from maskgan_tf.inference.propose.document_words import DocumentWords
 from maskgan_tf.inference.propose.pieces import ANY_WORD, OpenBlank, PieceSearch
 from maskgan_tf.inference.rank import Proposal, log_sum
 from maskgan_tf.inference.runtime import Runtime
@@ -41,6 +42,7 @@ class _OpenSlot:
         marker, slot: its numbers in the text's template.
         tokens: what each of the search's fills has here. It is empty if no listed word fits.
         given_words: from `allow` and from the pattern.
+        document_words: those that fit, each with its log-probability among unknown words.
         is_sure: by the search's own probability, which is too high if the model has met no corpus.
         listed: the log-probability of each of the `tokens`.
     """
@@ -50,6 +52,7 @@ class _OpenSlot:
     blank: OpenBlank
     tokens: list[int]
     given_words: list[str]
+    document_words: dict[str, float]
     searches_pieces: bool
     is_sure: bool
     listed: list[float] = field(default_factory=list)
@@ -73,17 +76,22 @@ class NewWords:
     [['good'], ['splendid']]
     """
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, document: DocumentWords | None = None) -> None:
         self._runtime = runtime
+        self._document = document
         self._vocabulary = runtime.vocabulary
 
     def __call__(self, results: Sequence[SearchResult], decoding: Decoding, allowed: AllowedWords) -> None:
         if self._runtime.tokenizer.unit != "words":
             return
-        given = self._given_words(results, decoding, allowed.unlisted)
-        if not (self._vocabulary.has_spelling or any(given.values())):
+        patterns = list({blank.pattern for found in results for blank in found.template.blanks} - {""})
+        given = self._given_words(patterns, decoding, allowed.unlisted)
+        in_document = self._document.fitting(patterns) if self._document and not decoding.allow else {}
+        if not (self._vocabulary.has_spelling or any(given.values()) or any(in_document.values())):
             return
-        by_text = [(found, list(self._open_slots(found, decoding, given))) for found in work.giving_way(results)]
+        by_text = [
+            (found, list(self._open_slots(found, decoding, given, in_document))) for found in work.giving_way(results)
+        ]
         self._find_words([slot for _, slots in by_text for slot in slots], decoding.num_fills, allowed.banned_unlisted)
 
         by_text = [(found, kept) for found, slots in by_text if (kept := list(filter(self._matters, slots)))]
@@ -97,11 +105,8 @@ class NewWords:
     def _piece_search(self) -> PieceSearch:
         return PieceSearch(self._runtime)
 
-    def _given_words(
-        self, results: Sequence[SearchResult], decoding: Decoding, allowed: list[str]
-    ) -> dict[str, list[str]]:
+    def _given_words(self, patterns: list[str], decoding: Decoding, allowed: list[str]) -> dict[str, list[str]]:
         """The words that the user has named for each pattern, where "" is none."""
-        patterns = list({blank.pattern for found in results for blank in found.template.blanks} - {""})
         if not decoding.allow:
             return {
                 each: [word for word in each.split("|") if word and not _WILDCARD.search(word)] for each in patterns
@@ -111,7 +116,13 @@ class NewWords:
         )
         return {"": allowed} | dict(zip(patterns, fitting, strict=True))
 
-    def _open_slots(self, found: SearchResult, decoding: Decoding, given: dict[str, list[str]]) -> Iterator[_OpenSlot]:
+    def _open_slots(
+        self,
+        found: SearchResult,
+        decoding: Decoding,
+        given: dict[str, list[str]],
+        in_document: dict[str, dict[str, float]],
+    ) -> Iterator[_OpenSlot]:
         template = found.template
         has_met_corpus = self._vocabulary.is_final
         has_pieces = self._vocabulary.has_spelling and not decoding.allow
@@ -129,15 +140,17 @@ class NewWords:
             # Greedy decoding and sampling try pieces only if no listed word fits.
             searches_pieces = has_pieces and is_open and may_lose and (is_unfilled or decoding.method == "beam")
             words = given.get(blank.pattern, [])
-            if searches_pieces or (words and (is_unfilled or decoding.method != "sample")):
+            nearby = in_document.get(blank.pattern, {})
+            if searches_pieces or ((words or nearby) and (is_unfilled or decoding.method != "sample")):
                 before, after = template.given_ids([number], found.tokens[0])
                 in_context = OpenBlank(before[-reach:], after[:reach], label, blank.pattern or ANY_WORD)
                 tokens = [] if is_unfilled else found.tokens[:, blank.slots.start].tolist()
-                yield _OpenSlot(number, blank.slots.start, in_context, tokens, words, searches_pieces, is_sure)
+                yield _OpenSlot(number, blank.slots.start, in_context, tokens, words, nearby, searches_pieces, is_sure)
 
     def _find_words(self, slots: list[_OpenSlot], num_fills: int, banned: Sequence[str]) -> None:
         """Completes each slot's `listed`, and its blank's `words`."""
         self._score_listed_words([slot for slot in slots if slot.tokens], num_fills)
+        self._score_document_words([slot for slot in slots if slot.document_words])
         self._score_given_words(slots)
         if blanks := [slot.blank for slot in slots if slot.searches_pieces]:
             self._piece_search(blanks)
@@ -155,6 +168,15 @@ class NewWords:
                 if slot.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
                     slot.blank.least = float(np.sort(log_probs[np.unique(slot.tokens)])[-num_fills:][0])
                 slot.searches_pieces &= not (slot.is_sure and slot.blank.best - self._residual(slot) >= _SURE_LOG_ODDS)
+
+    def _score_document_words(self, slots: list[_OpenSlot]) -> None:
+        """P(word | context) = P(an unknown word | context) P(that word | an unknown word)."""
+        unknown = self._vocabulary.unknown
+        for numbers, table in self._runtime.distributions([slot.blank.cloze([unknown]) for slot in slots]):
+            is_unknown = np.log(np.exp(table[:, unknown]) + self._runtime.calibration.unknown + 1e-30)
+            for number, log_prob in zip(numbers, is_unknown.tolist(), strict=True):
+                slot = slots[number]
+                slot.blank.words |= {word: log_prob + share for word, share in slot.document_words.items()}
 
     def _score_given_words(self, slots: list[_OpenSlot]) -> None:
         vocabulary = self._vocabulary
