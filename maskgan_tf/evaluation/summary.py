@@ -15,7 +15,7 @@ from maskgan_tf.evaluation.temperature import choose_temperature
 from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Guesses, HiddenWord
 from maskgan_tf.inference.calibration import CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
-from maskgan_tf.inference.options import USUAL_BEST_OF
+from maskgan_tf.inference.options import Sampling
 from maskgan_tf.inference.writing import choosing
 from maskgan_tf.settings import settled
 from maskgan_tf.store.model import Model
@@ -135,13 +135,14 @@ def copied_share(infiller: Infiller, training: np.ndarray, temperature: float, d
 
 
 def _chosen(infiller: Infiller, temperature: float, deadline: float) -> list[samples.Ids]:
-    """Texts that the model's published discriminator has chosen, if it has one."""
+    """Texts that the model's published discriminator has chosen, if it does so by default."""
     warmer = choosing.temperature_to_choose_at(temperature)
-    batches = _sample_count(infiller) // 2 // _CHOSEN_AT_ONCE if infiller.model.has_published_discriminator else 0
+    best_of = infiller.runtime.best_of(Sampling())
+    batches = _sample_count(infiller) // 2 // _CHOSEN_AT_ONCE if best_of > 1 else 0
     texts: list[str] = []
     for seed in range(batches):
         if time.monotonic() < deadline:
-            texts += infiller.sample_result(_CHOSEN_AT_ONCE, temperature=warmer, best_of=USUAL_BEST_OF, seed=seed).texts
+            texts += infiller.sample_result(_CHOSEN_AT_ONCE, temperature=warmer, best_of=best_of, seed=seed).texts
     return [[*ids, infiller.model.vocabulary.end] for ids in infiller.runtime.ids(texts)] if texts else []
 
 

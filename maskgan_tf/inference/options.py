@@ -11,6 +11,7 @@ from maskgan_tf.settings import Settings, setting
 BATCH_TEXTS = 256
 MAX_BEST_OF = 64
 USUAL_BEST_OF = 8  # With a published discriminator.
+USEFUL_ACCURACY = 0.6  # Below this, a discriminator is hardly better than chance.
 MAX_FILLS = 2_000
 MAX_GUIDANCE = 100
 MAX_INCLUDED = 10
@@ -36,7 +37,8 @@ class Sampling(Settings):
     best_of: int | None = setting(
         None,
         "Let the discriminator choose each sample, variant or sentence among this many draws "
-        f"(auto: {USUAL_BEST_OF} with a published discriminator, unless you give a temperature; otherwise 1).",
+        f"(auto: {USUAL_BEST_OF} with a published discriminator, unless you give a temperature or a pretrained "
+        "generator fools it; otherwise 1).",
         low=1,
         high=MAX_BEST_OF,
     )
@@ -126,3 +128,9 @@ def record_lengths(card: Mapping[str, Any]) -> list[int]:
     stored = card.get("record_lengths")
     is_possible = isinstance(stored, list) and all(isinstance(each, int) and 0 < each < 2**31 for each in stored)
     return list(stored) if stored and is_possible else []
+
+
+def is_near_chance(card: Mapping[str, Any]) -> bool:
+    """Whether training found the model's published discriminator hardly better than chance."""
+    stored = card.get("discriminator_accuracy")
+    return isinstance(stored, int | float) and stored < USEFUL_ACCURACY

@@ -23,7 +23,14 @@ from maskgan_tf.inference.graph.fill import FillArrays, FillGraph, GraphFeatures
 from maskgan_tf.inference.graph.tensors import FLAG, FLAGS, IDS, NUMBER, REAL, TEXT, TEXTS, GraphFunction
 from maskgan_tf.inference.graph.unlisted import UnlistedWords, unlisted_words
 from maskgan_tf.inference.graph.words import WordScores, score_words
-from maskgan_tf.inference.options import USUAL_BEST_OF, Decoding, Sampling, chosen_temperature, record_lengths
+from maskgan_tf.inference.options import (
+    USUAL_BEST_OF,
+    Decoding,
+    Sampling,
+    chosen_temperature,
+    is_near_chance,
+    record_lengths,
+)
 from maskgan_tf.inference.packing import chunks, pack_clozes, pack_continuations
 from maskgan_tf.inference.results import MOST_ALTERNATIVES
 from maskgan_tf.inference.templates import Cloze, Ids, SearchResult, Template, read_results, read_templates
@@ -223,7 +230,11 @@ class Runtime:
         (1, 8)
         """
         if sampling.best_of is None:
-            return USUAL_BEST_OF if self._model.has_published_discriminator and sampling.temperature is None else 1
+            model = self._model
+            # A discriminator that a good generator fools would only make its texts less varied.
+            is_fooled = model.settings.is_pretrained and is_near_chance(model.card)
+            is_useful = model.has_published_discriminator and not is_fooled
+            return USUAL_BEST_OF if is_useful and sampling.temperature is None else 1
         if sampling.best_of > 1 and not self._model.has_discriminator:
             raise UserError(
                 f"--best_of needs a discriminator, and {self._model.name} has none. Train with "

@@ -9,6 +9,7 @@ import tensorflow as tf
 from maskgan_tf.config import Config
 from maskgan_tf.data.batching import BATCH_SPEC, Batch, TrainingWindows
 from maskgan_tf.decoding.rollout import Rollout
+from maskgan_tf.inference.options import USEFUL_ACCURACY
 from maskgan_tf.models.noise import Noise
 from maskgan_tf.models.settings import BETTER_DISCRIMINATOR, HUB_PREFIX
 from maskgan_tf.objectives.adversarial import Verdicts
@@ -21,7 +22,6 @@ ACCURACY = "dis_valid_accuracy"
 
 _TEXTS = 16  # In a batch.
 _FEWEST_STEPS_TO_TRACE = 20  # Tracing takes longer than the few eager calls of a shorter stage.
-_USEFUL_ACCURACY = 0.6
 
 
 class JudgedTexts(NamedTuple):
@@ -77,18 +77,24 @@ class DiscriminatorChecks:
         return fake, *objective.verdicts(objective.judge(batch, fake))
 
 
-def closing_lines(history: Sequence[Mapping[str, Any]], config: Config) -> list[str]:
+def last_accuracy(history: Sequence[Mapping[str, Any]]) -> float | None:
     """From `metrics.jsonl`. The dis stage's last check counts, since the gan stage works to lower the accuracy."""
     last_checks = {entry["stage"]: entry[ACCURACY] for entry in history if ACCURACY in entry}
-    accuracy = last_checks.get("dis", last_checks.get("gan"))
+    return last_checks.get("dis", last_checks.get("gan"))
+
+
+def closing_lines(history: Sequence[Mapping[str, Any]], config: Config) -> list[str]:
+    accuracy = last_accuracy(history)
     if accuracy is None:
         return []
     is_published = config.model.has_published_discriminator
     judged = "lines" if is_published else "tokens"
     lines = [f"The discriminator is right on {accuracy:.0%} of held-out {judged}, where chance is 50%."]
-    if accuracy < _USEFUL_ACCURACY and not config.gan.reward_weight:
+    if accuracy < USEFUL_ACCURACY and not config.gan.reward_weight:
         remedy = f"One that knows more can improve the samples: --discriminator={HUB_PREFIX}{BETTER_DISCRIMINATOR}"
-        if is_published:
+        if is_published and config.model.is_pretrained:
+            remedy = "Unless you give --best_of, it does not choose the samples. Raise --dis_steps to train it further."
+        elif is_published:
             remedy = "Raise --dis_steps, or name a --discriminator that knows this kind of text."
         lines.append(f"That is hardly better than chance, so its rewards are mostly noise. {remedy}")
     return lines

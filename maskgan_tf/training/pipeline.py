@@ -124,6 +124,8 @@ class _Pipeline:
             elif action is not Action.BEGIN or self._may_begin(stage):
                 self._build_and_train(stage, status, action)
                 gc.collect()  # Traced graphs refer to each other in cycles.
+        if context.cluster.is_chief and self._config.model.has_published_discriminator:
+            self._run.update_card(discriminator_accuracy=discriminator_checks.last_accuracy(self._run.metrics()))
 
     def summarize(self) -> None:
         """Measures the last model, unless that is done. A run of format 1 has no card until it has trained further."""

@@ -10,6 +10,7 @@ import pytest
 
 from maskgan_tf import Config, Infiller, UserError, train, user_code
 from maskgan_tf.data.preparation import load_corpus
+from maskgan_tf.inference.options import Sampling
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model_file import write_model_file
 from maskgan_tf.store.run import Run
@@ -74,6 +75,21 @@ def test_it_chooses_samples_by_default_and_a_temperature_gives_raw_draws(run):
     assert infiller.runtime.realness(chosen, 0).mean() > infiller.runtime.realness(plain, 0).mean()
     assert infiller.sample(5, seed=0, temperature=1) == infiller.sample(5, seed=0, temperature=1, best_of=1)
     assert set(infiller.runtime.record_lengths) == {5, 6, 10, 11}
+
+
+def test_it_does_not_choose_by_default_if_a_pretrained_generator_fools_it(run, tmp_path):
+    assert open_model(run.path).card["discriminator_accuracy"] == discriminator_checks.last_accuracy(run.metrics())
+    (tmp_path / "reviews.txt").write_text("\n".join(helpers.reviews(40)))
+    bert = tiny_bert.write(tmp_path / "bert")
+    settings = {"pretrained": str(bert), "discriminator": f"hf://{bert}", "stages": "dis", "dis_steps": 1}
+    config = Config().replace(data_path=tmp_path / "reviews.txt", base_directory=tmp_path / "run", **settings)
+    fooled = Run(train(config, summarize=False))
+    for accuracy, usual in ((0.56, 1), (0.7, 8)):
+        fooled.update_card(discriminator_accuracy=accuracy)
+        runtime = helpers.eager_infiller(fooled.path).runtime
+        assert [runtime.best_of(Sampling(best_of=each)) for each in (None, 4)] == [usual, 4]
+    lines = discriminator_checks.closing_lines([{"stage": "dis", "dis_valid_accuracy": 0.56}], fooled.config())
+    assert "it does not choose the samples" in lines[1]
 
 
 def test_it_chooses_variants(run):
