@@ -102,7 +102,6 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
     labels = {f"label{n}": 100 + n for n in range(77)}
     vocabulary = types.SimpleNamespace(end=0, labels=labels)
     model = types.SimpleNamespace(vocabulary=vocabulary, settings=infiller.model.settings)
-    model.has_published_discriminator = False
     rng = np.random.default_rng(0)
 
     def draw(_, bos_ids, temperature, seed, deadline):
@@ -110,7 +109,7 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
         return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
 
     monkeypatch.setattr(samples, "draw_for_users", draw)
-    arguments = (types.SimpleNamespace(model=model), np.array([0, 2, 0]), 0.7)
+    arguments = (types.SimpleNamespace(model=model, runtime=infiller.runtime), np.array([0, 2, 0]), 0.7)
     quality = summary.copied_share(*arguments) | summary.most_copied_label(*arguments)
     assert quality["copied_share"] == 0
     assert quality["most_copied_label"] == {"label": "label50", "share": pytest.approx(0.4, abs=0.08)}
