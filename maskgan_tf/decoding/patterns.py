@@ -88,7 +88,6 @@ class PatternMatcher(tf.Module):
         super().__init__()
         self.folding = folding
         self._word_tokens = word_tokens
-        self._longest = longest
         self._starts_word = tf.constant(starts_word)
         self._continues_word = tf.constant(continues_word)
 
@@ -99,11 +98,18 @@ class PatternMatcher(tf.Module):
             if expanded != forms[token]:
                 second_form[token] = len(forms)
                 forms.append(expanded)
-        self._second_form = tf.constant(second_form)
         if word_tokens == 1:
             forms = [re.sub("^'|'$", _OUTER_APOSTROPHE, form) if "'" in form else form for form in forms]
 
-        codes, self._lengths = _code_points(tf.constant(forms, tf.string), longest)
+        # The forms are sorted by length, so that those that have been read to their end are the first ones.
+        lengths = np.array([len(form) for form in forms], np.int32)
+        by_length = np.argsort(lengths, kind="stable")
+        place = np.argsort(by_length).astype(np.int32)
+        self._first_form = tf.constant(place[: len(second_form)])
+        self._second_form = tf.constant(place[second_form])
+        self._ended = tf.constant(np.cumsum(np.bincount(lengths, minlength=longest + 1)), tf.int32)  # By letters read.
+
+        codes, _ = _code_points(tf.constant([forms[form] for form in by_length], tf.string), longest)
         alphabet, letters = tf.unique(tf.reshape(codes, [-1]))
         self._letters = tf.transpose(tf.reshape(letters, tf.shape(codes)))  # [longest, forms], places in the alphabet
         self._is_letter = matches(tf.constant([chr(code) for code in alphabet.numpy()], tf.string), r"[\pL\pM\pN']")
@@ -156,21 +162,24 @@ class PatternMatcher(tf.Module):
 
     def _run(self, elements: _Elements, starts: tf.Tensor) -> tf.Tensor:
         """[Q, S, V]: the state after each token, from each of the states [Q, S]."""
-        accepts = elements.accepts
-        stars = elements.stars[:, None, None]
+        accepts = tf.transpose(elements.accepts)[:, None]  # [alphabet, 1, Q]
 
-        def read_letter(at: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            past_stars = bitwise.bitwise_or(state, bitwise.bitwise_and(state, stars) * 2)
-            taken = bitwise.bitwise_and(past_stars, tf.gather(accepts, tf.gather(self._letters, at), axis=1)[:, None])
-            moved = bitwise.bitwise_or(taken * 2, bitwise.bitwise_and(taken, stars))
-            return at + 1, tf.where(at < self._lengths, moved, state)
+        def read_letter(at: tf.Tensor, ends: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            """`ends` is [forms that have ended, S, Q], and `state` is [the other forms, S, Q]."""
+            ending = self._ended[at] - tf.shape(ends)[0]
+            ends = tf.concat([ends, state[:ending]], 0)
+            state = state[ending:]
+            past_stars = bitwise.bitwise_or(state, _next_bits(bitwise.bitwise_and(state, elements.stars)))
+            taken = bitwise.bitwise_and(past_stars, tf.gather(accepts, self._letters[at, self._ended[at] :]))
+            return at + 1, ends, bitwise.bitwise_or(_next_bits(taken), bitwise.bitwise_and(taken, elements.stars))
 
-        state = tf.tile(starts[..., None], [1, 1, tf.size(self._lengths)])
-        steps = tf.where(tf.shape(accepts)[0] > 0, tf.shape(self._letters)[0], 0)
-        shapes = (tf.TensorShape([]), tf.TensorShape([None] * 3))
-        _, ends = tf.while_loop(lambda at, _: at < steps, read_letter, (0, state), shapes)
-        ends = tf.where(self._lengths <= self._longest, ends, 0)
-        return bitwise.bitwise_or(ends[..., : tf.size(self._second_form)], tf.gather(ends, self._second_form, axis=2))
+        state = tf.tile(tf.transpose(starts)[None], [tf.shape(self._letters)[1], 1, 1])
+        steps = tf.where(tf.size(starts) > 0, tf.shape(self._letters)[0], 0)
+        shapes = (tf.TensorShape([]), tf.TensorShape([None] * 3), tf.TensorShape([None] * 3))
+        _, ends, state = tf.while_loop(lambda at, *_: at < steps, read_letter, (0, state[:0], state), shapes)
+        is_read = tf.range(tf.shape(ends)[0], tf.shape(self._letters)[1]) < self._ended[steps]  # Or else too long.
+        ends = tf.concat([ends, tf.where(is_read[:, None, None], state, 0)], 0)
+        return tf.transpose(bitwise.bitwise_or(tf.gather(ends, self._first_form), tf.gather(ends, self._second_form)))
 
     def _entries(self, ends: tf.Tensor, matched: tf.Tensor) -> tf.Tensor:
         """`Automata.entries`, worked out backwards from the bits [Q] that are a match."""
@@ -189,6 +198,10 @@ class PatternMatcher(tf.Module):
 
 def _bit(numbers: tf.Tensor) -> tf.Tensor:
     return bitwise.left_shift(_ONE, tf.cast(numbers, tf.int64))
+
+
+def _next_bits(states: tf.Tensor) -> tf.Tensor:
+    return states + states  # Far quicker than multiplying int64 by 2.
 
 
 def _unpack(states: tf.Tensor, bits: tf.Tensor) -> tf.Tensor:

@@ -149,8 +149,12 @@ class NewWords:
 
     def _find_words(self, slots: list[_OpenSlot], num_fills: int, banned: Sequence[str]) -> None:
         """Completes each slot's `listed`, and its blank's `words`."""
-        self._score_listed_words([slot for slot in slots if slot.tokens], num_fills)
-        self._score_document_words([slot for slot in slots if slot.document_words])
+        read = [slot for slot in slots if slot.tokens or slot.document_words]
+        clozes = [slot.blank.cloze([self._vocabulary.unknown]) for slot in read]
+        for numbers, table in self._runtime.distributions(clozes):
+            for number, log_probs in zip(numbers, table, strict=True):
+                self._score_listed_words(read[number], log_probs, num_fills)
+                self._score_document_words(read[number], log_probs)
         self._score_given_words(slots)
         if blanks := [slot.blank for slot in slots if slot.searches_pieces]:
             self._piece_search(blanks)
@@ -158,25 +162,19 @@ class NewWords:
         for slot in slots:
             slot.blank.words = {word: p for word, p in slot.blank.words.items() if word.casefold() not in is_banned}
 
-    def _score_listed_words(self, slots: list[_OpenSlot], num_fills: int) -> None:
-        clozes = [slot.blank.cloze([self._vocabulary.unknown]) for slot in slots]
-        for numbers, table in self._runtime.distributions(clozes):
-            for number, log_probs in zip(numbers, table, strict=True):
-                slot = slots[number]
-                slot.listed = log_probs[slot.tokens].tolist()
-                slot.blank.best = slot.listed[0]
-                if slot.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
-                    slot.blank.least = float(np.sort(log_probs[np.unique(slot.tokens)])[-num_fills:][0])
-                slot.searches_pieces &= not (slot.is_sure and slot.blank.best - self._residual(slot) >= _SURE_LOG_ODDS)
+    def _score_listed_words(self, slot: _OpenSlot, log_probs: np.ndarray, num_fills: int) -> None:
+        if not slot.tokens:
+            return
+        slot.listed = log_probs[slot.tokens].tolist()
+        slot.blank.best = slot.listed[0]
+        if slot.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
+            slot.blank.least = float(np.sort(log_probs[np.unique(slot.tokens)])[-num_fills:][0])
+        slot.searches_pieces &= not (slot.is_sure and slot.blank.best - self._residual(slot) >= _SURE_LOG_ODDS)
 
-    def _score_document_words(self, slots: list[_OpenSlot]) -> None:
+    def _score_document_words(self, slot: _OpenSlot, log_probs: np.ndarray) -> None:
         """P(word | context) = P(an unknown word | context) P(that word | an unknown word)."""
-        unknown = self._vocabulary.unknown
-        for numbers, table in self._runtime.distributions([slot.blank.cloze([unknown]) for slot in slots]):
-            is_unknown = np.log(np.exp(table[:, unknown]) + self._runtime.calibration.unknown + 1e-30)
-            for number, log_prob in zip(numbers, is_unknown.tolist(), strict=True):
-                slot = slots[number]
-                slot.blank.words |= {word: log_prob + share for word, share in slot.document_words.items()}
+        is_unknown = math.exp(log_probs[self._vocabulary.unknown]) + self._runtime.calibration.unknown + 1e-30
+        slot.blank.words |= {word: math.log(is_unknown) + share for word, share in slot.document_words.items()}
 
     def _score_given_words(self, slots: list[_OpenSlot]) -> None:
         vocabulary = self._vocabulary
