@@ -99,6 +99,8 @@ class Corpus:
         min_count: how many distinct records must hold a word or a phrase for a model to store it. In a stream,
             how often it must occur.
         first_copies: the training rows that repeat no earlier one; None if none is known to.
+        people: int [training rows], a number for who wrote each, if people are counted in place of records.
+        fingerprints: of the training records, if they have labels or were anonymized. See `fingerprints.py`.
     """
 
     vocabulary: Vocabulary
@@ -107,11 +109,18 @@ class Corpus:
     text_digest: str | None = None
     min_count: int = 1
     first_copies: np.ndarray | None = None
+    people: np.ndarray | None = None
+    fingerprints: bytes = b""
 
-    def distinct_records(self) -> Split:
-        """The training text with one copy of each record."""
+    def distinct_records(self) -> tuple[Split, np.ndarray]:
+        """The training text with one copy of each record; and who holds each, which is a person or the record itself.
+
+        The records are in the order of their holders.
+        """
         train = self.splits["train"]
-        return train if self.first_copies is None else train.select(self.first_copies)
+        rows = np.arange(len(train)) if self.first_copies is None else self.first_copies
+        holders = rows if self.people is None else self.people[rows]
+        return train.select(rows[np.argsort(holders, kind="stable")]), np.sort(holders)
 
     @functools.cached_property
     def counts(self) -> np.ndarray:

@@ -4,19 +4,20 @@ Text is first stored as provisional ids, one for each distinct spelling. Once th
 made and the training words are counted, a table turns those into the vocabulary's ids.
 """
 
+import collections
 import dataclasses
 import itertools
 import json
 import logging
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from maskgan_tf.data import cache, imdb_records, privacy, splitting
+from maskgan_tf.data import cache, fingerprints, imdb_records, privacy, splitting
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.pretokenized import PretokenizedCorpus, id_type
 from maskgan_tf.data.settings import DataConfig
@@ -35,7 +36,7 @@ _FEW_RECORDS = 10
 _MANY_RARE = 0.15
 _JUDGED_CHARACTERS = 200  # Of each sampled text, to tell whether it is prose.
 _MOSTLY_PRIVATE = 0.8  # Of the tokens. A list of names, or of proteins, has nothing else to learn.
-_CACHE_VERSION = 7
+_CACHE_VERSION = 8
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 
 
@@ -49,21 +50,25 @@ def load_corpus(
         vocabulary: a trained model's, to use in place of learning one. One that is not final gains the corpus's words.
         held_out: a run's stored validation split, in the ids of `vocabulary`. It takes the place of
             the cut, and the records that equal one of its own stay out of training.
-        mend: what the records go through if the text is `noisy`.
+        mend: what the records go through if the text `is_mended`.
     """
     if held_out is not None and vocabulary is None:
         raise ValueError("A held-out split needs the vocabulary that its ids belong to.")
     if vocabulary and config.tokenizer not in (None, vocabulary.tokenizer):
         raise UserError(f"The model to start from has {vocabulary.tokenizer} tokens. Leave out --tokenizer.")
     if config.data_path and imdb_records.holds_records(Path(config.data_path).expanduser()):
+        if config.anonymize or config.person_field:
+            raise UserError(f"{config.data_path} holds ids and no text, so it takes no --anonymize or --person_field.")
         return imdb_records.load(config, vocabulary, held_out)
-    mend = mend if config.noisy else None
+    if config.anonymize and mend is None:
+        raise ValueError("Anonymizing needs a function that mends the records.")
+    mend = mend if config.is_mended else None
     source = open_source(config).through(mend)
     settings = {name: value for name, value in vars(config).items() if not name.endswith("_path")}
     key = [
         _CACHE_VERSION,
         source.identity,
-        settings | {"noisy": bool(mend)},
+        settings | {"is_mended": bool(mend)},
         vocabulary.to_json() if vocabulary else None,
         splitting.record_keys(held_out.records()).tolist() if held_out else None,
     ]
@@ -79,6 +84,8 @@ def load_corpus(
 
     corpus, about = cache.cached("corpus", json.dumps(key), write, _read)
     log.info("Read %s: %s.", source.name, about["summary"])
+    if replaced := corpus.description.get("anonymized"):
+        log.info("Replaced by made-up ones: %s. Some details may have been missed.", replaced)
     if about["privacy"]:
         log.info("%s", about["privacy"])
     for warning in about["warnings"]:
@@ -123,6 +130,7 @@ class _Preparation:
             folds_by_default = KINDS[self._tokenizer].lowercase
             self._lowercase = folds_by_default if config.lowercase is None else config.lowercase
         self._min_count = config.min_count
+        self._replaced: collections.Counter[str] = collections.Counter()
 
     def write(self, folder: Path) -> None:
         with (
@@ -145,6 +153,7 @@ class _Preparation:
             rows = self._with_validation(rows, keys)
         self._warn_of_overlap(rows, keys)
 
+        self._check_people(text.people()[rows["train"]], layout)
         counted = self._counted(text, rows, keys, layout)
         private, note = self._private(text, rows["train"], counted, layout)
         vocabulary = self._vocabulary(text, rows, forms, counted, private, layout)
@@ -155,21 +164,30 @@ class _Preparation:
         if layout == "stream" and "valid" not in splits:
             splits |= self._cut_stream(splits["train"])
 
+        description = {"kind": self._source.kind, "records": records, "tokens": splits["train"].num_tokens}
+        if self._config.anonymize:
+            kinds = (f"{kind} {count:,}" for kind, count in self._replaced.most_common())
+            description["anonymized"] = ", ".join(kinds) or "nothing"
         about = {
             "summary": self._source.tally.summary(records, duplicates),
             "privacy": note,
             "warnings": self._source.tally.warnings + self.warnings,
-            "description": {"kind": self._source.kind, "records": records, "tokens": splits["train"].num_tokens},
+            "description": description,
             "text_digest": text_digest,
             "min_count": self._min_count,
         }
         first_copies = splitting.first_copies(keys[rows["train"]]) if layout == "records" else np.arange(1)
-        _store(folder, vocabulary, splits, first_copies, about)
+        arrays = {"first_copies": first_copies}
+        if self._config.person_field:
+            arrays["people"] = text.people()[rows["train"]]
+        if self._config.anonymize or vocabulary.labels:
+            arrays["fingerprints"] = np.frombuffer(fingerprints.packed(text.texts(rows["train"])), np.uint8)
+        _store(folder, vocabulary, splits, arrays, about)
 
     def _read_source(self, text: PretokenizedCorpus) -> tuple[dict[str, np.ndarray], str]:
         """The rows of each split, and the digest of the training text."""
         source = self._source
-        rows = {"train": text.read(source.splits["train"](), sampled=True)}
+        rows = {"train": text.read(self._records("train"), sampled=True)}
         if not len(rows["train"]):
             refusal = f"{source.name} holds no text. Check the file, and --text_field for a table."
             raise UserError(with_warnings(refusal, source.tally.warnings))
@@ -180,10 +198,25 @@ class _Preparation:
         digest = text.digest()
         for name, path in (("valid", self._config.valid_path), ("test", self._config.test_path)):
             if name in source.splits:
-                rows[name] = text.read(source.splits[name]())
+                rows[name] = text.read(self._records(name))
                 if not len(rows[name]) and (path or name == "valid"):
                     raise UserError(f"{path or source.name} holds no text for the {name} split.")
         return rows, digest
+
+    def _records(self, split: str) -> Iterator[Record]:
+        for record in self._source.splits[split]():
+            self._replaced.update(record.replaced)
+            yield record
+
+    def _check_people(self, people: np.ndarray, layout: str) -> None:
+        if not self._config.person_field:
+            return
+        if layout == "stream":
+            raise UserError(f"{self._source.name}: --person_field needs separate records. Add --layout=records.")
+        if not people.any():
+            raise UserError(f"{self._source.name} names nobody in --person_field={self._config.person_field}.")
+        if unnamed := np.sum(people == 0):
+            self.warnings.append(f"{unnamed:,} training records name no person. They all count as one person's.")
 
     def _tokens_may_be_private(self, text: PretokenizedCorpus) -> bool:
         """Letters and atoms are too short to be private, but a user's pattern may match whole words."""
@@ -257,8 +290,9 @@ class _Preparation:
             return np.zeros(0, np.int64), ""
         spells = KINDS[self._tokenizer].unit != "words" or bool(self._given and self._given.has_spelling)
         in_prose = privacy.is_prose(each[:_JUDGED_CHARACTERS] for each in text.sample)
+        counts_people = bool(self._config.person_field)
         terms = privacy.PrivateTerms(
-            text.texts(rows[counted]),
+            map("\n".join, _by_person(text, rows[counted])) if counts_people else text.texts(rows[counted]),
             min_count,
             is_stream=layout == "stream",
             in_prose=in_prose,
@@ -266,15 +300,25 @@ class _Preparation:
             known=_published_words(self._given),
         )
         places = text.places_of(rows, terms.spans)
+        if counts_people:
+            phrases = privacy.PrivatePhrases(_by_person(text, rows), min_count)
+            places = np.union1d(places, text.places_of(rows, phrases.spans))
         share = len(places) / (text.provisional().select(rows).num_tokens - len(rows))
+        if share > _MOSTLY_PRIVATE and (counts_people or self._config.anonymize):
+            raise UserError(
+                f"{share:.0%} of {self._source.name} is words or phrases that too few people use, which leaves too "
+                "little to learn. Add the text of more people."
+            )
         if share > _MOSTLY_PRIVATE:
             return places[:0], "The records have hardly a word in common, so the model learns even the rarest words."
         if not in_prose:
             return places, "This is not prose, so the model may learn rare identifiers, though not addresses."
-        what = "words or identifiers" if spells else "identifiers"
+        what = "words or identifiers that few records hold" if spells else "identifiers that few records hold"
+        if counts_people:
+            what = "words or phrases that too few people use"
         note = (
-            f"{max(share, 0.001):.1%} of the tokens belong to {what} that few records hold. The model is not taught "
-            "to write those, in case they are private; --min_count=1 lets it."
+            f"{max(share, 0.001):.1%} of the tokens belong to {what}. The model is not taught to write those, in "
+            "case they are private; --min_count=1 lets it."
         )
         return places, note if share else ""
 
@@ -296,7 +340,8 @@ class _Preparation:
         train = self._training_text(text, rows, layout)
         words = text.words()
         written = dict(zip(words, train.counts(len(words)).tolist(), strict=True))
-        rare = self._rare(words, forms, dataclasses.replace(train, private=private).select(counted), layout)
+        holders = text.people()[rows["train"][counted]] if config.person_field else counted
+        rare = self._rare(words, forms, dataclasses.replace(train, private=private).select(counted), holders, layout)
         labels = text.class_names()
         if self._given:
             vocabulary = learning.extended(
@@ -319,15 +364,19 @@ class _Preparation:
         whole_records = layout == "records" and bool(np.median(train.lengths) <= WHOLE_RECORD_TOKENS)
         return dataclasses.replace(vocabulary, whole_records=whole_records)
 
-    def _rare(self, words: list[str], forms: np.ndarray, train: Split, layout: str) -> set[str]:
-        """The spellings of the words that too few distinct records hold, or that a stream has too seldom."""
+    def _rare(self, words: list[str], forms: np.ndarray, train: Split, holders: np.ndarray, layout: str) -> set[str]:
+        """The spellings of the words that too few of the records' `holders` have, or that a stream has too seldom."""
         least = learning.least_records(words, self._min_count)  # A token that is a whole phrase needs more.
         if least.max() == 1:
             return set()
         uses = np.zeros(len(forms), np.int64)
-        for start, record in zip(train.starts, train.records(), strict=True):
+        last_holder = np.full(len(forms), -1)
+        train = train.select(np.argsort(holders, kind="stable"))
+        for holder, start, record in zip(np.sort(holders), train.starts, train.records(), strict=True):
             its_forms = forms[record[~train.is_private(np.arange(start, start + len(record)))]]
-            np.add.at(uses, its_forms if layout == "stream" else np.unique(its_forms), 1)
+            is_new = last_holder[its_forms] != holder
+            np.add.at(uses, its_forms if layout == "stream" else np.unique(its_forms[is_new]), 1)
+            last_holder[its_forms] = holder
         rare = set(filter(_is_ordinary, itertools.compress(words, uses[forms] < least)))
         return {word for word in rare if len(word) > 1} if self._tokenizer == "regex" else rare
 
@@ -347,6 +396,14 @@ class _Preparation:
                 "out of the vocabulary, in case they are private; --min_count=1 lets them in."
             )
         return written, rare
+
+
+def _by_person(text: PretokenizedCorpus, rows: np.ndarray) -> list[list[str]]:
+    """The texts of these rows, for each person."""
+    texts = collections.defaultdict(list)
+    for person, its_text in zip(text.people()[rows].tolist(), text.texts(rows), strict=True):
+        texts[person].append(its_text)
+    return list(texts.values())
 
 
 def _only_letters(config: DataConfig) -> str:
@@ -373,11 +430,11 @@ def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
 
 
 def _store(
-    folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], first_copies: np.ndarray, about: dict[str, object]
+    folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], arrays: dict[str, np.ndarray], about: dict[str, object]
 ) -> None:
     ranges = {name: np.stack([split.starts, split.ends, split.bos_ids]) for name, split in splits.items()}
     private = splits["train"].private
-    np.savez(folder / "splits.npz", allow_pickle=False, first_copies=first_copies, private=private, **ranges)
+    np.savez(folder / "splits.npz", allow_pickle=False, private=private, **arrays, **ranges)
     (folder / "vocabulary.json").write_text(vocabulary.to_json(), "utf-8")
     (folder / "about.json").write_text(json.dumps(about), "utf-8")
 
@@ -389,10 +446,12 @@ def _read(folder: Path) -> tuple[Corpus, dict[str, Any]]:
     with np.load(folder / "splits.npz") as archive:
         ranges = dict(archive)
     first_copies = ranges.pop("first_copies")
+    people = ranges.pop("people", None)
+    its_fingerprints = bytes(ranges.pop("fingerprints", b""))
     private = ranges.pop("private")
     size = max(int(ends.max()) for _, ends, _ in ranges.values())
     ids = np.memmap(folder / "ids", id_type(vocabulary), "r", shape=(size,)).view(np.ndarray)
     splits = {name: Split(ids, *arrays) for name, arrays in ranges.items()}
     splits["train"] = dataclasses.replace(splits["train"], private=private)
-    corpus = Corpus(vocabulary, splits, about["description"], about["text_digest"], about["min_count"], first_copies)
-    return corpus, about
+    facts = (about["description"], about["text_digest"], about["min_count"])
+    return Corpus(vocabulary, splits, *facts, first_copies, people, its_fingerprints), about

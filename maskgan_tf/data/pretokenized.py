@@ -54,6 +54,8 @@ class PretokenizedCorpus:
         self._classes: set[str] = set()
         self._record_lengths = array.array("q")
         self._record_labels = array.array("q")
+        self._person_ids: dict[str, int] = {"": 0}
+        self._record_people = array.array("q")
         self._digest = hashlib.sha256()
         self._line_break = "\n" if KINDS[tokenizer].keeps_lines else " "
 
@@ -61,7 +63,7 @@ class PretokenizedCorpus:
         """Adds the records that hold a token, and returns their row numbers."""
         first = len(self._record_lengths)
         if TEXT_MARKERS in self._pattern:
-            records = (Record(text, each.label) for each in records for text in re.split(TEXT_MARKERS, each.text))
+            records = (each._replace(text=text) for each in records for text in re.split(TEXT_MARKERS, each.text))
         for chunk in _chunks(progress.bar(records, desc="Reading", unit=" records"), self._line_break):
             self._add(chunk)
             if sampled:
@@ -83,6 +85,10 @@ class PretokenizedCorpus:
     def class_names(self) -> list[str]:
         uses = collections.Counter(self._record_labels)
         return labels.class_names({label: uses[index] for label, index in self._label_ids.items() if label})
+
+    def people(self) -> np.ndarray:
+        """int [records], a number for who wrote each. It is 0 where nobody is named."""
+        return np.array(self._record_people)
 
     def provisional(self) -> Split:
         """Every record, in provisional ids."""
@@ -152,6 +158,8 @@ class PretokenizedCorpus:
             if length:
                 self._record_lengths.append(length + 1)
                 self._record_labels.append(self._label_id(record.label))
+                person = " ".join((record.person or "").casefold().split())
+                self._record_people.append(self._person_ids.setdefault(person, len(self._person_ids)))
                 self._keep(self._opening + record.text)
 
     def _keep(self, text: str) -> None:
@@ -179,7 +187,7 @@ class PretokenizedCorpus:
 
 
 def _overlapping(text: str, tokens: list[str], spans: list[tuple[int, int]]) -> np.ndarray:
-    """The numbers of the text's tokens that overlap one of the spans, which are in order."""
+    """The numbers of the text's tokens that overlap one of the spans."""
     bounds = []
     end = 0
     for token in tokens:
@@ -187,7 +195,7 @@ def _overlapping(text: str, tokens: list[str], spans: list[tuple[int, int]]) -> 
         end = start + len(token)
         bounds.append((start, end))
     starts, ends = np.transpose(bounds)
-    span_starts, span_ends = np.transpose(spans)
+    span_starts, span_ends = np.sort(np.transpose(spans))
     return np.flatnonzero(np.searchsorted(span_starts, ends) > np.searchsorted(span_ends, starts, "right"))
 
 
@@ -208,7 +216,7 @@ def _chunks(records: Iterable[Record], line_break: str) -> Iterator[list[Record]
         lines = (line.strip() for line in _LINE_BREAK.split(record.text))
         text = line_break.join(filter(None, lines))
         if text:
-            chunk.append(Record(text, record.label))
+            chunk.append(record._replace(text=text))
             size += len(text)
         if size > _CHUNK_CHARS:
             yield chunk

@@ -6,15 +6,17 @@ This works on the text, so it means the same for every tokenizer and family. It 
 import collections
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
+from maskgan_tf.text import prose
 from maskgan_tf.text.regexes import UNSPACED_SCRIPTS
 
 MIN_RECORDS_AN_IDENTIFIER = 10  # One person writes several records.
 _IDENTIFIER_CHARACTERS = 4  # The fewest digits, or letters and digits.
+_REPEATED_PHRASE_WORDS = (3, 5)
 
 # What prose is: its share of plain words, and of signs of code.
 _PLAIN_WORDS = 1 / 3  # Molecules have 6% and folk tunes 23%. Prose has over 90%, unless it is full of identifiers.
@@ -72,7 +74,7 @@ class PrivateTerms:
     """Counts the records that hold each term of a corpus, and then finds the private terms of its texts.
 
     Args:
-        records: the training texts, without copies.
+        records: the training texts, without copies. Where people are counted, each is all that one person wrote.
         is_stream: every occurrence counts, and not every record.
         in_prose: the corpus `is_prose`. In any other, only addresses and a sentence's names and numbers are private.
         spells: the model can spell a word that it does not list. Otherwise its vocabulary keeps the rare words out.
@@ -120,6 +122,46 @@ class PrivateTerms:
             elif self._spells:
                 for word in _WORDS.finditer(text, *joined.span()):
                     yield Term(word[0], word.start(), is_identifier=False)
+
+
+class PrivatePhrases:
+    """Finds the words that end a phrase of too few people: any pair of words, or a longer phrase that they repeat.
+
+    A longer phrase that occurs once does not count, since nearly every sentence is one.
+
+    Args:
+        by_person: the texts of each person, with their copies.
+    """
+
+    def __init__(self, by_person: Iterable[Sequence[str]], min_count: int) -> None:
+        self._min_count = min_count
+        self._people: collections.Counter[int] = collections.Counter()
+        self._repeated: set[int] = set()
+        for texts in by_person:
+            uses = collections.Counter(key for text in texts for _, keys in _phrases(text) for key in keys)
+            self._people.update(uses.keys())
+            self._repeated.update(key for key, count in uses.items() if count > 1)
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each such word, in order."""
+        return [
+            span
+            for span, (pair, *longer) in _phrases(text)
+            if any(self._people[key] < self._min_count for key in (pair, *self._repeated.intersection(longer)))
+        ]
+
+
+def _phrases(text: str) -> Iterator[tuple[tuple[int, int], list[int]]]:
+    """Each word's span, with the hashes of the pair and of the longer phrases that it ends."""
+    words = [""] * max(_REPEATED_PHRASE_WORDS)
+    for word in prose.WORD_OR_LETTER.finditer(text):
+        words.append(word[0].casefold().replace("’", "'"))
+        yield word.span(), [hash(tuple(words[-length:])) for length in (2, *_REPEATED_PHRASE_WORDS)]
+
+
+def identifiers(text: str) -> Iterator[regex.Match]:
+    """The runs of a text that are identifiers, however many records hold them."""
+    return (joined for joined in _near_signs_of_identifiers(text) if is_identifier(joined[0]))
 
 
 def _near_signs_of_identifiers(text: str) -> Iterator[regex.Match]:

@@ -25,6 +25,14 @@ class DataConfig(Settings):
         "Column that holds the text: its name, its number from 1 if there is no header, or a key such as post.body.",
     )
     label_field: str | None = setting(None, "Column that holds each record's class, for the model to write by class.")
+    person_field: str | None = setting(
+        None,
+        "Column that says who wrote each record. Then --min_count counts people, and no one's own phrases are learnt.",
+    )
+    anonymize: bool = setting(False, "Replace names, addresses and numbers by made-up ones before anything is learnt.")
+    name_model: str = setting(
+        "dslim/bert-base-NER-uncased", "The published model, or its folder, that finds names for --anonymize."
+    )
     format: str | None = setting(None, "The kind of file, where its name misleads.", choices=FORMATS)
     sheet: str | None = setting(
         None, "The sheet of a workbook to read (auto: the first visible one that holds anything)."
@@ -65,6 +73,11 @@ class DataConfig(Settings):
             object.__setattr__(self, "tokenizer", "regex")
         if (self.tokenizer == "regex") != bool(self.token_pattern):
             raise UserError("--tokenizer=regex and --token_pattern=PATTERN go together.")
+
+    @property
+    def is_mended(self) -> bool:
+        """Whether the records are changed before they are learnt."""
+        return self.noisy or self.anonymize
 
     @property
     def vocabulary_limit(self) -> int:

@@ -126,7 +126,7 @@ def _held_out_source(name: str, config: DataConfig) -> Source:
         *tables.TABLE_SUFFIXES,
         *(SUFFIXES if config.reads_documents else ()),
     ) and suffix != inner_suffix(Path(config.data_path or name))
-    own = dataclasses.replace(config, data_path=name, format=None if is_another_kind else config.format)
+    own = dataclasses.replace(config, data_path=name, format=None if is_another_kind else config.format, person_field=None)
     is_workbook = _format_of(Path(name), own) == "xlsx"
     return _own_files(own if is_workbook else dataclasses.replace(own, sheet=None))
 
@@ -194,9 +194,8 @@ def _records(files: Sequence[Path], config: DataConfig, tally: Tally) -> Iterato
         fields = config.text_field, config.label_field
         sheet = config.sheet if kind == "xlsx" else None
         format = config.format if config.reads_documents or inner_suffix(file) not in SUFFIXES else kind
-        table = tables.open_table(
-            file, config.encoding, *fields, format=format, layout=config.layout, sheet=sheet, is_corpus=True
-        )
+        reading = {"format": format, "layout": config.layout, "sheet": sheet, "person_field": config.person_field}
+        table = tables.open_table(file, config.encoding, *fields, **reading, known_labels=None, is_corpus=True)
         yield from _counted(table, config, tally)
 
 
@@ -211,7 +210,7 @@ def _counted(table: tables.Table, config: DataConfig, tally: Tally) -> Iterator[
             tally.empty += 1
         else:
             tally.unlabelled += bool(config.label_field and row.label is None)
-            yield Record(row.text, row.label)
+            yield Record(row.text, row.label, row.person)
 
 
 def _in_memory(config: DataConfig) -> Source:
@@ -219,7 +218,8 @@ def _in_memory(config: DataConfig) -> Source:
     tally = Tally()
 
     def read() -> Iterator[Record]:
-        return _counted(tables.table_in_memory(records, config.text_field, config.label_field), config, tally)
+        table = tables.table_in_memory(records, config.text_field, config.label_field, config.person_field)
+        return _counted(table, config, tally)
 
     # Whoever provides such data bypasses the cache, so it needs no identity.
     return Source(name="the data", kind="memory", splits={"train": read}, identity="", tally=tally)
@@ -227,7 +227,8 @@ def _in_memory(config: DataConfig) -> Source:
 
 def _format_of(file: Path, config: DataConfig) -> str:
     is_named = config.reads_documents or inner_suffix(file) not in SUFFIXES
-    return tables.format_of(file if is_named else None, config.text_field or config.label_field, config.format)
+    field = config.text_field or config.label_field or config.person_field
+    return tables.format_of(file if is_named else None, field, config.format)
 
 
 def _demo(config: DataConfig) -> Source:

@@ -56,8 +56,12 @@ _HEAD_ENTRIES = 1_000
 
 
 class Record(NamedTuple):
+    """`person` is who wrote it, if that is known. `replaced` has the kind of each detail that was anonymized."""
+
     text: str
     label: str | None = None
+    person: str | None = None
+    replaced: tuple[str, ...] = ()
 
 
 Records = Callable[[], Iterable[Record]]  # Reads one split of a data set, each time from its start.
@@ -76,6 +80,7 @@ class Row(NamedTuple):
     entry: Entry
     path: KeyPath = ()
     skipped: bool = False
+    person: str | None = None
 
     @property
     def line(self) -> int:
@@ -109,6 +114,12 @@ class Table(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+class _Columns(NamedTuple):
+    text: str | None = None
+    label: str | None = None
+    person: str | None = None
+
+
 def format_of(path: Path | None, field: str | None = None, format: str | None = None) -> str:
     """A file's kind: `format` if given, or else by its name. Naming a column, as `field`, makes a text a table."""
     if format:
@@ -136,6 +147,7 @@ def open_table(
     format: str | None = None,
     layout: str | None = None,
     sheet: str | None = None,
+    person_field: str | None = None,
     known_labels: KnownLabels | None = None,
     **purpose: bool,
 ) -> Table:
@@ -146,16 +158,18 @@ def open_table(
     """
     if path and not format:
         check_suffix(path)
-    kind = format_of(path, text_field or label_field, format)
-    file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet, **purpose)
+    kind = format_of(path, text_field or label_field or person_field, format)
+    file = TableFile(path, kind, encoding, text_field, label_field, format, layout, sheet, person_field, **purpose)
     if sheet is not None and kind != "xlsx":
         raise UserError(f"--sheet picks a sheet of an Excel workbook, and {file.name} is not one.")
     return _with_columns(file, READERS[kind](file), known_labels)
 
 
-def table_in_memory(records: Iterable[str | Cells], text_field: str | None, label_field: str | None) -> Table:
+def table_in_memory(
+    records: Iterable[str | Cells], text_field: str | None, label_field: str | None, person_field: str | None
+) -> Table:
     """Texts, or rows of cells, as if they were the lines of a JSON Lines file."""
-    file = TableFile(Path("The data"), "jsonl", text_field=text_field, label_field=label_field)
+    file = TableFile(Path("The data"), "jsonl", text_field=text_field, label_field=label_field, person_field=person_field)
     entries = (Entry(number, record) for number, record in enumerate(records, 1))
     return _with_columns(file, Contents(entries, "objects", "record"), None)
 
@@ -163,19 +177,19 @@ def table_in_memory(records: Iterable[str | Cells], text_field: str | None, labe
 def _with_columns(file: TableFile, contents: Contents, known_labels: KnownLabels | None) -> Table:
     try:
         head = head_of(contents.entries, _HEAD_ENTRIES, lambda entry: len(str(entry.value)))
-        text_column, label_column = _find_columns(file, contents, head, known_labels)
+        found = _find_columns(file, contents, head, known_labels)
     except UserError as error:  # The wrong sheet, say, is the likely cause.
         raise UserError(with_warnings(str(error), contents.warnings)) from None
-    first_rows = list(_rows(file, contents.unit, head, text_column, label_column))
+    first_rows = list(_rows(file, contents.unit, head, found))
     warnings = contents.warnings
     if any(_DOUBLY_ENCODED.search(row.text) for row in first_rows):
         warnings += ("some text looks garbled, like UTF-8 that was read as Latin-1. It is being read as it stands.",)
-    rows = itertools.chain(first_rows, _rows(file, contents.unit, contents.entries, text_column, label_column))
-    names = contents.class_names.get(label_column or "")
+    rows = itertools.chain(first_rows, _rows(file, contents.unit, contents.entries, found))
+    names = contents.class_names.get(found.label or "")
     # A model that was trained on the numbers goes on getting them.
     if names and not (known_labels and set(names).isdisjoint(known_labels.classes)):
-        return Table(_with_class_names(rows, names), text_column, contents, label_column, warnings)
-    return Table(rows, text_column, contents, label_column, warnings)
+        return Table(_with_class_names(rows, names), found.text, contents, found.label, warnings)
+    return Table(rows, found.text, contents, found.label, warnings)
 
 
 def _with_class_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
@@ -217,10 +231,7 @@ def check_suffix(path: Path) -> None:
         )
 
 
-def _find_columns(
-    file: TableFile, contents: Contents, head: list[Entry], known_labels: KnownLabels | None
-) -> tuple[str | None, str | None]:
-    """The text's column and the label's."""
+def _find_columns(file: TableFile, contents: Contents, head: list[Entry], known_labels: KnownLabels | None) -> _Columns:
     rows = [entry.value for entry in head if isinstance(entry.value, dict)]
     if not rows:
         if file.label_field and any(entry.value for entry in head):
@@ -229,7 +240,7 @@ def _find_columns(
             raise UserError(
                 f"{file.name}, {contents.unit} {head[0].line}: a JSON record must be an object or a string."
             )
-        return None, None
+        return _Columns()
 
     def named(field: str, flag: str) -> str:
         column = columns.find_column(file.name, rows, columns.without_key(field, contents.list_key), flag)
@@ -241,13 +252,15 @@ def _find_columns(
         label_column = named(file.label_field, "--label_field")
     elif known_labels:
         label_column = columns.find_label_column(rows, *known_labels)
+    person_column = named(file.person_field, "--person_field") if file.person_field else None
     if file.text_field:
-        return named(file.text_field, "--text_field"), label_column
-    text_column = columns.choose_text_column(file.name, rows, label_column, numbered=contents.form == "grid")
+        return _Columns(named(file.text_field, "--text_field"), label_column, person_column)
+    others = [{name: cell for name, cell in cells.items() if name != person_column} for cells in rows]
+    text_column = columns.choose_text_column(file.name, others, label_column, numbered=contents.form == "grid")
     _check_holds_text(file.name, rows, text_column, "--text_field")
     if contents.dialect.header:
         headers.check_is_a_name(file.name, text_column, rows)
-    return text_column, label_column
+    return _Columns(text_column, label_column, person_column)
 
 
 def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> None:
@@ -265,11 +278,9 @@ def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> 
         )
 
 
-def _rows(
-    file: TableFile, unit: str, entries: Iterable[Entry], text_column: str | None, label_column: str | None
-) -> Iterator[Row]:
+def _rows(file: TableFile, unit: str, entries: Iterable[Entry], found: _Columns) -> Iterator[Row]:
     for entry in entries:
-        for row in _rows_of_entry(entry, text_column, label_column):
+        for row in _rows_of_entry(entry, found):
             if len(row.text) > MAX_RECORD_CHARS:
                 raise UserError(
                     f"{file.name}, {unit} {entry.line}: longer than the limit of {MAX_RECORD_CHARS:,} characters."
@@ -277,32 +288,36 @@ def _rows(
             yield row
 
 
-def _rows_of_entry(entry: Entry, text_column: str | None, label_column: str | None) -> Iterator[Row]:
+def _rows_of_entry(entry: Entry, found: _Columns) -> Iterator[Row]:
     """One row, or one for each item if the text's key passes through a list."""
     if isinstance(entry.value, str):
         yield Row(columns.whole_characters(entry.value), None, entry)
         return
-    paths = columns.locate(entry.value, text_column) if text_column else []
+    paths = columns.locate(entry.value, found.text) if found.text else []
     if not paths:
         yield Row("", None, entry, skipped=True)
-    label_paths = columns.locate(entry.value, label_column) if label_column else []
-    label_path_by_items = {_list_items(path): path for path in label_paths}
-    if len(paths) == 1 and len(label_paths) == 1:
-        label_path_by_items = {(): label_paths[0]}
+    label_paths = _paths_by_items(entry, found.label, len(paths))
+    person_paths = _paths_by_items(entry, found.person, len(paths))
     for path in paths:
         value = columns.value_at(entry.value, path)
         if not columns.is_scalar(value):
             yield Row("", None, entry, skipped=True)
             continue
-        label = _nearest_label(entry, path, label_path_by_items)
-        yield Row(columns.text_of(value), label, entry, path)
+        label = _nearest_cell(entry, path, label_paths)
+        yield Row(columns.text_of(value), label, entry, path, person=_nearest_cell(entry, path, person_paths))
 
 
-def _nearest_label(entry: Entry, text_path: KeyPath, label_path_by_items: dict[KeyPath, KeyPath]) -> str | None:
-    """The label in the same list item as the text, or else in the nearest one around it."""
+def _paths_by_items(entry: Entry, column: str | None, texts: int) -> dict[KeyPath, KeyPath]:
+    """Where the column's cells are, by the list items that they lie in. The only cell belongs to the only text."""
+    paths = columns.locate(entry.value, column) if column else []
+    return {(): paths[0]} if texts == len(paths) == 1 else {_list_items(path): path for path in paths}
+
+
+def _nearest_cell(entry: Entry, text_path: KeyPath, paths_by_items: dict[KeyPath, KeyPath]) -> str | None:
+    """The cell in the same list item as the text, or else in the nearest one around it."""
     items = _list_items(text_path)
     for depth in range(len(items), -1, -1):
-        if path := label_path_by_items.get(items[:depth]):
+        if path := paths_by_items.get(items[:depth]):
             return columns.text_of(columns.value_at(entry.value, path)).strip() or None
     return None
 

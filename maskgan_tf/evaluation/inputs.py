@@ -10,8 +10,8 @@ from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation.options import Options
-from maskgan_tf.inference.correction import noisy
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.mending import mend_for
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
@@ -64,7 +64,7 @@ def text_to_score(model: Model, run: Run | None, options: Options) -> tuple[str,
     is_archive = path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
     if data.data_set == "text" or not (path.is_dir() or is_archive):
         return path.name, _own_text(path, data, options, model.vocabulary)
-    splits = preparation.load_corpus(data, model.vocabulary).splits
+    splits = preparation.load_corpus(dataclasses.replace(data, anonymize=False), model.vocabulary).splits
     if name not in splits:
         raise UserError(f"{path} has no {name} split.")
     return name, splits[name]
@@ -85,7 +85,7 @@ def training_text(model: Model, run: Run | None, may_download: bool) -> Split | 
 def _corpus(data: DataConfig, model: Model, run: Run) -> Corpus:
     keeps_stored_cut = run.keeps_stored_cut() and run.has_split("valid")
     held_out = run.split("valid") if keeps_stored_cut else None
-    return preparation.load_corpus(data, model.vocabulary, held_out, noisy.mended)
+    return preparation.load_corpus(data, model.vocabulary, held_out, mend_for(data))
 
 
 def _own_text(path: Path, data: DataConfig, options: Options, vocabulary: Vocabulary) -> Split:

@@ -42,6 +42,7 @@ def _from_run(run: Run, stage: str | None) -> Model:
         metadata["stage"],
         bool(metadata.get("blind")),
         run.card(metadata),
+        run.fingerprints(),
     )
 
 

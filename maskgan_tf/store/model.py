@@ -35,6 +35,7 @@ class Model:
         stage: the stage that trained it last.
         causal_only: it is a plain language model, which cannot read the text after a blank.
         card: plain facts, ready for JSON: `data`, `quality` and `pretrained`, where known. It holds no stored text.
+        fingerprints: of the training records, by which copies are known. Only a run folder has them; no export does.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Model:
     stage: str
     causal_only: bool = False
     card: Mapping[str, Any] = field(default_factory=dict)
+    fingerprints: bytes = field(default=b"", repr=False)
 
     @property
     def has_discriminator(self) -> bool:
@@ -57,6 +59,11 @@ class Model:
     def has_usable_discriminator(self) -> bool:
         """False also for the user's own, whose code runs only when a command that trains names it."""
         return self.has_discriminator and form_of(self.settings.discriminator) != FROM_FILE
+
+    @property
+    def is_anonymized(self) -> bool:
+        data = self.card.get("data")
+        return isinstance(data, Mapping) and "anonymized" in data
 
     @property
     def settings(self) -> FamilySettings:

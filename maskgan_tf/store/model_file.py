@@ -91,11 +91,12 @@ def check_path(path: Path, inputs: Iterable[str | Path] = ()) -> None:
 
 
 def shared(model: Model) -> Model:
-    """The model in memory, with no more of its settings than a model file has: no path and no column's name."""
+    """The model in memory, with no more than a model file has: no path, column's name or fingerprint."""
     if form_of(model.settings.discriminator) == FROM_FILE:
         model = model.without_discriminator()
     config = migrations.config(_shared_settings(model, model.has_discriminator), migrations.FORMAT, model.name)
-    return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=dict(model.weights))
+    weights = dict(model.weights)
+    return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=weights, fingerprints=b"")
 
 
 def _halved(array: np.ndarray) -> np.ndarray:

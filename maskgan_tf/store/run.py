@@ -30,7 +30,8 @@ IMPORTED = "imported"  # Weights from elsewhere, which come before every stage.
 HELD_OUT = ("valid", "test")
 
 _FOLDERS = ("models", "checkpoints", "frozen", "superseded", "tensorboard")
-_FILES = ("vocabulary.json", "card.json", "metrics.jsonl", "data/valid.npz", "data/test.npz")
+_FINGERPRINTS = "data/fingerprints.npz"
+_FILES = ("vocabulary.json", "card.json", "metrics.jsonl", "data/valid.npz", "data/test.npz", _FINGERPRINTS)
 
 _SPLIT_ARRAYS = ("ids", "starts", "ends", "openers")  # The stored names of the fields of `Split`.
 
@@ -150,6 +151,17 @@ class Run:
             np.savez(
                 file, allow_pickle=False, **dict(zip(_SPLIT_ARRAYS, split.compact().arrays().values(), strict=True))
             )
+
+    def fingerprints(self) -> bytes:
+        """Those of the training records; empty if the run has none."""
+        if not (self.path / _FINGERPRINTS).exists():
+            return b""
+        with reading(self.path / _FINGERPRINTS) as path, np.load(path, allow_pickle=False) as arrays:
+            return bytes(arrays["fingerprints"])
+
+    def save_fingerprints(self, fingerprints: bytes) -> None:
+        with files.replacing(self.path / _FINGERPRINTS, private=True) as file:
+            np.savez(file, allow_pickle=False, fingerprints=np.frombuffer(fingerprints, np.uint8))
 
     def make_private(self) -> None:
         """Closes to other users whatever holds text. Format 1 left it open."""

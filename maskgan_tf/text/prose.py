@@ -16,7 +16,7 @@ BREAK = rf"(?:-|[{HYPHENS[1:]}])[ \t]*{LINE_END}[ \t]*"  # A hyphen at the end o
 WORD = regex.compile(rf"(?V1){LETTER}+(?:(?:['’]|{BREAK})(?=\pL){LETTER}+)*")
 LINE_BREAK = regex.compile(BREAK)
 _BREAK_IN_A_WORD = regex.compile(rf"(?<=\w){BREAK}(?=\w)")
-_WORD_OR_LETTER = regex.compile(rf"{WORD.pattern}|[{_UNSPACED}]")
+WORD_OR_LETTER = regex.compile(rf"{WORD.pattern}|[{_UNSPACED}]")
 _UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}、。，；：！？]")
 # What a phrase is matched by: a number, an elision, a word, the possessive 's, or a symbol such as $ or +.
 _TERM = regex.compile(
@@ -31,7 +31,7 @@ _REPEATED_RUN = 4
 
 def words(text: str) -> list[str]:
     """In lower case. In a script without spaces, each letter counts as a word."""
-    return _WORD_OR_LETTER.findall(unbroken(text).casefold().replace("’", "'"))
+    return WORD_OR_LETTER.findall(unbroken(text).casefold().replace("’", "'"))
 
 
 def unbroken(text: str) -> str:

@@ -39,7 +39,7 @@ _PER_COMMAND = ("base_directory", "stages", "max_minutes", "init_from", "init_st
 _PATHS = ("data_path", "valid_path", "test_path")
 _NAMING_THE_TEXT = ("data_set", "data_path")
 _NAMING_THE_FOLDER = ("base_directory", *_NAMING_THE_TEXT)
-_SHAPING_THE_SPLITS = ("valid_fraction", "split_seed")
+_SHAPING_THE_SPLITS = ("valid_fraction", "split_seed", "anonymize", "person_field")
 _FOR_A_USER_REWARD = ("reward_weight", "dis_reward_weight", "whole_text_share", "reward_timeout", "guard_variety_share")
 
 
@@ -84,6 +84,8 @@ def resolve(
         given |= _fixed_by_start(given, start) if start else {}
         if start and "init_from" in given and (function_name or not _names_text(layers | given)):
             layers = _text_of(start, layers | given) | layers
+        if start and "init_from" in given:
+            layers = _as_anonymous_as(start, layers, given)
     if function_name:
         layers = _with_user_reward(layers, run)
     else:
@@ -297,6 +299,15 @@ def _with_user_reward(layers: Values, run: Run) -> Values:
     if run.has_trained():  # What it holds for its gan stage was chosen for one without a function.
         layers = {name: value for name, value in layers.items() if name not in REWARD_RECIPE}
     return layers | {"reward_weight": 1.0}
+
+
+def _as_anonymous_as(start: Model, layers: Values, given: Values) -> Values:
+    """An anonymized model goes on with anonymized text. Anonymizing cannot undo what a model has learnt."""
+    if start.is_anonymized:
+        return {"anonymize": True, "name_model": start.config.data.name_model} | layers
+    if (layers | given).get("anonymize") and start.vocabulary.is_final:
+        log.warning("%s was trained without --anonymize, and may still write any detail that it saw then.", start.name)
+    return layers
 
 
 def _text_of(start: Model, values: Values) -> Values:

@@ -12,7 +12,7 @@ from maskgan_tf.data.corpus import Corpus
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.sources import open_source
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.correction import noisy
+from maskgan_tf.inference.mending import mend_for
 from maskgan_tf.store.model import Model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.vocabulary import Vocabulary
@@ -26,7 +26,7 @@ _QUANTILES = 40
 
 def read_corpus(config: Config, run: Run, start: Model | None) -> Corpus:
     """A run of format 1 has no digest of its text to compare with, so it takes the text that it is given."""
-    load = functools.partial(load_corpus, config.data, mend=noisy.mended)
+    load = functools.partial(load_corpus, config.data, mend=mend_for(config.data))
     if not run.has_trained():
         return load(start.vocabulary if start else None)
     manifest = run.manifest()
@@ -52,7 +52,9 @@ def record_corpus(config: Config, corpus: Corpus, run: Run, start: Model | None)
     elif "test" in corpus.splits:
         run.save_split("test", corpus.splits["test"])
     run.update(corpus=corpus.fingerprint(), text_digest=corpus.text_digest, stored_cut=keeps_cut)
-    if config.data.noisy:
+    if corpus.fingerprints:
+        run.save_fingerprints(corpus.fingerprints)
+    if config.data.is_mended:
         run.update(noisy_source=_noisy_source(config))
     run.update_card(data=corpus.description)
     if corpus.vocabulary.whole_records:
@@ -72,7 +74,7 @@ def _length_quantiles(corpus: Corpus) -> list[int]:
 
 def _noisy_source(config: Config) -> str | None:
     """A digest of the files and of how they are read. Text in memory has none."""
-    identity = open_source(config.data).identity if config.data.noisy else ""
+    identity = open_source(config.data).identity if config.data.is_mended else ""
     reading = [config.data.text_field, config.data.label_field, config.data.sheet, config.data.encoding]
     return hashlib.sha256(json.dumps([identity, *reading]).encode()).hexdigest() if identity else None
 

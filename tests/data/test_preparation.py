@@ -118,7 +118,7 @@ def test_the_copies_of_a_record_stay_on_one_side(tmp_path):
         corpus = load_corpus(DataConfig(data_path=tmp_path / "a.txt", split_seed=seed), everything)
         assert (len(corpus.splits["train"]), len(corpus.splits["valid"])) == (760, 40)
         assert not set(texts(corpus, "train")) & set(texts(corpus, "valid"))
-        assert len(corpus.distinct_records()) == 181
+        assert len(corpus.distinct_records()[0]) == 181
 
 
 def test_a_stored_split_takes_the_place_of_the_cut(tmp_path):

@@ -32,6 +32,8 @@ _COMMON = (
     "description",
     "text_field",
     "label_field",
+    "anonymize",
+    "person_field",
     "layout",
     "tokenizer",
     "min_count",

@@ -27,6 +27,7 @@ class TableFile:
     format: str | None = None
     layout: str | None = None
     sheet: str | None = None
+    person_field: str | None = None
     is_corpus: bool = False
     locates_strings: bool = False
 

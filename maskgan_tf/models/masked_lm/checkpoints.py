@@ -198,6 +198,37 @@ ARCHITECTURES: dict[str, Architecture] = {
 
 
 def load(repository: hub.Repository) -> tuple[MaskedLmSettings, Vocabulary, Weights]:
+    """A model that predicts words."""
+    architecture, sizes, vocabulary, tensors = _open(repository, "AutoModelForMaskedLM")
+    table = tensors.take_tied(
+        f"{architecture.table}.weight", f"{architecture.decoder}.weight", sizes.pieces, sizes.width
+    )
+    layers = _head(tensors, architecture, sizes, vocabulary) | architecture.body(tensors, repository.config(), sizes)
+    layers.setdefault("embedding", {})["table"] = table
+    tensors.check_all_taken(_UNUSED)
+    weights = {f"generator.{layer}.{key}": value for layer, own in layers.items() for key, value in own.items()}
+    settings = MaskedLmSettings(
+        pretrained=repository.name, pretrained_revision=repository.revision, pretrained_sizes=sizes.to_json()
+    )
+    return settings, vocabulary, weights
+
+
+def load_tagger(repository: hub.Repository, tags: int) -> tuple[Sizes, Vocabulary, Weights]:
+    """A model that gives each piece one of so many tags. The weights are a `PieceEncoder`'s, and the `classifier`'s."""
+    architecture, sizes, vocabulary, tensors = _open(repository, "AutoModelForTokenClassification")
+    layers = architecture.body(tensors, repository.config(), sizes)
+    table = tensors.take(f"{architecture.table}.weight", sizes.pieces, sizes.width)
+    layers.setdefault("embedding", {})["table"] = table
+    layers["classifier"] = {
+        "kernel": tensors.take("classifier.weight", tags, sizes.width).T,
+        "bias": tensors.take("classifier.bias", tags),
+    }
+    tensors.check_all_taken(_UNUSED)
+    named = ((layer.removeprefix("transformer."), own) for layer, own in layers.items())
+    return sizes, vocabulary, {f"{layer}.{key}": value for layer, own in named for key, value in own.items()}
+
+
+def _open(repository: hub.Repository, auto_class: str) -> tuple[Architecture, Sizes, Vocabulary, hub.Tensors]:
     """The weights are fetched last, so that a model which cannot be read is refused before a large download."""
     name = repository.name
     config = repository.config()
@@ -213,18 +244,7 @@ def load(repository: hub.Repository) -> tuple[MaskedLmSettings, Vocabulary, Weig
     def rename(key: str) -> str:
         return key.removeprefix(architecture.prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
 
-    tensors = hub.Tensors(repository, rename, "AutoModelForMaskedLM")
-    table = tensors.take_tied(
-        f"{architecture.table}.weight", f"{architecture.decoder}.weight", sizes.pieces, sizes.width
-    )
-    layers = _head(tensors, architecture, sizes, vocabulary) | architecture.body(tensors, config, sizes)
-    layers.setdefault("embedding", {})["table"] = table
-    tensors.check_all_taken(_UNUSED)
-    weights = {f"generator.{layer}.{key}": value for layer, own in layers.items() for key, value in own.items()}
-    settings = MaskedLmSettings(
-        pretrained=name, pretrained_revision=repository.revision, pretrained_sizes=sizes.to_json()
-    )
-    return settings, vocabulary, weights
+    return architecture, sizes, vocabulary, hub.Tensors(repository, rename, auto_class)
 
 
 def _architecture(name: str, config: Json) -> Architecture:

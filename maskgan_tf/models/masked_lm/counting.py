@@ -85,15 +85,16 @@ def count(corpus: Corpus) -> Counts:
 def _count(corpus: Corpus) -> Counts:
     vocabulary = corpus.vocabulary
     least = max(corpus.min_count, MIN_RECORDS_A_PHRASE)
-    split = corpus.distinct_records().head(_MOST_TOKENS).redacted(vocabulary.unknown)
+    split, record_holders = corpus.distinct_records()
+    split = split.head(_MOST_TOKENS).redacted(vocabulary.unknown)
     # Each record stands between two end markers, and a run of -1 keeps the next one out of reach.
     gap = np.full(max(OFFSETS), -1)
     records = [np.concatenate([gap, [vocabulary.end], ids[ids < vocabulary.output_size]]) for ids in split.records()]
     text = np.concatenate([*records, gap]).astype(np.int64)
-    record_of = np.repeat(np.arange(len(records)), [len(record) for record in records])
+    holder_of = np.repeat(record_holders[: len(records)], [len(record) for record in records])
     at = np.flatnonzero((text >= 0) & (np.roll(text, 1) >= 0))
     words = text[at]
-    holders = at if vocabulary.layout == "stream" else record_of[at]  # In a stream every occurrence counts.
+    holders = at if vocabulary.layout == "stream" else holder_of[at]  # In a stream every occurrence counts.
     neighbours = text[at[:, None] + np.array(OFFSETS)]
 
     tables = []
