@@ -55,8 +55,8 @@ def _write(text: str) -> None:
 def _report(made: list[int], count: int, guarded: int) -> None:
     if short := sum(number < count for number in made):
         log.warning(
-            "Wrote %d variants, fewer than the %d asked for: %d of the %d texts have too few words that may change, "
-            "and %d of those got none.",
+            "Wrote %d variants, fewer than the %d asked for: for %d of the %d texts, too few read about as well as "
+            "the text does, and %d of those got none.",
             *(sum(made), count * len(made), short, len(made), made.count(0)),
         )
     if guarded:

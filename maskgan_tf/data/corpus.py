@@ -100,7 +100,7 @@ class Corpus:
             how often it must occur.
         first_copies: the training rows that repeat no earlier one; None if none is known to.
         people: int [training rows], a number for who wrote each, if people are counted in place of records.
-        fingerprints: of the training records, if they have labels or were anonymized. See `fingerprints.py`.
+        fingerprints: of the records of each split, if they have labels or were anonymized.
     """
 
     vocabulary: Vocabulary
@@ -110,7 +110,7 @@ class Corpus:
     min_count: int = 1
     first_copies: np.ndarray | None = None
     people: np.ndarray | None = None
-    fingerprints: bytes = b""
+    fingerprints: dict[str, bytes] = field(default_factory=dict)
 
     def distinct_records(self) -> tuple[Split, np.ndarray]:
         """The training text with one copy of each record; and who holds each, which is a person or the record itself.

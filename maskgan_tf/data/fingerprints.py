@@ -31,25 +31,29 @@ def packed(texts: Iterable[str]) -> bytes:
     return b"".join(fingerprint(text) + _SEPARATOR for text in texts)
 
 
+def unpacked(fingerprints: bytes) -> list[bytes]:
+    """Those of the records that have a word."""
+    return list(filter(None, fingerprints.split(_SEPARATOR)))
+
+
 class Originals:
-    """The records that a text may have been copied from, made from what `packed` gives.
+    """The records that a text may have been copied from, each group of them as `packed` gives it.
 
     >>> originals = Originals(packed(["My new card has not come"]))
-    >>> [originals.is_near_copy(text) for text in ("My old card has not come.", "Has my card come?")]
+    >>> [originals.has_near(fingerprint(text)) for text in ("My old card has not come.", "Has my card come?")]
     [True, False]
     """
 
-    def __init__(self, fingerprints: bytes) -> None:
-        self._packed = fingerprints
-        self._records = list(set(fingerprints.split(_SEPARATOR)) - {b""})
+    def __init__(self, *fingerprints: bytes) -> None:
+        self._packed = b"".join(fingerprints)
+        self._records = list(set(unpacked(self._packed)))
 
-    def similarity(self, text: str) -> float:
-        """To the nearest record: 1 less the share of words that must be changed, added or dropped. A copy has 1."""
-        nearest = process.extractOne(fingerprint(text), self._records, scorer=Levenshtein.normalized_similarity)
-        return nearest[1] if nearest else 0.0
+    def similarity(self, words: bytes) -> float:
+        """Of a fingerprint to the nearest record: 1 less the share of words that must be changed, added or dropped."""
+        nearest = process.extractOne(words, self._records, scorer=Levenshtein.normalized_similarity)
+        return round(nearest[1], 6) if nearest else 0.0
 
-    def is_near_copy(self, text: str) -> bool:
-        """A copy is one too."""
-        words = fingerprint(text)
+    def has_near(self, words: bytes) -> bool:
+        """Whether a fingerprint is that of a copy or a near copy."""
         runs = (words[start : start + RUN] for start in range(len(words) - RUN + 1))
-        return any(run in self._packed for run in runs) or round(self.similarity(text), 6) >= NEAR
+        return any(run in self._packed for run in runs) or self.similarity(words) >= NEAR

@@ -36,7 +36,7 @@ _FEW_RECORDS = 10
 _MANY_RARE = 0.15
 _JUDGED_CHARACTERS = 200  # Of each sampled text, to tell whether it is prose.
 _MOSTLY_PRIVATE = 0.8  # Of the tokens. A list of names, or of proteins, has nothing else to learn.
-_CACHE_VERSION = 8
+_CACHE_VERSION = 9
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 
 
@@ -181,7 +181,8 @@ class _Preparation:
         if self._config.person_field:
             arrays["people"] = text.people()[rows["train"]]
         if self._config.anonymize or vocabulary.labels:
-            arrays["fingerprints"] = np.frombuffer(fingerprints.packed(text.texts(rows["train"])), np.uint8)
+            for name, chosen in rows.items():
+                arrays[f"fingerprints_{name}"] = np.frombuffer(fingerprints.packed(text.texts(chosen)), np.uint8)
         _store(folder, vocabulary, splits, arrays, about)
 
     def _read_source(self, text: PretokenizedCorpus) -> tuple[dict[str, np.ndarray], str]:
@@ -430,7 +431,11 @@ def _laid_out(split: Split, vocabulary: Vocabulary) -> Split:
 
 
 def _store(
-    folder: Path, vocabulary: Vocabulary, splits: dict[str, Split], arrays: dict[str, np.ndarray], about: dict[str, object]
+    folder: Path,
+    vocabulary: Vocabulary,
+    splits: dict[str, Split],
+    arrays: dict[str, np.ndarray],
+    about: dict[str, object],
 ) -> None:
     ranges = {name: np.stack([split.starts, split.ends, split.bos_ids]) for name, split in splits.items()}
     private = splits["train"].private
@@ -447,7 +452,8 @@ def _read(folder: Path) -> tuple[Corpus, dict[str, Any]]:
         ranges = dict(archive)
     first_copies = ranges.pop("first_copies")
     people = ranges.pop("people", None)
-    its_fingerprints = bytes(ranges.pop("fingerprints", b""))
+    keys = [key for key in ranges if key.startswith("fingerprints_")]
+    its_fingerprints = {key.removeprefix("fingerprints_"): bytes(ranges.pop(key)) for key in keys}
     private = ranges.pop("private")
     size = max(int(ends.max()) for _, ends, _ in ranges.values())
     ids = np.memmap(folder / "ids", id_type(vocabulary), "r", shape=(size,)).view(np.ndarray)

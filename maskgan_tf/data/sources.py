@@ -126,7 +126,9 @@ def _held_out_source(name: str, config: DataConfig) -> Source:
         *tables.TABLE_SUFFIXES,
         *(SUFFIXES if config.reads_documents else ()),
     ) and suffix != inner_suffix(Path(config.data_path or name))
-    own = dataclasses.replace(config, data_path=name, format=None if is_another_kind else config.format, person_field=None)
+    own = dataclasses.replace(
+        config, data_path=name, format=None if is_another_kind else config.format, person_field=None
+    )
     is_workbook = _format_of(Path(name), own) == "xlsx"
     return _own_files(own if is_workbook else dataclasses.replace(own, sheet=None))
 

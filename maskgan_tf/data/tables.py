@@ -169,7 +169,9 @@ def table_in_memory(
     records: Iterable[str | Cells], text_field: str | None, label_field: str | None, person_field: str | None
 ) -> Table:
     """Texts, or rows of cells, as if they were the lines of a JSON Lines file."""
-    file = TableFile(Path("The data"), "jsonl", text_field=text_field, label_field=label_field, person_field=person_field)
+    file = TableFile(
+        Path("The data"), "jsonl", text_field=text_field, label_field=label_field, person_field=person_field
+    )
     entries = (Entry(number, record) for number, record in enumerate(records, 1))
     return _with_columns(file, Contents(entries, "objects", "record"), None)
 

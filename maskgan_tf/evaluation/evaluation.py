@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from maskgan_tf.data.corpus import Split
-from maskgan_tf.evaluation import inputs, measures, ngrams, samples, summary, word_accuracy
+from maskgan_tf.evaluation import handing_on, inputs, measures, ngrams, samples, summary, word_accuracy
 from maskgan_tf.evaluation.likelihood import LikelihoodScorer
 from maskgan_tf.evaluation.measures import Judge, Result
 from maskgan_tf.evaluation.options import Options
@@ -36,6 +36,8 @@ class Evaluation:
         self._run = inputs.run_at(place)
         self._infiller = inputs.open_infiller(place, stage, options.sequence_length, guidance)
         self.model = self._infiller.model
+        if options.per_label:
+            handing_on.check(self._infiller)
         self._kind = f"guided {self.model.stage}" if guidance else self.model.stage
         self._name = f"{self.model.name}:{self._kind}"
         self._judge, self._judge_note = self._open_judge()
@@ -59,6 +61,9 @@ class Evaluation:
             results["infill_bleu"] = measures.infill_bleu(self._infiller, self._split, *mask, options.seed)
         if self._wants_samples:
             results |= self._samples()
+        if options.per_label or (self.model.is_anonymized and self.model.fingerprints):
+            measured = (options.per_label, options.seed, self._split, self._training)
+            results["handing_on"] = handing_on.measure(self._infiller, *measured)
         if self._judge:
             results |= {"judge": f"{self._judge.model.name}:{self._judge.model.stage}", "judge_note": self._judge_note}
             results |= self._sweep(self._judge) if options.sweep() else {}

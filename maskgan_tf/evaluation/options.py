@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from maskgan_tf.config import MASK_STRATEGIES, MAX_SEQUENCE_LENGTH
 from maskgan_tf.data.settings import FORMATS
 from maskgan_tf.errors import UserError
+from maskgan_tf.inference.options import MAX_PER_LABEL
 from maskgan_tf.settings import Settings, setting
 
 _SWEEP = (0.7, 0.8, 0.9, 0.95, 1.0, 1.05, 1.1)
@@ -55,6 +56,13 @@ class Options(Settings):
     )
     compare: tuple[str, ...] = setting(
         (), "More models, or RUN:STAGE, to sample at those temperatures (auto: the run's mle beside its gan)."
+    )
+    per_label: int | None = setting(
+        None,
+        "Also write this many rows of each label, and measure how near they come to the training records and what a "
+        "classifier learns from them (auto: about 1,000 in all, if the model was trained with --anonymize).",
+        low=1,
+        high=MAX_PER_LABEL,
     )
     report: str | None = setting(None, "Write an HTML page to this file, with every measure but --reverse.")
 

@@ -128,6 +128,14 @@ _LABELS = {
     "self_bleu": "self-BLEU-4",
     **{f"matched_{n}grams": f"{n}-grams matched in the split, %" for n in (2, 3, 4)},
     "copied_8grams": "8-grams copied from training, %",
+    "copies": "copies of a training record",
+    "long_copies": "of those, with 8 words or more",
+    "near_copies": "copies and near copies",
+    "median_similarity": "words as in the nearest record, median %",
+    "high_similarity": "the same, 95th percentile",
+    "learnt_rows": "rows that it learnt from",
+    "tested_rows": "real rows that it was tested on",
+    "classifier_accuracy": "accuracy",
 }
 
 
@@ -147,6 +155,20 @@ def tables(results: Mapping[str, Any]) -> Iterator[tuple[str, Table]]:
         yield f"Samples at temperature {results['temperature']:g}", _upright(columns)
     if "curves" in results:
         yield f"Temperature sweep, {results['samples']['count']:,} samples a point", _sweep(results["curves"])
+    if report := results.get("handing_on"):
+        yield "Before training", _anonymizing(report)
+        title = "Nearness to the training records (a near copy has 80% of one's words, or 8 in a row)"
+        yield title, _upright(report["nearness"])
+        if "classifier" in report:
+            yield "A classifier (TF-IDF, logistic regression) that learnt from each", _upright(report["classifier"])
+
+
+def _anonymizing(report: Mapping[str, Any]) -> Table:
+    return [
+        ["", "this is no formal guarantee of privacy"],
+        ["details replaced", report["anonymized"] or "none, as it was trained without --anonymize"],
+        ["rare words counted by", "people" if report["counts_people"] else "records, as it had no --person_field"],
+    ]
 
 
 def _upright(columns: Mapping[str, Mapping[str, Any]]) -> Table:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from maskgan_tf.data import memory
+from maskgan_tf.data.fingerprints import Originals
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.documents.passage import Passage, Verbatim
 from maskgan_tf.errors import UserError, worded
@@ -19,25 +20,30 @@ from maskgan_tf.inference import graph, work  # noqa: F401 (`graph` is first to 
 from maskgan_tf.inference.allowed import allowed_words
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
-from maskgan_tf.inference.augmentation.new_rows import RowWriter
 from maskgan_tf.inference.correction.corrector import Corrector, with_notices_logged
 from maskgan_tf.inference.correction.knowledge import Examples, Knowledge, OwnWords
 from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_results, rank_own_fills
 from maskgan_tf.inference.filling.gaps import FilledPassage, GapFiller, with_blanks
 from maskgan_tf.inference.filling.sentences import SentenceFiller
-from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, Correcting, Decoding, Writing
+from maskgan_tf.inference.options import CHANGED_SHARE, MAX_GUIDANCE, MAX_PER_LABEL, Correcting, Decoding, Writing
 from maskgan_tf.inference.propose.document_words import DocumentWords
 from maskgan_tf.inference.propose.new_words import NewWords
 from maskgan_tf.inference.propose.sentences import SentenceProposer
 from maskgan_tf.inference.results import Correction, Fill, Fills, Result, Results, Word
 from maskgan_tf.inference.runtime import Runtime, refusal
 from maskgan_tf.inference.templates import Cloze
+from maskgan_tf.inference.writing.rows import RowWriter
 from maskgan_tf.inference.writing.writer import MASKED_MODEL_ADVICE, Samples, Writer
 from maskgan_tf.settings import typed
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.utf8 import to_text
 
 log = logging.getLogger(__name__)
+
+_UNCHECKED_ROWS = (
+    "This model has no fingerprints of its training records, as only a newer run folder has, so its rows may copy "
+    "them. To prevent that, give the training text as --exclude."
+)
 
 FEW_CALLS = 3  # As `eager_calls`, for a program that may well end after one call.
 
@@ -72,7 +78,9 @@ class Infiller:
         self.writes_sentences = runtime.has_learnt_to_write and self.tokenizer.unit != "other"
         self._new_words = NewWords(runtime)
         self._sentences = SentenceProposer(runtime) if self.writes_sentences else None
-        self._writer = Writer(runtime)
+        records = b"".join(model.fingerprints.values())
+        self._writer = Writer(runtime, Originals(records) if model.is_anonymized else None)
+        self._row_writer = RowWriter(runtime, records)
         self._advice: tuple[str, ...] = () if runtime.has_learnt_to_write else (MASKED_MODEL_ADVICE,)
         self._unsaid_advice = self._advice
 
@@ -277,6 +285,34 @@ class Infiller:
         texts = list(self._write(count, length, prompt, options, notices.append))
         return Samples(texts, tuple(map(worded, notices)))
 
+    def sample_table(
+        self, per_label: int, length: int | None = None, prompt: str = "", exclude: Iterable[str] = (), **options: Any
+    ) -> list[dict[str, str]]:
+        """A table of new rows in random order, each with a `text` and a `label`. If there are too few, it logs why.
+
+        A row is whole, the model would give it its label, and it is no near copy of a training record or of a text to
+        `exclude`. The options are those of `sample`, and a `label` gives that class alone.
+
+        >>> sorted(row["label"] for row in infiller.sample_table(1, prompt="Well, all of it was", seed=0))
+        ['neg', 'pos']
+        """
+        if not 1 <= (per_label := typed("per_label", per_label, int)) <= MAX_PER_LABEL:
+            raise UserError(f"--per_label must be from 1 to {MAX_PER_LABEL:,}.")
+        if not self.labels:
+            raise UserError("--per_label needs a model with labels. Train one with --label_field.")
+        writing = Writing(**self._with_label(options))
+        self._label_id(writing.label)  # Refuses a class that the model lacks.
+        length = None if length is None else typed("length", length, int)
+        excluded = list(memory.texts(exclude, "exclude"))
+        _log([*self._advice, *allowed_words(self.runtime, writing, bans_phrases=True).notices])
+        _log([] if self.model.fingerprints or excluded else [_UNCHECKED_ROWS])
+        counts = dict.fromkeys([writing.label] if writing.label else self.labels, per_label)
+        by_label = self._row_writer(
+            counts, length, memory.text(prompt, "prompt"), writing, excluded, lambda it: _log([it])
+        )
+        rows = [{"text": text, "label": label} for label, texts in by_label.items() for text in texts]
+        return [rows[index] for index in np.random.default_rng(writing.some_seed()).permutation(len(rows))]
+
     def _write(
         self, count: int, length: int | None, prompt: str, options: dict[str, Any], notify: Callable[[str], None]
     ) -> Iterator[str]:
@@ -295,7 +331,7 @@ class Infiller:
     def augment(
         self, texts: Sequence[str], variants: int = 1, share: float = CHANGED_SHARE, **options: Any
     ) -> list[list[str]]:
-        """For each text, up to `variants` that change that share of its words. `Augmenter` has the other options.
+        """For each text, up to `variants` that change up to that share of its words. `Augmenter` has the other options.
 
         >>> infiller.augment(["The plot was good."], label="pos", keep="The plot was", seed=1)
         [['The plot was great.']]
@@ -371,7 +407,7 @@ class Infiller:
 
     @functools.cached_property
     def _augmenter(self) -> Augmenter:
-        return Augmenter(self.runtime, RowWriter(self._writer, self.runtime) if self.writes_sentences else None)
+        return Augmenter(self.runtime, self._row_writer if self.writes_sentences else None)
 
 
 def _paired(texts: Iterator, labels: Iterator) -> Iterator[tuple]:

@@ -16,7 +16,8 @@ MAX_FILLS = 2_000
 MAX_GUIDANCE = 100
 MAX_INCLUDED = 10
 MAX_VARIANTS = 10_000
-CHANGED_SHARE = 0.3  # Of the words, in a variant.
+MAX_PER_LABEL = 10_000
+CHANGED_SHARE = 0.3  # The most of its words that a variant changes.
 MAX_SAMPLE_LENGTH = 10_000
 MIN_TEMPERATURE = 0.001
 MAX_TEMPERATURE = 100
@@ -113,6 +114,11 @@ class Correcting(Settings):
     )
     keep: str | None = setting(None, "A regular expression for what must stay as it is.")
     label: str | None = setting(None, "The class of the text, if the model was trained with labels.")
+
+
+def judged_edits(variants: int) -> int:
+    """How many edits of one word the model reads, to find so many variants."""
+    return 8 + 2 * variants
 
 
 def chosen_temperature(card: Mapping[str, Any]) -> float:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from maskgan_tf.errors import WorkLimitError
-from maskgan_tf.inference.options import FEWEST_SAMPLES, SENTENCE_TOKENS, Decoding
+from maskgan_tf.inference.options import FEWEST_SAMPLES, SENTENCE_TOKENS, Decoding, judged_edits
 from maskgan_tf.text import markers
 
 GUESS = 10  # Weighing every word of the vocabulary for one place costs about as much as reading this many tokens.
@@ -23,7 +23,7 @@ _STEP = 100  # Each step of a search costs about this much, however few texts sh
 _COPIES_A_UNIT = 8  # Copying a token into so many fills costs about as much as reading it once.
 _PIECE_PASSES = 8
 _CORRECTING = 30  # For each token: its candidates are listed, and then weighed in several passes.
-_AUGMENTING = 4 + GUESS  # For each token: the text is read four times, and each word is hidden once.
+_AUGMENTING = 2 * (4 + GUESS)  # For each token: the text is read four times with its label, and four without.
 _SECONDS_BETWEEN_PAUSES = 0.05
 
 Item = TypeVar("Item")
@@ -172,7 +172,8 @@ class SearchCost:
 
     def charge_variants(self, texts: Sequence[str], count: int) -> None:
         task = f"make {counted(count, 'variant')} of {_words(texts)}"
-        charge((_AUGMENTING + count) * sum(map(self._tokens, texts)), task)
+        judging = (judged_edits(count) + count + 2) * (1 + GUESS)
+        charge((_AUGMENTING + judging) * sum(map(self._tokens, texts)), task)
 
     def charge_samples(self, prompt: str, count: int, length: int, included: int = 0) -> None:
         """For the texts, and for the samples that place each of the `included` words."""

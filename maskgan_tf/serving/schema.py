@@ -109,7 +109,7 @@ class SampleRequest(_WritingOptions):
 class AugmentRequest(_SamplingOptions):
     texts: Texts = Field(examples=[["The acting was good."]])
     variants: int = Field(1, ge=1, le=MAX_TEXTS, description="The most variants of each text.")
-    share: float = Field(CHANGED_SHARE, gt=0, le=1, description="The share of the words that a variant changes.")
+    share: float = Field(CHANGED_SHARE, gt=0, le=1, description="The most words that a variant changes, as a share.")
     keep: Phrases = []
 
 

@@ -35,7 +35,7 @@ class Model:
         stage: the stage that trained it last.
         causal_only: it is a plain language model, which cannot read the text after a blank.
         card: plain facts, ready for JSON: `data`, `quality` and `pretrained`, where known. It holds no stored text.
-        fingerprints: of the training records, by which copies are known. Only a run folder has them; no export does.
+        fingerprints: of each split's records, by which copies are known. A run folder may have them; no export does.
     """
 
     name: str
@@ -45,7 +45,7 @@ class Model:
     stage: str
     causal_only: bool = False
     card: Mapping[str, Any] = field(default_factory=dict)
-    fingerprints: bytes = field(default=b"", repr=False)
+    fingerprints: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def has_discriminator(self) -> bool:

@@ -96,7 +96,7 @@ def shared(model: Model) -> Model:
         model = model.without_discriminator()
     config = migrations.config(_shared_settings(model, model.has_discriminator), migrations.FORMAT, model.name)
     weights = dict(model.weights)
-    return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=weights, fingerprints=b"")
+    return dataclasses.replace(model, name=Path(model.name).name, config=config, weights=weights, fingerprints={})
 
 
 def _halved(array: np.ndarray) -> np.ndarray:

@@ -152,16 +152,17 @@ class Run:
                 file, allow_pickle=False, **dict(zip(_SPLIT_ARRAYS, split.compact().arrays().values(), strict=True))
             )
 
-    def fingerprints(self) -> bytes:
-        """Those of the training records; empty if the run has none."""
+    def fingerprints(self) -> dict[str, bytes]:
+        """Those of the records of each split, if the run has them."""
         if not (self.path / _FINGERPRINTS).exists():
-            return b""
+            return {}
         with reading(self.path / _FINGERPRINTS) as path, np.load(path, allow_pickle=False) as arrays:
-            return bytes(arrays["fingerprints"])
+            return {name: bytes(array) for name, array in arrays.items()}
 
-    def save_fingerprints(self, fingerprints: bytes) -> None:
+    def save_fingerprints(self, fingerprints: dict[str, bytes]) -> None:
+        arrays = {name: np.frombuffer(its, np.uint8) for name, its in fingerprints.items()}
         with files.replacing(self.path / _FINGERPRINTS, private=True) as file:
-            np.savez(file, allow_pickle=False, fingerprints=np.frombuffer(fingerprints, np.uint8))
+            np.savez(file, allow_pickle=False, **arrays)
 
     def make_private(self) -> None:
         """Closes to other users whatever holds text. Format 1 left it open."""

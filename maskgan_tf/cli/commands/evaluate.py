@@ -22,7 +22,8 @@ def define(flags: Flags) -> None:
     flags.add_settings(Options)
     flags.add_json()
     flags.common(
-        "model", "stage", "data_path", "split", "text_field", "encoding", "samples", "judge", "report", "seed", "json"
+        *("model", "stage", "data_path", "split", "text_field", "encoding"),
+        *("samples", "per_label", "judge", "report", "seed", "json"),
     )
 
 

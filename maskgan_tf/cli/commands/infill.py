@@ -57,9 +57,9 @@ def define(flags: Flags) -> None:
         "looks_real", bool, False, "Show how likely each token is to belong where it stands, to find wrong words."
     )
     flags.add(
-        "augment", int, None, "Write N variants of each record, with its other columns.", low=1, high=MAX_VARIANTS
+        "augment", int, None, "Write up to N variants of each record, with its other columns.", low=1, high=MAX_VARIANTS
     )
-    flags.add("refill", float, CHANGED_SHARE, "Share of the words that a variant changes.", low=0.001, high=1)
+    flags.add("refill", float, CHANGED_SHARE, "Largest share of the words that a variant changes.", low=0.001, high=1)
     about = "Share of the variants that are wholly new texts of the record's class, from a model that writes."
     flags.add("new_rows", float, 0.0, about, low=0, high=1)
     flags.add("keep", str, None, "A regular expression for what --augment must leave as it is.")

@@ -16,7 +16,7 @@ _INSIDE_AN_ADDRESS = regex.compile(r",?\s(?:in )?")
 
 
 def anonymized(records: Iterable[Record], name_model: str) -> Iterator[Record]:
-    """Each record gets details of its own, but copies of a record stay copies. All are read before the first is given."""
+    """Each record gets details of its own, but copies of a record stay copies. It reads them all first."""
     records = list(records)
     texts = list(dict.fromkeys(record.text for record in records))
     inventor = Inventor({word for text in texts for word in prose.words(text)}, seed=len(texts))

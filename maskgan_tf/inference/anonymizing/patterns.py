@@ -59,8 +59,8 @@ _WEB = regex.compile(r"://|^www\.|^@|\pL_\w", regex.IGNORECASE)
 _CURRENCY = r"\p{Sc}|\b(?:usd|gbp|eur|euros?|pounds?|dollars?|quid|bucks)\b"
 _NUMBER = r"\d{1,3}(?:[,. ]?\d{3}){0,2}(?:[.,]\d\d)?"
 _AMOUNT = regex.compile(
-    rf"(?<=(?:{_CURRENCY}) ?){_NUMBER}|{_NUMBER} ?(?={_CURRENCY})|{_NUMBER}(?:usd|gbp|eur)|\d{{1,2}},?000|\d\d?:\d\d\pL*"
-    r"|\d{1,3}[.,]\d\d(?![.,]?\d)|\d{1,3}(?:-\d{1,3})?-?\pL{2,9}",  # Such as 20.00, 10th, 24-hour or 3-5days.
+    rf"(?<=(?:{_CURRENCY}) ?){_NUMBER}|{_NUMBER} ?(?={_CURRENCY})|{_NUMBER}(?:usd|gbp|eur)|\d{{1,2}},?000"
+    r"|\d\d?:\d\d\pL*|\d{1,3}[.,]\d\d(?![.,]?\d)|\d{1,3}(?:-\d{1,3})?-?\pL{2,9}",  # 9:30am, 20.00, 10th, 24-hour.
     regex.IGNORECASE,
 )
 

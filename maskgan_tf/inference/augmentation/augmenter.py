@@ -1,5 +1,6 @@
 """`Augmenter`: from texts to their variants."""
 
+import dataclasses
 import math
 import re
 import zlib
@@ -12,15 +13,15 @@ from maskgan_tf.data import memory
 from maskgan_tf.data.labels import as_known
 from maskgan_tf.errors import UserError
 from maskgan_tf.inference import work
-from maskgan_tf.inference.augmentation import candidates, drawing, protection
+from maskgan_tf.inference.augmentation import candidates, edits, protection
+from maskgan_tf.inference.augmentation.judging import VariantJudge
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
-from maskgan_tf.inference.augmentation.new_rows import RowWriter
-from maskgan_tf.inference.options import BETTER_WRITER, MAX_VARIANTS, Sampling
+from maskgan_tf.inference.options import BETTER_WRITER, MAX_VARIANTS, Sampling, Writing
 from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.writing.rows import RowWriter
 from maskgan_tf.settings import typed
 
 _TEXTS_AT_ONCE = 256
-_TRIES_A_VARIANT = 3
 
 
 class Augmenter:
@@ -40,10 +41,10 @@ class Augmenter:
         new_rows: float = 0.0,
         **options: Any,
     ) -> list[list[str]]:
-        """For each text, up to `variants` that differ from it and from each other.
+        """For each text, up to `variants` that read about as well as it does, best first.
 
         Args:
-            share: of a text's words, how many a variant changes; at least one.
+            share: of a text's words, the most that a variant changes; at least one.
             keep: a regular expression. What it matches stays as it is.
             labels: each text's class, in place of one `label` for all. The model need not know them.
             new_rows: the share of each text's variants that are wholly new texts of its class, which the model must
@@ -68,6 +69,7 @@ class Augmenter:
         with work.quoted():
             self._runtime.cost.charge_variants(texts, best_of * variants)
         finder = candidates.CandidateFinder(self._runtime, self._lexicon, sampling, protection.compiled(keep))
+        judge = VariantJudge(self._runtime, sampling, share)
         seed = sampling.some_seed()
 
         results = self._new_rows(texts, classes, math.ceil(new_rows * variants), sampling, seed)
@@ -79,14 +81,9 @@ class Augmenter:
                 # Seeded by its text, so that a row's variants do not depend on the other rows.
                 rng = np.random.default_rng([seed, zlib.crc32(original.text.encode("utf-8", "replace"))])
                 count = variants - len(results[row])
-                # Candidates that have not seen the words after them may not fit, so more variants are tried.
-                tries = count if self._runtime.reads_ahead else _TRIES_A_VARIANT * count
-                tried = drawing.variants(original, max(tries, best_of * count), share, sampling, rng)
                 label = finder.label_id(classes[row])
-                if best_of > 1:
-                    results[row] += self._most_real(tried, label, count)
-                else:
-                    results[row] += self._readable(original.text, tried, label, count)
+                by_part = [(part, judge(part, label, count, rng)) for part in work.giving_way(edits.parts(original))]
+                results[row] += _joined(by_part)
         return results
 
     def _new_rows(
@@ -109,24 +106,20 @@ class Augmenter:
                 if name is None or name not in known:
                     raise UserError(f"--new_rows needs a class that the model knows, and {texts[row][:40]!r} has none.")
                 by_class.setdefault(name, []).append(row)
-        given = {name: [texts[row] for row in rows] for name, rows in by_class.items()}
-        written = self._row_writer(given, each, sampling, seed)
+        # The seed follows the texts, so that a table which comes in several calls does not get the same rows in each.
+        its_seed = zlib.crc32(repr([seed, *texts]).encode()) >> 1
+        options = Writing(**dataclasses.asdict(sampling) | {"seed": its_seed})
+        counts = {name: each * len(rows) for name, rows in by_class.items()}
+        written = self._row_writer(counts, None, "", options, texts, lambda notice: None)
         for name, rows in by_class.items():
             for number, row in enumerate(rows):
                 results[row] = written[name][number :: len(rows)]
         return results
 
-    def _most_real(self, texts: list[str], label: int, count: int) -> list[str]:
-        realness = self._runtime.realness([text.encode("utf-8", "replace").decode() for text in texts], label)
-        return [texts[index] for index in np.argsort(-realness, kind="stable")[:count]]
 
-    def _readable(self, source: str, texts: list[str], label: int, count: int) -> list[str]:
-        """The `count` texts that are about as likely as their source. A far likelier one has lost what that said."""
-        if len(texts) <= count:
-            return texts
-        readable = [text.encode("utf-8", "replace").decode() for text in (source, *texts)]
-        rows = [ids[: self._runtime.window] for ids in self._runtime.ids(readable)]
-        tables = self._runtime.continuation_scores([[]] * len(rows), [[row] for row in rows], [label] * len(rows))
-        scores = np.array([table[:, 0].sum() for (table,) in tables])
-        order = np.argsort(np.abs(scores[1:] - scores[0]), kind="stable")
-        return [texts[index] for index in order[:count]]
+def _joined(by_part: list[tuple[edits.Part, list[str]]]) -> list[str]:
+    """Variants of a whole text, from those of its parts. A part that has run out of them stays as it is."""
+    count = max((len(its) for _, its in by_part), default=0)
+    return [
+        "".join(its[number] if number < len(its) else part.edited() for part, its in by_part) for number in range(count)
+    ]

@@ -23,10 +23,12 @@ from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.templates import Cloze
 from maskgan_tf.text import prose
 
-LIKENESS_WEIGHT = 4.0  # Against the log-probability in context.
+FIT_WEIGHT = 0.4  # These two belong to the logistic regression of edits.py.
+LIKENESS_WEIGHT = 2.9
 
 _PASSES = 4
-_CANDIDATES = 40
+_CANDIDATES = 20
+_MOST_LOST_EVIDENCE = 1.5  # For the label, in log-probability.
 _SHORTEST_TOPIC = 4  # In letters. A shorter word of a name, such as `to`, says little.
 _NEAR = 40  # In characters, how far to look for the words beside a place.
 _WORDS_A_PART = 200
@@ -40,7 +42,6 @@ class Place:
 
     Attributes:
         start, end: in characters.
-        own_fit: the log-probability of the word itself in its place.
         fits, likeness: [K], each candidate's log-probability there, and its likeness to the word.
         in_name: the name of some class has this word, or that of the text's own class has one like it.
     """
@@ -49,7 +50,6 @@ class Place:
     end: int
     token: int
     in_name: bool = False
-    own_fit: float = 0.0
     candidates: list[str] = field(default_factory=list)
     fits: np.ndarray = field(default_factory=lambda: np.zeros(0))
     likeness: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -57,7 +57,7 @@ class Place:
 
 @dataclass
 class Original:
-    """A text to make variants of, with all that `drawing` needs to know of it."""
+    """A text to make variants of, with all that `edits` needs to know of it."""
 
     text: str
     places: list[Place]
@@ -105,7 +105,8 @@ class CandidateFinder:
             originals.append(original)
             masked += self._masked_texts(words, self.label_id(label), original)
         for numbers, fits in self._runtime.distributions([each.cloze for each in masked]):
-            self._complete([masked[number] for number in numbers], fits)
+            some = [masked[number] for number in numbers]
+            self._complete(some, fits, self._keep_the_label(some, fits))
         return originals
 
     def label_id(self, label: str | None) -> int:
@@ -154,12 +155,27 @@ class CandidateFinder:
                 cloze = Cloze.of(((word.ids, bool(place)) for word, place in zip(part, places, strict=True)), label)
                 yield _MaskedText(cloze, list(filter(None, places)), original)
 
-    def _complete(self, masked: list[_MaskedText], fits: np.ndarray) -> None:
+    def _keep_the_label(self, masked: list[_MaskedText], fits: np.ndarray) -> np.ndarray:
+        """bool [N, V]: the words that speak for the text's label about as much as the word in their place does.
+
+        By Bayes' rule, a word's evidence for a label is how much likelier the label makes it.
+        """
+        no_label = self._vocabulary.end
+        evidence = np.zeros_like(fits)
+        firsts = np.cumsum([0, *(len(each.places) for each in masked)])
+        labelled = [number for number, each in enumerate(masked) if each.cloze.label != no_label]
+        for some, plain in self._runtime.distributions([masked[n].cloze._replace(label=no_label) for n in labelled]):
+            rows = np.concatenate([np.arange(*firsts[labelled[each] : labelled[each] + 2]) for each in some])
+            evidence[rows] = fits[rows] - plain
+        own = evidence[np.arange(len(fits)), [place.token for each in masked for place in each.places]]
+        return evidence >= own[:, None] - _MOST_LOST_EVIDENCE
+
+    def _complete(self, masked: list[_MaskedText], fits: np.ndarray, keeps_label: np.ndarray) -> None:
         """Completes the N places that these texts hide, from their log-probabilities [N, V]."""
         hidden = [(place, each.original) for each in masked for place in each.places]
         distinct, index = np.unique([place.token for place, _ in hidden], return_inverse=True)
         likeness = self._lexicon.likeness(distinct)[index]  # [N, V]
-        scores = np.where(self._allowed, fits + LIKENESS_WEIGHT * likeness, -np.inf)
+        scores = np.where(self._allowed & keeps_label, FIT_WEIGHT * fits + LIKENESS_WEIGHT * likeness, -np.inf)
         for row, (place, original) in enumerate(hidden):
             scores[row, self._lexicon.itself_and_opposites(original.text[place.start : place.end])] = -np.inf
         spellings = self._lexicon.spellings
@@ -174,4 +190,3 @@ class CandidateFinder:
             place.candidates = [spellings[index] for index in ids]
             place.fits = fits[row, ids]
             place.likeness = likeness[row, ids]
-            place.own_fit = float(fits[row, place.token])

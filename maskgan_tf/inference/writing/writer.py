@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from maskgan_tf.data.fingerprints import Originals, fingerprint
 from maskgan_tf.errors import UserError, WorkLimitError
 from maskgan_tf.inference import work
 from maskgan_tf.inference.allowed import allowed_words, in_any_case
@@ -33,6 +34,7 @@ _MORE_MARKS = re.compile(r"[?!][.?!]|\.[?!]|(?<!\.)\.\.(?!\.)")  # What a model 
 _EMPTY = "added nothing"
 _UNFINISHED = "had not ended a sentence"
 _REPEATED = "repeated an earlier text"
+_COPIED = "were copies or near copies of a record"
 _SHORT = "were under --min_length"
 _LACKING = "lacked a word of --include"
 _BANNED = "had a banned word or phrase"
@@ -40,6 +42,7 @@ _REMEDIES = {
     _EMPTY: "Try another --prompt.",
     _UNFINISHED: "Raise --length.",
     _REPEATED: "The model knows few such texts. Give a --temperature for raw draws, which may repeat.",
+    _COPIED: "The model knows few such texts. Train it on more.",
     _SHORT: "Raise --length, or lower --min_length.",
     _LACKING: "Raise --length, or include fewer words.",
     _BANNED: "Ban fewer words.",
@@ -56,8 +59,17 @@ class Samples:
 
 
 class Writer:
-    def __init__(self, runtime: Runtime) -> None:
+    """Without a `temperature` among its options, it writes no near copy of the `originals`.
+
+    It then draws at `usual_temperature`, which by default is the model's own.
+    """
+
+    def __init__(
+        self, runtime: Runtime, originals: Originals | None = None, usual_temperature: float | None = None
+    ) -> None:
         self._runtime = runtime
+        self._originals = originals
+        self._temperature = usual_temperature or runtime.temperature
         self._vocabulary = runtime.vocabulary
 
     def __call__(
@@ -78,10 +90,8 @@ class Writer:
         allowed = allowed_words(self._runtime, options, bans_phrases=True)
         for notice in allowed.notices:
             notify(notice)
-        sampling = options
-        if best_of > 1 and options.temperature is None:
-            temperature = choosing.temperature_to_choose_at(self._runtime.temperature)
-            sampling = dataclasses.replace(options, temperature=temperature)
+        usual = choosing.temperature_to_choose_at(self._temperature) if best_of > 1 else self._temperature
+        sampling = dataclasses.replace(options, temperature=options.temperature or usual)
         source = SampleSource(self._runtime, sampling, allowed.mask, options.some_seed())
         # The mask has dealt with the other words, unless pieces can spell them in another way.
         if self._runtime.tokenizer.unit != "pieces":
@@ -207,6 +217,8 @@ class Writer:
             return _LACKING
         if any(self._adds(sample.prompt, added, phrase) for phrase in options.ban):
             return _BANNED
+        if options.temperature is None and self._originals and self._originals.has_near(fingerprint(text)):
+            return _COPIED
         return None
 
 
