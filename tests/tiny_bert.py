@@ -56,3 +56,19 @@ def write(folder, pieces=PIECES, change=lambda tensors: tensors, **config):
     (folder / "vocab.txt").write_text("\n".join(pieces))
     save_file(change(tensors_of(pieces)), folder / "model.safetensors")
     return folder
+
+
+def write_tagger(folder, people=("zelda", "marsh"), places=("leeds",)):
+    """It tags these words wherever they stand: its layers pass the embedding on, and the embedding holds the tag."""
+    pieces = [*PIECES, *people, *places]
+
+    def as_tagger(tensors):
+        tensors = {
+            name: np.full_like(value, name.endswith("gamma")) for name, value in tensors.items() if "cls." not in name
+        }
+        tags = [(piece in people) + 2 * (piece in places) for piece in pieces]
+        tensors["bert.embeddings.word_embeddings.weight"] = np.eye(WIDTH, dtype=np.float32)[tags]
+        classifier = 4 * np.eye(3, WIDTH, dtype=np.float32)
+        return tensors | {"classifier.weight": classifier, "classifier.bias": np.zeros(3, np.float32)}
+
+    return write(folder, pieces, as_tagger, id2label={"0": "O", "1": "B-PER", "2": "B-LOC"})

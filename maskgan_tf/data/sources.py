@@ -196,8 +196,16 @@ def _records(files: Sequence[Path], config: DataConfig, tally: Tally) -> Iterato
         fields = config.text_field, config.label_field
         sheet = config.sheet if kind == "xlsx" else None
         format = config.format if config.reads_documents or inner_suffix(file) not in SUFFIXES else kind
-        reading = {"format": format, "layout": config.layout, "sheet": sheet, "person_field": config.person_field}
-        table = tables.open_table(file, config.encoding, *fields, **reading, known_labels=None, is_corpus=True)
+        table = tables.open_table(
+            file,
+            config.encoding,
+            *fields,
+            format=format,
+            layout=config.layout,
+            sheet=sheet,
+            person_field=config.person_field,
+            is_corpus=True,
+        )
         yield from _counted(table, config, tally)
 
 
@@ -306,8 +314,8 @@ def _imdb(config: DataConfig) -> Source:
         splits, identity = catalogue.imdb()
 
     def cleaned(reviews: Records) -> Iterator[Record]:
-        for text, label in reviews():
-            yield Record(re.sub(r"<br\s*/?>", " ", text), label if config.label_field else None)
+        for review in reviews():
+            yield Record(re.sub(r"<br\s*/?>", " ", review.text), review.label if config.label_field else None)
 
     return Source(
         name=config.data_path or "imdb",

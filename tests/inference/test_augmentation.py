@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgan_tf import Infiller, UserError
-from maskgan_tf.inference.augmentation import drawing, protection
+from maskgan_tf.inference.augmentation import edits, judging, protection
 from maskgan_tf.inference.augmentation.candidates import CandidateFinder, Original, Place
 from maskgan_tf.inference.augmentation.lexicon import Lexicon
 from maskgan_tf.inference.options import Sampling
@@ -54,27 +54,59 @@ def place(start, end, candidates, **fields):
     return Place(start, end, 0, candidates=candidates, fits=np.zeros(size), likeness=np.zeros(size), **fields)
 
 
-def drawn(text, places, count=50, share=1.0, **options):
-    return set(drawing.variants(Original(text, places), count, share, Sampling(**options), np.random.default_rng(0)))
+def part_of(text, places):
+    return next(edits.parts(Original(text, places)))
 
 
-def test_a_word_is_replaced_and_nothing_is_added_or_doubled():
-    assert drawn("My card", [place(0, 2, ["our"], own_fit=-20)]) == {"Our card"}
-    assert drawn("a b", [place(0, 1, ["card"]), place(2, 3, ["cards"])]) == {"card b", "a cards"}
-    assert drawn("我的卡", [place(2, 3, ["钱"], in_name=True)]) == {"我的钱"}
+def edited(text, places, **options):
+    part = part_of(text, places)
+    return [part.edited([edit]) for edit in edits.likeliest(part, 10, Sampling(**options))]
 
 
-def test_words_that_carry_the_label_and_neighbours_change_last():
-    places = [place(0, 1, ["x"]), place(2, 3, ["y"], in_name=True), place(4, 5, ["z"], own_fit=-20)]
-    assert drawn("a b c", places, count=1, share=0.3) == {"x b c"}
-    places[2].own_fit = 0
-    assert drawn("a b c", places, count=1, share=0.6) == {"x b z"}
+def test_a_word_is_replaced_in_its_letter_case():
+    assert edited("My card", [place(0, 2, ["our", "Our"])]) == ["Our card"]
+    assert edited("MY CARD", [place(0, 2, ["our"])]) == ["OUR CARD"]
+    assert edited("我的卡", [place(2, 3, ["钱"], in_name=True)]) == ["我的钱"]
 
 
-def test_the_share_and_top_k_hold_and_variants_run_out():
-    places = [place(0, 1, ["x", "y"]), place(2, 3, ["z"])]
-    assert drawn("a b", places, share=0.5) == {"x b", "y b", "a z"}
-    assert drawn("a b", places, top_k=1) == {"x z"}
+def test_words_that_carry_the_label_and_forms_of_the_same_word_come_last_and_top_k_holds():
+    places = [place(0, 1, ["x"], in_name=True), place(2, 9, ["worked", "y"])]
+    assert edited("a working", places) == ["a y", "a worked", "x working"]
+    assert edited("a working", places, top_k=1) == ["a worked", "x working"]
+
+
+def test_combined_edits_stand_apart_within_the_share_and_are_likely_enough():
+    part = part_of("a b c d e f g", [place(at, at + 1, ["x"]) for at in range(0, 13, 2)])
+    log_probs = {edits.Edit(at, at + 1, "x", 0): -1.0 for at in (0, 2, 6, 12)}
+
+    def combined(share, least):
+        return {part.edited(its).replace(" ", "") for its in edits.combinations(part, log_probs, share, least, 9)}
+
+    assert combined(0.1, -9) == set()
+    assert combined(0.3, -9) == combined(1, -2.5) == {"xbcxefg", "xbcdefx", "axcdefx", "abcxefx"}
+    assert combined(1, -9) - combined(0.3, -9) == {"xbcxefx"}
+
+
+@given(st.lists(st.sampled_from(["word ", "Yes. ", "a" * 90 + " ", "\n"]), max_size=200))
+def test_the_parts_of_a_text_cover_it_and_keep_its_places(pieces):
+    text = "".join(pieces)
+    places = [place(*word.span(), ["x"]) for word in re.finditer(r"\w+", text)]
+    parts = list(edits.parts(Original(text, places)))
+    assert "".join(part.edited() for part in parts) == text
+    assert [each.start for part in parts for each in part.places if each.end <= part.end] == [p.start for p in places]
+
+
+def test_a_word_that_spoils_what_follows_it_is_dropped(infiller):
+    # Both fit after "was", but "very" is never followed by a full stop.
+    part = part_of("The plot was good.", [place(13, 17, ["very", "great"])])
+    judge = judging.VariantJudge(infiller.runtime, Sampling(), share=1)
+    assert judge(part, infiller.model.vocabulary.labels["pos"], 2, np.random.default_rng(0)) == ["The plot was great."]
+
+
+def test_no_variant_takes_a_word_of_the_other_label(infiller):
+    (free,) = infiller.augment(["The plot was good."], 9, keep="The plot was", seed=0)
+    assert "The plot was bad." in free or "The plot was dull." in free
+    assert infiller.augment(["The plot was good."], 9, keep="The plot was", label="pos") == [["The plot was great."]]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +128,9 @@ def test_candidates_are_other_words_and_the_words_of_a_name_are_marked(unlabelle
 @given(st.lists(st.sampled_from(["card", "Fee", "é", "😀", "\udcff", " ", " ", ".", "\n", "not", "7", "___", "{a}"])))
 def test_everything_but_words_comes_back_as_it_was(unlabelled, parts):
     text = "".join(parts)
-    (variants,) = unlabelled.augment([text], 3, seed=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(judging, "_LEAST", -99)  # A random model finds nothing good.
+        (variants,) = unlabelled.augment([text], 3, seed=0)
     assert len({text, *variants}) == len(variants) + 1
     fixed = r"\bnot\b|\{a\}|[^\w ]|[\d_]"
     assert all(re.findall(fixed, variant) == re.findall(fixed, text) for variant in variants)
@@ -114,12 +148,13 @@ def test_variants_follow_the_label_and_the_seed_and_not_the_other_rows(infiller)
         infiller.augment(text)
 
 
-def test_a_pretrained_model_changes_whole_words_of_a_long_text(tmp_path):
+def test_a_pretrained_model_changes_whole_words_of_a_long_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(judging, "_LEAST", -99)
     tiny_bert.write(tmp_path)
     text = "the plot was gloaming, 42 times. " * 30
     (variants,) = Infiller.load(f"hf://{tmp_path}").augment([text], 2, seed=0)
     assert [variant.count(", 42 ") for variant in variants] == [30, 30]
-    assert not any("#" in variant or variant[-150:] == text[-150:] for variant in variants)
+    assert not any("#" in variant or variant[-400:] == text[-400:] for variant in variants)
 
 
 def test_the_command_reports_missing_variants_and_keeps_an_empty_rows_place(trained, tmp_path, cli):

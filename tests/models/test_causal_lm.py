@@ -283,7 +283,10 @@ def test_fills_and_candidates_are_whole_words(tuned):
 def test_a_new_row_is_kept_only_if_the_model_gives_it_its_class(tuned):
     texts = ["The plot\nwas good.", "The plot\nwas bad."]
     assert tuned._augmenter._row_writer.of_class("pos", {text: ["neg"] for text in texts}) == texts[:1]
-    assert tuned.augment(["The plot was very good."], 1, label="pos", new_rows=1, temperature=0.01) == [texts[:1]]
+    assert tuned.sample(label="pos", temperature=0.01) == texts[:1]
+    assert tuned.augment(["42"], 1, label="pos", new_rows=1, temperature=0.01) == [[]]  # It could only copy.
+    without_records = type(tuned)(dataclasses.replace(tuned.model, fingerprints={}), eager_calls=99)
+    assert without_records.augment(["42"], 1, label="pos", new_rows=1, temperature=0.01) == [texts[:1]]
     with pytest.raises(UserError, match="needs a class"):
         tuned.augment(["Fine."], 1, new_rows=1)
 

@@ -34,7 +34,7 @@ _WORD_SHARE = 0.25  # A word that is tagged in this share of its uses is a name 
 _PHRASE_SHARE = 0.05  # and so is a run of words at this share.
 _MOST_NAME_WORDS = 3
 _WORD = regex.compile(r"\pL[\pL\pM]*+(?:['’](?!s\b)\pL++)?")
-_INSIDE_A_NAME = regex.compile(r"[ .'’-]{0,2}")
+_INSIDE_A_NAME = regex.compile(r"[ '’-]?|(?<=\b\pL)\. ?")
 _HOUSE_BEFORE = regex.compile(r"(?r)(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?,? \Z", regex.IGNORECASE)
 _NEAR = 12  # In characters.
 _FIRST_NAMES = {name.casefold() for name in en.Provider.first_names}

@@ -57,7 +57,7 @@ _PATTERNS = [
 _COMPILED = [(kind, regex.compile(pattern, regex.IGNORECASE)) for kind, pattern in _PATTERNS]
 _WEB = regex.compile(r"://|^www\.|^@|\pL_\w", regex.IGNORECASE)
 _CURRENCY = r"\p{Sc}|\b(?:usd|gbp|eur|euros?|pounds?|dollars?|quid|bucks)\b"
-_NUMBER = r"\d{1,3}(?:[,. ]?\d{3}){0,2}(?:[.,]\d\d)?"
+_NUMBER = r"\d{1,3}(?:[,. ]?\d{3}){0,2}(?:[.,]\d\d)?(?!\d)"
 _AMOUNT = regex.compile(
     rf"(?<=(?:{_CURRENCY}) ?){_NUMBER}|{_NUMBER} ?(?={_CURRENCY})|{_NUMBER}(?:usd|gbp|eur)|\d{{1,2}},?000"
     r"|\d\d?:\d\d\pL*|\d{1,3}[.,]\d\d(?![.,]?\d)|\d{1,3}(?:-\d{1,3})?-?\pL{2,9}",  # 9:30am, 20.00, 10th, 24-hour.
@@ -72,10 +72,10 @@ def details_in(text: str) -> Iterator[Detail]:
     ['CODE', 'EMAIL']
     """
     for kind, pattern in _COMPILED:
-        yield from (Detail(*match.span(), kind) for match in pattern.finditer(text))
+        yield from (Detail(match.start(), match.end(), kind) for match in pattern.finditer(text))
     identifiers = [each for each in privacy.identifiers(text) if not _is_amount(text, *each.span())]
     for each in identifiers:
-        yield Detail(*each.span(), Kind.WEB if _WEB.search(each[0]) else Kind.CODE)
+        yield Detail(each.start(), each.end(), Kind.WEB if _WEB.search(each[0]) else Kind.CODE)
     for region in _REGIONS if identifiers else ():
         for number in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
             if sum(map(str.isdigit, number.raw_string)) in _TELEPHONE_DIGITS:

@@ -108,7 +108,7 @@ class Augmenter:
                 by_class.setdefault(name, []).append(row)
         # The seed follows the texts, so that a table which comes in several calls does not get the same rows in each.
         its_seed = zlib.crc32(repr([seed, *texts]).encode()) >> 1
-        options = Writing(**dataclasses.asdict(sampling) | {"seed": its_seed})
+        options = dataclasses.replace(Writing(**dataclasses.asdict(sampling)), seed=its_seed)
         counts = {name: each * len(rows) for name, rows in by_class.items()}
         written = self._row_writer(counts, None, "", options, texts, lambda notice: None)
         for name, rows in by_class.items():

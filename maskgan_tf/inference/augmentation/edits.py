@@ -95,7 +95,7 @@ def combinations(
 ) -> dict[tuple[Edit, ...], float]:
     """The `count` likeliest sets of several edits, each with the sum of their `log_probs`, which is at `least` that."""
     found: dict[tuple[Edit, ...], float] = {}
-    latest = {(edit,): log_prob for edit, log_prob in log_probs.items()}
+    latest: dict[tuple[Edit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
     for _ in range(round(share * len(part.places)) - 1):
         longer = [
             ((*edits, edit), total + log_prob)

@@ -48,7 +48,7 @@ class VariantJudge:
             edit: _log_sigmoid(edit.log_odds + _DROP_WEIGHT * change.worst + _LOSS_WEIGHT * min(change.total, 0))
             for edit, change in alone.items()
         }
-        good = {(edit,): log_prob for edit, log_prob in log_probs.items()}
+        good: dict[tuple[Edit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
         combined = edits.combinations(part, log_probs, self._share, _LEAST, wanted)
         for (its, log_prob), change in zip(combined.items(), self._changes(part, list(combined), label), strict=True):
             clash = min(change.total - sum(alone[edit].total for edit in its), 0)

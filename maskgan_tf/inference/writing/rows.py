@@ -148,7 +148,7 @@ def most_varied(pool: Sequence[str], kept: Sequence[str], count: int) -> list[st
         its = sorted(words[text])  # In order, so that the sum is the same in every process.
         return sum(commonness[word] ** 0.5 / (1 + used[word]) for word in its) / max(len(its), 1) ** 0.7
 
-    chosen = []
+    chosen: list[str] = []
     while words and len(chosen) < count:
         chosen.append(max(itertools.islice(words, _CHOICES_AT_ONCE), key=worth))
         used.update(words.pop(chosen[-1]))
