@@ -37,7 +37,7 @@ class Sampling(Settings):
     seed: int | None = setting(None, "Makes sampling repeatable.", low=0, high=2**31 - 1)
     best_of: int | None = setting(
         None,
-        "Let the discriminator choose each sample, variant or sentence among this many draws "
+        "Let the discriminator choose each sample or sentence among this many draws, and judge variants "
         f"(auto: {USUAL_BEST_OF} with a published discriminator, unless you give a temperature or a pretrained "
         "generator fools it; otherwise 1).",
         low=1,

@@ -24,6 +24,7 @@ _COPIES_A_UNIT = 8  # Copying a token into so many fills costs about as much as 
 _PIECE_PASSES = 8
 _CORRECTING = 30  # For each token: its candidates are listed, and then weighed in several passes.
 _AUGMENTING = 2 * (4 + GUESS)  # For each token: the text is read four times with its label, and four without.
+_JUDGING = 4  # For each token of a variant that may be judged. Many are dropped before they are read.
 _SECONDS_BETWEEN_PAUSES = 0.05
 
 Item = TypeVar("Item")
@@ -172,8 +173,7 @@ class SearchCost:
 
     def charge_variants(self, texts: Sequence[str], count: int) -> None:
         task = f"make {counted(count, 'variant')} of {_words(texts)}"
-        judging = (judged_edits(count) + count + 2) * (1 + GUESS)
-        charge((_AUGMENTING + judging) * sum(map(self._tokens, texts)), task)
+        charge((_AUGMENTING + _JUDGING * (judged_edits(count) + count)) * sum(map(self._tokens, texts)), task)
 
     def charge_samples(self, prompt: str, count: int, length: int, included: int = 0) -> None:
         """For the texts, and for the samples that place each of the `included` words."""

@@ -29,6 +29,7 @@ def free_words(text, keep=None):
         ("pay £20 or twenty by 3pm to @bank #help", "pay or by to"),
         ("It isn't, cannot and never dont. It is not", "It and It is"),
         ("She lives in Baker Street. He uses top-up", "She lives in He uses"),
+        ("Richard Hunt kommt zehn Minuten später, après deux heures", "kommt später après heures"),
         ("ALL IN CAPITALS", "ALL IN CAPITALS"),
     ],
 )
@@ -153,7 +154,7 @@ def test_a_pretrained_model_changes_whole_words_of_a_long_text(tmp_path, monkeyp
     tiny_bert.write(tmp_path)
     text = "the plot was gloaming, 42 times. " * 30
     (variants,) = Infiller.load(f"hf://{tmp_path}").augment([text], 2, seed=0)
-    assert [variant.count(", 42 ") for variant in variants] == [30, 30]
+    assert [variant.count(" gloaming, 42 ") for variant in variants] == [30, 30]
     assert not any("#" in variant or variant[-400:] == text[-400:] for variant in variants)
 
 

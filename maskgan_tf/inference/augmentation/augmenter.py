@@ -60,16 +60,15 @@ class Augmenter:
             raise UserError("--new_rows is a share, from 0 to 1.")
         sampling = Sampling(**options)
         self._runtime.vocabulary.label_id(sampling.label)  # Refuses a class that the model lacks.
-        best_of = self._runtime.best_of(sampling)
+        judge = VariantJudge(self._runtime, sampling, share)
         texts = list(memory.texts(texts, "texts"))
         classes = [None] * len(texts) if labels is None else list(memory.classes(labels))
         if len(classes) != len(texts):
             raise UserError(f"There are {len(texts):,} texts and {len(classes):,} labels. Give one for each text.")
         classes = [label or sampling.label for label in classes]
         with work.quoted():
-            self._runtime.cost.charge_variants(texts, best_of * variants)
+            self._runtime.cost.charge_variants(texts, variants)
         finder = candidates.CandidateFinder(self._runtime, self._lexicon, sampling, protection.compiled(keep))
-        judge = VariantJudge(self._runtime, sampling, share)
         seed = sampling.some_seed()
 
         results = self._new_rows(texts, classes, math.ceil(new_rows * variants), sampling, seed)

@@ -132,10 +132,11 @@ class CandidateFinder:
                     words.append(_EncodedWord([token], Place(start, end, token)))
                 else:
                     words.append(_EncodedWord([token], None))
-            for word in words:
-                if word.place and len(self._vocabulary.without_spelling(word.ids)) > 1:
-                    word.place.token = self._vocabulary.unknown  # Its first piece says little of its meaning.
-            yield words
+            yield [word if self._is_listed(word.ids) else word._replace(place=None) for word in words]
+
+    def _is_listed(self, ids: list[int]) -> bool:
+        """Only then does the model know what the word means, and so what could take its place."""
+        return ids[0] != self._vocabulary.unknown and len(self._vocabulary.without_spelling(ids)) == 1
 
     def _mark_name_words(self, label: str | None, places: list[Place]) -> None:
         """Sets `in_name`."""

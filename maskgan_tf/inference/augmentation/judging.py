@@ -18,8 +18,10 @@ from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.templates import Cloze
 
 _LEAST = math.log(1 / 3)  # The log-probability of being a good sentence, below which a variant is dropped.
-_DROP_WEIGHT = 0.55  # These two belong to the logistic regression of edits.py.
+_DROP_WEIGHT = 0.55  # These four belong to the logistic regression of edits.py.
 _LOSS_WEIGHT = 0.07
+_REALNESS_WEIGHT = 1.2
+_REALNESS_BIAS = 0.25
 _CLASH_WEIGHT = 0.3  # For what edits lose together beyond what each loses alone.
 _SHUFFLING = 0.05  # At temperature 1, so that another seed gives another choice among variants that are about as good.
 
@@ -36,35 +38,37 @@ class VariantJudge:
         self._runtime = runtime
         self._sampling = sampling
         self._share = share
-        self._best_of = runtime.best_of(sampling)
+        self._asks_discriminator = runtime.best_of(sampling) > 1
 
     def __call__(self, part: Part, label: int, count: int, rng: np.random.Generator) -> list[str]:
         """Up to `count` variants of the part, best first."""
-        wanted = self._best_of * count
-        tried = edits.likeliest(part, judged_edits(wanted), self._sampling)
+        tried = edits.likeliest(part, judged_edits(count), self._sampling)
         tried = [edit for edit in tried if _log_sigmoid(edit.log_odds) >= _LEAST]
         alone = dict(zip(tried, self._changes(part, [(edit,) for edit in tried], label), strict=True))
-        log_probs = {
-            edit: _log_sigmoid(edit.log_odds + _DROP_WEIGHT * change.worst + _LOSS_WEIGHT * min(change.total, 0))
-            for edit, change in alone.items()
-        }
+        log_probs = {}
+        for (edit, change), opinion in zip(alone.items(), self._opinions(part, tried, label), strict=True):
+            loss = _DROP_WEIGHT * change.worst + _LOSS_WEIGHT * min(change.total, 0)
+            log_probs[edit] = _log_sigmoid(edit.log_odds + loss + opinion)
         good: dict[tuple[Edit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
-        combined = edits.combinations(part, log_probs, self._share, _LEAST, wanted)
+        combined = edits.combinations(part, log_probs, self._share, _LEAST, count)
         for (its, log_prob), change in zip(combined.items(), self._changes(part, list(combined), label), strict=True):
             clash = min(change.total - sum(alone[edit].total for edit in its), 0)
             good[its] = log_prob + _CLASH_WEIGHT * clash
-        texts = {part.edited(its): log_prob for its, log_prob in good.items() if log_prob >= _LEAST}
-        return self._ranked(texts, label, wanted, rng)[:count]
-
-    def _ranked(self, log_probs: dict[str, float], label: int, count: int, rng: np.random.Generator) -> list[str]:
-        texts = sorted(log_probs, key=lambda text: -log_probs[text])[: 2 * count]
-        gains = _SHUFFLING * (self._sampling.temperature or 1) * rng.gumbel(size=len(texts))
-        if self._best_of > 1:
-            gains += self._runtime.realness(list(map(_readable, texts)), label)
+        shuffling = _SHUFFLING * (self._sampling.temperature or 1)
         proposals = [
-            Proposal([text], log_probs[text] + gain, log_probs[text]) for text, gain in zip(texts, gains, strict=True)
+            Proposal([part.edited(its)], log_prob + shuffling * rng.gumbel(), log_prob)
+            for its, log_prob in good.items()
+            if log_prob >= _LEAST
         ]
-        return [fill.blanks[0] for fill in rank(proposals, log_total=0.0)]
+        return [fill.blanks[0] for fill in rank(proposals, log_total=0.0)[:count]]
+
+    def _opinions(self, part: Part, tried: Sequence[Edit], label: int) -> list[float]:
+        """What the discriminator adds to the log-odds of each edit, if it has a say."""
+        if not (tried and self._asks_discriminator):
+            return [0.0] * len(tried)
+        texts = [part.edited(), *(part.edited([edit]) for edit in tried)]
+        realness = self._runtime.realness([_readable(text).strip() for text in texts], label)
+        return (_REALNESS_BIAS + _REALNESS_WEIGHT * (realness[1:] - realness[0])).tolist()
 
     def _changes(self, part: Part, variants: Sequence[Sequence[Edit]], label: int) -> list[_Change]:
         if not variants:

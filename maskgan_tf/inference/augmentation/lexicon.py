@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 
 from maskgan_tf.errors import UserError
-from maskgan_tf.inference.augmentation.protection import FIXED_WORD
+from maskgan_tf.inference.augmentation.protection import KEPT_WORD
 from maskgan_tf.inference.options import Sampling
 from maskgan_tf.models.interface import Generator
 from maskgan_tf.text.tokenizer import Tokenizer
@@ -43,7 +43,7 @@ class Lexicon:
         self.spellings = [spelling.decode() for spelling in tokenizer.spellings.numpy()[:size]]
         is_whole = (tokenizer.is_word & ~tokenizer.continues).numpy()[:size]
         self._is_word = is_whole & np.array([is_plain_word(spelling) for spelling in self.spellings])
-        self._usable = self._is_word & np.array([not FIXED_WORD.search(spelling) for spelling in self.spellings])
+        self._usable = self._is_word & np.array([not KEPT_WORD.search(spelling) for spelling in self.spellings])
         self._ids: dict[str, list[int]] = {}
         for index in np.flatnonzero(self._is_word).tolist():
             self._ids.setdefault(self.spellings[index].casefold(), []).append(index)

@@ -21,8 +21,14 @@ _NUMBERS = (
     r"zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:hundred|thousand|million|billion|dozen)s?|half|once|twice"
 )
-# No variant loses one of these, and none gains one.
 FIXED_WORD = re.compile(rf"(?i)\b(?:{_NEGATIONS}|{_NUMBERS})\b|[不没沒無无未非别別〇零一二三四五六七八九十百千万萬]")
+_OTHER_NUMBERS = (  # In French, German and Spanish.
+    r"deux|trois|quatre|cinq|sept|huit|neuf|dix|onze|douze|treize|quatorze|quinze|vingt|trente|(?:quar|cinqu|soix)ante"
+    r"|cent|mille|eins|zwei|drei|vier|fünf|sechs|sieben|acht|neun|elf|zwölf|\w{0,6}(?:zehn|hundert|tausend)"
+    r"|\w{3,14}(?:zig|ßig)|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez|doce|quince|veinte|treinta|cien|mil"
+)
+# No variant loses one of these, and none gains one.
+KEPT_WORD = re.compile(rf"{FIXED_WORD.pattern}|\b(?:{_OTHER_NUMBERS})\b")
 
 _KEEP_SECONDS = 1
 _CHARACTERS_A_SECOND = 100_000  # A long text gets more time.
@@ -58,7 +64,7 @@ def kept_spans(text: str, keep: regex.Pattern | None) -> list[tuple[int, int]]:
 
 def protected(text: str, keep: regex.Pattern | None, is_prose: bool) -> np.ndarray:
     """bool [characters]. Only prose is searched for codes and names; a molecule is not."""
-    spans = [match.span() for pattern in (FIXED_WORD, _BRACKETED) for match in pattern.finditer(text)]
+    spans = [match.span() for pattern in (KEPT_WORD, _BRACKETED) for match in pattern.finditer(text)]
     spans += kept_spans(text, keep)
     if is_prose:
         spans += [run.span() for run in _UNBROKEN.finditer(text) if _CODE.search(run[0])] + _names(text)
@@ -71,15 +77,16 @@ def protected(text: str, keep: regex.Pattern | None, is_prose: bool) -> np.ndarr
 
 
 def _names(text: str) -> list[tuple[int, int]]:
-    """Words with a capital inside a sentence, unless the text has no other kind."""
+    """Words with a capital inside a sentence, and a first name before one, unless the text has no other kind."""
     words = list(prose.WORD.finditer(text))
     if not any(word[0][0].islower() for word in words):
         return []
-    return [
-        word.span()
-        for previous, word in itertools.pairwise(words)
-        if word[0][0].isupper() and not _opens_sentence(text[previous.start() : word.start()])
-    ]
+    spans = []
+    for previous, word in itertools.pairwise(words):
+        if word[0][0].isupper() and not _opens_sentence(text[previous.start() : word.start()]):
+            is_full_name = previous[0].istitle() and word[0].istitle() and min(len(previous[0]), len(word[0])) > 3
+            spans.append(((previous if is_full_name else word).start(), word.end()))
+    return spans
 
 
 def _opens_sentence(since_last_word: str) -> bool:
