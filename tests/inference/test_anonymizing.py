@@ -47,6 +47,8 @@ def found(text):
         ("flat 2, 14b old mill road, ls1 4ab", Kind.STREET),
         ("12 rue de la Paix", Kind.STREET),
         ("Goethestraße 5", Kind.STREET),
+        ("43, Half Nichol-street", Kind.STREET),
+        ("Calle Mayor 14", Kind.STREET),
         ("12-34-56", Kind.CODE),
         ("4821", Kind.CODE),
         ("krendoxil4492", Kind.CODE),
@@ -60,7 +62,10 @@ def test_a_detail_with_a_form_is_found_whole_and_replaced(detail, kind):
 
 
 def test_amounts_times_and_ordinary_numbers_stay():
-    assert found("In 2019 I paid £1200, 20.00, 1,500.50 euros and 3000 at 10:30am, 3 days in a row, on the 21st.") == []
+    assert (
+        found("In 2019 I paid £1200, £4 15s, 20.00, 1,500.50 euros and 3000 at 10:30am, 3 days in a row, on the 21st.")
+        == []
+    )
 
 
 @given(

@@ -52,13 +52,17 @@ _PATTERNS = [
     (Kind.STREET, rf"(?:{_FLAT},? )?{_HOUSE},? (?:{_STREET_WORD} ){{1,3}}(?:{_STREET_TYPE})\b(?:,? {_FLAT})?"),
     (Kind.STREET, rf"{_HOUSE},? (?:rue|avenue|boulevard|chemin|allée)(?: (?:de la|des?|du))? \pL[\pL'’-]++"),
     (Kind.STREET, r"\b\pL[\pL-]{1,40}? ?(?:stra(?:ße|sse)|str\.|weg|gasse|platz|allee|straat) \d{1,4}[a-z]?\b"),
+    (Kind.STREET, rf"{_HOUSE},? (?:{_STREET_WORD} ){{0,2}}\pL++-(?:street|road|lane|place|square|row)\b"),
+    (Kind.STREET, r"\b(?:calle|avenida|plaza) (?:\pL++ ){0,3}\pL++,? \d{1,4}\b"),
     (Kind.STREET, _POSTCODE),
+    (Kind.CODE, r"\b(?:cv[vc]2?|security code)(?: is|:)? \K\d{3}\b"),
 ]
 _COMPILED = [(kind, regex.compile(pattern, regex.IGNORECASE)) for kind, pattern in _PATTERNS]
 _WEB = regex.compile(r"://|^www\.|^@|\pL_\w", regex.IGNORECASE)
 _CURRENCY = r"\p{Sc}|\b(?:usd|gbp|eur|euros?|pounds?|dollars?|quid|bucks)\b"
 _NUMBER = r"\d{1,3}(?:[,. ]?\d{3}){0,2}(?:[.,]\d\d)?(?!\d)"
 _AMOUNT = regex.compile(
+    r"(?<=\p{Sc})\d{1,4} \d\d?s\b|"  # Pounds and shillings.
     rf"(?<=(?:{_CURRENCY}) ?){_NUMBER}|{_NUMBER} ?(?={_CURRENCY})|{_NUMBER}(?:usd|gbp|eur)|\d{{1,2}},?000"
     r"|\d\d?:\d\d\pL*|\d{1,3}[.,]\d\d(?![.,]?\d)|\d{1,3}(?:-\d{1,3})?-?\pL{2,9}",  # 9:30am, 20.00, 10th, 24-hour.
     regex.IGNORECASE,
