@@ -1,6 +1,5 @@
 """Do variants make a classifier better? TF-IDF and logistic regression, on few labelled rows and on their variants.
 
-  .venv/bin/pip install scikit-learn
   .venv/bin/python benchmarks/augmentation.py banking77_train.csv FOLDER --pretrained=NAME --mle_steps=40
   .venv/bin/python benchmarks/augmentation.py banking77_train.csv FOLDER --pretrained=NAME --new_rows=1
   .venv/bin/python benchmarks/augmentation.py aclImdb_v1.tar.gz FOLDER --rows=50 --model=hf://NAME

@@ -104,6 +104,14 @@ def test_a_word_that_spoils_what_follows_it_is_dropped(infiller):
     assert judge(part, infiller.model.vocabulary.labels["pos"], 2, np.random.default_rng(0)) == ["The plot was great."]
 
 
+def test_a_discriminator_that_is_asked_can_veto_a_variant(infiller, monkeypatch):
+    monkeypatch.setattr(infiller.runtime, "best_of", lambda sampling: sampling.best_of or 1)
+    monkeypatch.setattr(infiller.runtime, "realness", lambda texts, label: -9 * np.char.endswith(texts, "great."))
+    options = {"keep": "The plot was", "label": "pos"}
+    assert infiller.augment(["The plot was good."], **options) == [["The plot was great."]]
+    assert infiller.augment(["The plot was good."], best_of=2, **options) == [[]]
+
+
 def test_no_variant_takes_a_word_of_the_other_label(infiller):
     (free,) = infiller.augment(["The plot was good."], 9, keep="The plot was", seed=0)
     assert "The plot was bad." in free or "The plot was dull." in free

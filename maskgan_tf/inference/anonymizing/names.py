@@ -114,7 +114,7 @@ def _cached_tags(texts: Sequence[str], model: str) -> list[list[list]]:
     def write(folder: Path) -> None:
         tagger = NameTagger(repository)
         words = sum(len(prose.words(text)) for text in texts)
-        log.info("Looking for names in %s words. A core reads about 25,000 in a minute.", f"{words:,}")
+        log.info("Looking for names in %s words. A core reads about 15,000 in a minute.", f"{words:,}")
         batches = [texts[first : first + _TEXTS_AT_ONCE] for first in range(0, len(texts), _TEXTS_AT_ONCE)]
         tagged = itertools.chain.from_iterable(map(tagger, progress.bar(batches, desc="Finding names")))
         (folder / "tags.json").write_text(json.dumps(list(map(_possible, tagged))), "utf-8")
