@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.inference.augmentation import edits, judging, protection
 from maskgan_tf.inference.augmentation.candidates import CandidateFinder, Original, Place
-from maskgan_tf.inference.augmentation.lexicon import Lexicon
+from maskgan_tf.inference.augmentation.lexicon import Lexicon, is_same_word
 from maskgan_tf.inference.options import Sampling
 from tests import helpers, tiny_bert
 
@@ -62,6 +62,11 @@ def part_of(text, places):
 def edited(text, places, **options):
     part = part_of(text, places)
     return [part.edited([edit]) for edit in edits.likeliest(part, 10, Sampling(**options))]
+
+
+def test_a_plural_or_a_contraction_counts_as_the_same_word():
+    pairs = [("Cards", "card"), ("I", "I'd"), ("I", "Is"), ("it", "I'd")]
+    assert [is_same_word(*pair) for pair in pairs] == [True, True, False, False]
 
 
 def test_a_word_is_replaced_in_its_letter_case():

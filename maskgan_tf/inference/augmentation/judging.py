@@ -17,7 +17,7 @@ from maskgan_tf.inference.rank import Proposal, rank
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.templates import Cloze
 
-_LEAST = math.log(1 / 3)  # The log-probability of being a good sentence, below which a variant is dropped.
+_LEAST = math.log(0.38)  # The log-probability of being a good sentence, below which a variant is dropped.
 _DROP_WEIGHT = 0.55  # These four belong to the logistic regression of edits.py.
 _LOSS_WEIGHT = 0.07
 _REALNESS_WEIGHT = 1.2

@@ -26,9 +26,10 @@ def is_plain_word(token: str) -> bool:
 
 
 def is_same_word(one: str, other: str) -> bool:
-    """Or a form of it, such as its plural."""
+    """Or a form of it, such as its plural or a contraction that begins with it."""
     short, long = sorted([one.casefold(), other.casefold()], key=len)
-    return short == long or (len(short) >= _SHORTEST_STEM and long.startswith(short))
+    is_stem = len(short) >= _SHORTEST_STEM and long.startswith(short)
+    return is_stem or short in (long, _INNER_APOSTROPHE.split(long)[0])
 
 
 class Lexicon:

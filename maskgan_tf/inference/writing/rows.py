@@ -20,16 +20,13 @@ from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.writing.writer import Writer
 from maskgan_tf.text import prose
 
-_COOLER = (
-    0.85  # Times the model's temperature. Cooler rows keep their label more often, and the choice restores variety.
-)
+_DRAWS_A_ROW = 4  # To choose among. With two, a classifier that learns from the rows loses about two points.
 _MARGIN = 1.5  # In log-probability, by which a text's own class must lead.
 _MOST_RIVALS = 4
-_CLOSE = (
-    0.6  # A class is a rival if it shares at least this much of what the text's own class does. The nearest always is.
-)
+# A class is a rival if it shares at least this much of what the text's own class does. The nearest always is.
+_CLOSE = 0.6
 _FEWEST_DRAWS = 6  # Of each class, to learn its words from.
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 5
 _CHOICES_AT_ONCE = 250
 
 
@@ -58,7 +55,7 @@ class RowWriter:
         'great'
         """
         originals = fingerprints.Originals(self._records, fingerprints.packed(excluded))
-        writer = Writer(self._runtime, originals, options.temperature or _COOLER * self._runtime.temperature)
+        writer = Writer(self._runtime, originals, options.temperature)
         seed = options.some_seed()
         seen: set[str] = set()
 
@@ -71,7 +68,7 @@ class RowWriter:
             return list(new.values())
 
         labels = progress.bar(counts, desc="Writing", unit=" labels")
-        pools = {label: draw(label, max(2 * counts[label], _FEWEST_DRAWS), 0) for label in labels}
+        pools = {label: draw(label, max(_DRAWS_A_ROW * counts[label], _FEWEST_DRAWS), 0) for label in labels}
         rivals_of = _Rivals({label: pools.get(label) or self._examples_of(label) for label in self._labels})
         rows: dict[str, list[str]] = {}
         for label in progress.bar(counts, desc="Checking", unit=" labels"):
@@ -79,11 +76,12 @@ class RowWriter:
             kept = rows[label] = []
             for turn in range(1, _MOST_ROUNDS + 1):
                 lacking = counts[label] - len(kept)
-                if lacking and (room := 2 * lacking * turn - len(pool)) > 0 and turn > 1:
-                    pool += draw(label, min(room, 2 * counts[label]), turn)
-                chosen = most_varied(pool, kept, lacking)
-                pool = [text for text in pool if text not in set(chosen)]
-                kept += self.of_class(label, {text: rivals_of(text, label) for text in chosen})
+                tries = lacking * turn  # A class that loses many gets more.
+                if turn > 1 and tries > len(pool):
+                    pool += draw(label, min(tries, 2 * counts[label]), turn)
+                chosen = {text: rivals_of(text, label) for text in most_varied(pool, kept, tries)}
+                pool = [text for text in pool if text not in chosen]
+                kept += self.of_class(label, chosen)[:lacking]
         if short := [label for label in counts if len(rows[label]) < counts[label]]:
             notify(_shortfall(short, sum(map(len, rows.values())), sum(counts.values())))
         return rows
