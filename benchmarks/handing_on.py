@@ -110,7 +110,7 @@ def main() -> None:
     infiller = Infiller.load(folder / "run")
     if "samples" in options.parts:
         report("samples", infiller.sample(SAMPLES, seed=0))
-        report("raw draws", infiller.sample(SAMPLES, temperature=infiller.temperature, seed=0))
+        report("with --temperature", infiller.sample(SAMPLES, temperature=infiller.temperature, seed=0))
         prompts = [cased for prompt in planting.PROMPTS for cased in (prompt, prompt.lower())]
         prompted = (infiller.sample(SAMPLES_A_PROMPT, 12, prompt, temperature=0.7, seed=0) for prompt in prompts)
         report("prompted", [text for its in prompted for text in its])

@@ -3,8 +3,8 @@
   .venv/bin/python benchmarks/variants.py banking77_train.csv FOLDER [--variants=5] [--model=MODEL] [TRAINING FLAGS]
   .venv/bin/python benchmarks/writing.py judge FOLDER --torch_python=PYTHON_WITH_TORCH
 
-It trains on the rows of `handing_on.py --tuning`, with nothing planted, and varies 200 of its test rows, which the model
-has not seen. With --tuning it varies 200 tuning rows instead. FOLDER/to_read.txt gets 100 of the variants, at random.
+It trains on the rows of `handing_on.py --tuning`, with nothing planted, and varies 200 of its test rows. With
+--tuning it varies 200 tuning rows instead. The model has seen neither. FOLDER/to_read.txt gets 100 variants, at random.
 """
 
 import argparse

@@ -13,6 +13,8 @@ from maskgan_tf.errors import UserError
 from maskgan_tf.evaluation import samples
 from maskgan_tf.evaluation.measures import Result, ratio_intervals
 from maskgan_tf.inference.infiller import Infiller
+from maskgan_tf.inference.options import Writing
+from maskgan_tf.inference.writing.writer import Writer
 from maskgan_tf.text import prose
 
 log = logging.getLogger(__name__)
@@ -45,11 +47,12 @@ def measure(infiller: Infiller, per_label: int | None, seed: int, held_out: Spli
         per_label = per_label or int(np.clip(_USUAL_ROWS // len(infiller.labels), 1, _MOST_PER_LABEL))
         rows = [(row["text"], row["label"]) for row in infiller.sample_table(per_label, seed=seed)]
     texts = [text for text, _ in rows] if infiller.labels else infiller.sample(_USUAL_ROWS, seed=seed)
-    raw = infiller.sample(_RAW_DRAWS, temperature=infiller.temperature, seed=seed)
+    unchecked = Writing(temperature=infiller.temperature, seed=seed)
+    raw = Writer(infiller.runtime)(_RAW_DRAWS, None, "", unchecked, lambda notice: None)
     originals = fingerprints.Originals(model.fingerprints["train"])
     columns = {
         "its rows": list(map(fingerprints.fingerprint, texts)),
-        "raw draws": list(map(fingerprints.fingerprint, raw)),
+        "unchecked draws": list(map(fingerprints.fingerprint, raw)),
         "held-out real rows": fingerprints.unpacked(model.fingerprints.get("valid", b"")),
     }
     results: Result = {

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import maskgan_tf
 from maskgan_tf import Infiller, UserError
+from maskgan_tf.data.fingerprints import Originals, fingerprint
 from maskgan_tf.data.tables import Record
 from maskgan_tf.inference.anonymizing import anonymizer, names, patterns
 from maskgan_tf.inference.anonymizing.inventing import Inventor
@@ -126,6 +127,23 @@ def test_a_name_that_was_tagged_somewhere_is_found_everywhere(monkeypatch):
     assert got == ["will power", "will power", "sky page"]
 
 
+@pytest.mark.parametrize(
+    ("text", "tags", "details"),
+    [
+        ("it's dawn again, no card", [], ["dawn"]),
+        ("my name is brook trout and i moved to 3 hunt hollow", [], ["brook trout", "3 hunt hollow"]),
+        ("this is miles away, my name is wrong", [], []),
+        ("On Acacia Avenue", [[3, 9, 0, 0.9], [10, 16, 0, 0.9]], ["Acacia Avenue"]),
+        ("Kind regards. I was", [[0, 4, 0.3, 0], [14, 15, 0.9, 0]], []),
+        ("Bill paid the bill", [[0, 4, 0.9, 0]], ["Bill"]),
+    ],
+)
+def test_ordinary_words_are_names_only_where_they_are_used_as_names(text, tags, details, monkeypatch):
+    monkeypatch.setattr(names, "_cached_tags", lambda *_: [tags])
+    (its,) = names.names_and_places([text], "")
+    assert [text[start:end] for start, end, _ in anonymizer.merged(text, *its)] == details
+
+
 def test_no_made_up_name_is_a_word_of_the_text():
     taken = {Inventor((), seed)(Kind.NAME, "x") for seed in range(50)}
     assert taken.isdisjoint(Inventor(taken, seed)(Kind.NAME, "x") for seed in range(50))
@@ -177,6 +195,14 @@ def test_a_run_from_an_anonymized_one_anonymizes_its_own_text(anonymized_run, te
 
     config = maskgan_tf.Config().replace(init_from=anonymized_run, data_path=text_file, base_directory=tmp_path / "b")
     assert resolver.resolve(config, {})[0].data.anonymize
+
+
+def test_no_temperature_gives_a_copy(anonymized_run):
+    infiller = helpers.eager_infiller(anonymized_run)
+    originals = Originals(*infiller.model.fingerprints.values())
+    texts = infiller.sample(10, temperature=1.0, seed=0)
+    assert texts
+    assert not any(originals.has_near(fingerprint(text)) for text in texts)
 
 
 def test_evaluate_reports_on_its_rows_and_no_export_has_fingerprints(anonymized_run, cli, tmp_path):

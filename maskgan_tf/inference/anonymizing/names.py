@@ -1,7 +1,8 @@
 """The names of people and of streets, as a published model tags them.
 
 The model misses a name in one sentence that it finds in another, so what it has found is looked for everywhere.
-It also misses names that are ordinary words, so a listed first name before a listed surname counts too.
+It also misses names that are ordinary words. So a listed first name counts too, before a listed surname or after words
+such as "this is".
 """
 
 import hashlib
@@ -13,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import regex
+import wordfreq
+from faker.providers.address import en_US as addresses
 from faker.providers.person import en, en_GB, en_US
 
 from maskgan_tf import progress
@@ -29,16 +32,26 @@ _CACHE_VERSION = 1
 _TEXTS_AT_ONCE = 512
 _POSSIBLE = 0.1  # A missed name costs more than a lost word, so the model is believed from this probability on,
 _SURE = 0.7  # or from this one for a word
-_COMMON = 20  # that the corpus has so often.
+_COMMON = 20  # that the corpus has so often,
+_COMMON_ZIPF = 5  # or that is one in 10,000 words of English, and no listed name.
 _WORD_SHARE = 0.25  # A word that is tagged in this share of its uses is a name in all of them,
 _PHRASE_SHARE = 0.05  # and so is a run of words at this share.
+_ORDINARY_ZIPF = 4.3  # A word as common as "bill" or "banks" is a name only where it is found to be one.
 _MOST_NAME_WORDS = 3
 _WORD = regex.compile(r"\pL[\pL\pM]*+(?:['’](?!s\b)\pL++)?")
 _INSIDE_A_NAME = regex.compile(r"[ '’-]?|(?<=\b\pL)\. ?")
 _HOUSE_BEFORE = regex.compile(r"(?r)(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?,? \Z", regex.IGNORECASE)
+_INTRODUCED = regex.compile(
+    r"\b(?:name(?: is|['’]s|:)|i am|i['’]m|this is|it['’]s|thanks,|regards,) \K"
+    r"(\pL++)(?: (?!here|again|speaking)\pL++)?(?=[,.;!]|$| (?:here|again|speaking|and)\b)",
+    regex.IGNORECASE | regex.MULTILINE,
+)
+_NUMBERED = regex.compile(r"(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?,? (\pL++) (\pL++)", regex.IGNORECASE)
+_NAMED_STREET = regex.compile(r" (?:street|road|avenue|lane|drive|crescent|terrace)\Z", regex.IGNORECASE)
 _NEAR = 12  # In characters.
 _FIRST_NAMES = {name.casefold() for name in en.Provider.first_names}
 _SURNAMES = {name.casefold() for name in (*en_US.Provider.last_names, *en_GB.Provider.last_names)}
+_STREET_ENDS = {word.casefold() for word in addresses.Provider.street_suffixes}
 
 _Found = tuple[list[Detail], list[tuple[int, int]]]
 
@@ -50,7 +63,7 @@ def names_and_places(texts: Sequence[str], model: str) -> list[_Found]:
     tagged = Counter(
         key
         for text, (details, _) in zip(texts, found, strict=True)
-        for detail in details
+        for detail in set(details)
         if detail.kind is Kind.NAME
         for key, _, _ in _phrases(text[detail.start : detail.end])
     )
@@ -64,7 +77,7 @@ def _is_name(phrase: str, tagged_share: float) -> bool:
     first, _, rest = phrase.partition(" ")
     if rest:
         return tagged_share >= _PHRASE_SHARE or (first in _FIRST_NAMES and rest in _SURNAMES)
-    return tagged_share >= _WORD_SHARE and len(phrase) > 2
+    return tagged_share >= _WORD_SHARE and len(phrase) > 2 and wordfreq.zipf_frequency(phrase, "en") < _ORDINARY_ZIPF
 
 
 def _phrases(text: str) -> Iterator[tuple[str, int, int]]:
@@ -85,13 +98,31 @@ def _details(text: str, tags: list[list], uses: Counter[str]) -> _Found:
     details = [
         Detail(start, end, Kind.NAME)
         for start, end, person in _joined(text, people)
-        if person >= _SURE or uses[text[start:end].casefold()] < _COMMON
+        if end - start > 1 and (person >= _SURE or not _is_common(text[start:end].casefold(), uses))
     ]
+    details += _listed(text)
     places = _joined(text, [(start, end, place) for start, end, _, place in tags if place >= _POSSIBLE])
     for start, end, _ in places:
         if house := _HOUSE_BEFORE.search(text[max(start - _NEAR, 0) : start]):
             details.append(Detail(start - len(house[0]), end, Kind.STREET))
+        elif _NAMED_STREET.search(text, start, end):
+            details.append(Detail(start, end, Kind.STREET))
     return details, [(start, end) for start, end, _ in places]
+
+
+def _is_common(phrase: str, uses: Counter[str]) -> bool:
+    is_listed = phrase in _FIRST_NAMES or phrase in _SURNAMES or " " in phrase
+    return uses[phrase] >= _COMMON or (not is_listed and wordfreq.zipf_frequency(phrase, "en") >= _COMMON_ZIPF)
+
+
+def _listed(text: str) -> Iterator[Detail]:
+    """As in "this is dawn, from 3 hunt hollow"."""
+    for match in _INTRODUCED.finditer(text):
+        if match[1].casefold() in _FIRST_NAMES:
+            yield Detail(match.start(), match.end(), Kind.NAME)
+    for match in _NUMBERED.finditer(text):
+        if match[1].casefold() in _SURNAMES and match[2].casefold() in _STREET_ENDS:
+            yield Detail(match.start(), match.end(), Kind.STREET)
 
 
 def _joined(text: str, words: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:

@@ -42,7 +42,7 @@ _REMEDIES = {
     _EMPTY: "Try another --prompt.",
     _UNFINISHED: "Raise --length.",
     _REPEATED: "The model knows few such texts. Give a --temperature for raw draws, which may repeat.",
-    _COPIED: "The model knows few such texts. Train it on more.",
+    _COPIED: "The model knows few other such texts. Change --prompt or --temperature, or train it on more text.",
     _SHORT: "Raise --length, or lower --min_length.",
     _LACKING: "Raise --length, or include fewer words.",
     _BANNED: "Ban fewer words.",
@@ -59,9 +59,9 @@ class Samples:
 
 
 class Writer:
-    """Without a `temperature` among its options, it writes no near copy of the `originals`.
+    """It writes no near copy of the `originals`.
 
-    It then draws at `usual_temperature`, which by default is the model's own.
+    Without a `temperature` among its options it draws at `usual_temperature`, which by default is the model's own.
     """
 
     def __init__(
@@ -217,7 +217,7 @@ class Writer:
             return _LACKING
         if any(self._adds(sample.prompt, added, phrase) for phrase in options.ban):
             return _BANNED
-        if options.temperature is None and self._originals and self._originals.has_near(fingerprint(text)):
+        if self._originals and self._originals.has_near(fingerprint(text)):
             return _COPIED
         return None
 
