@@ -22,7 +22,8 @@ def write_variants(infiller: "Infiller", table: Table, flags: Flags, options: di
     count = flags["augment"]
     writer = TableWriter(table, _write, as_json_lines=flags["json"])
     made = []  # How many variants each row with text got.
-    while rows := list(itertools.islice(table.rows, _ROWS_AT_ONCE)):
+    at_once = None if flags["new_rows"] else _ROWS_AT_ONCE  # A new row is compared with the rows of every class.
+    while rows := list(itertools.islice(table.rows, at_once)):
         texts = [row.text for row in rows]
         labels = [row.label if row.text.strip() else None for row in rows]
         drawn = infiller.augment(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.cli.commands import sample
 from maskgan_tf.data.fingerprints import Originals, fingerprint, packed
+from maskgan_tf.inference.writing.rows import _Profiles
 from tests import helpers
 
 RECORD = "I have been waiting two weeks for my new card to come and nobody answers"
@@ -31,6 +32,14 @@ def test_what_a_near_copy_is(text, is_near):
 @given(st.lists(st.text(), max_size=4), st.text())
 def test_every_record_with_a_word_is_known_again(others, text):
     assert Originals(packed([*others, text])).similarity(fingerprint(text)) == bool(fingerprint(text))
+
+
+def test_a_text_with_the_words_of_another_class_is_dropped_and_a_doubtful_one_is_read_under_both():
+    examples = {"lost_card": ["where is it"], "refund": ["my money back"], "pin": ["where is my code"]}
+    profiles = _Profiles(examples)
+    texts = ["I lost it", "I want a refund", "where is", "nothing known"]
+    assert profiles.plausible(texts, "lost_card") == ["I lost it", "where is", "nothing known"]
+    assert profiles.rivals("where is", "lost_card") == ["pin"]
 
 
 def test_rows_are_whole_new_and_of_their_label(infiller):

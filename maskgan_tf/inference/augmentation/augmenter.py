@@ -109,7 +109,8 @@ class Augmenter:
         its_seed = zlib.crc32(repr([seed, *texts]).encode()) >> 1
         options = dataclasses.replace(Writing(**dataclasses.asdict(sampling)), seed=its_seed)
         counts = {name: each * len(rows) for name, rows in by_class.items()}
-        written = self._row_writer(counts, None, "", options, texts, lambda notice: None)
+        given = {name: [texts[row] for row in rows] for name, rows in by_class.items()}
+        written = self._row_writer(counts, None, "", options, texts, lambda notice: None, given)
         for name, rows in by_class.items():
             for number, row in enumerate(rows):
                 results[row] = written[name][number :: len(rows)]

@@ -1,7 +1,8 @@
 """`RowWriter`: new texts of each class, for a labelled table. One is kept only if the model would give it that class.
 
 By Bayes' rule, the model's class for a text is the one under which the text is likeliest. Reading each text under
-every class would take too long, so it is read under its own and under the few whose draws share most words with it.
+every class would take too long, so it is read under its own and under the few whose examples share most words with it.
+A class's examples are the real rows that the caller gives, or else the model's own draws.
 """
 
 import dataclasses
@@ -25,6 +26,7 @@ _MARGIN = 1.5  # In log-probability, by which a text's own class must lead.
 _MOST_RIVALS = 4
 # A class is a rival if it shares at least this much of what the text's own class does. The nearest always is.
 _CLOSE = 0.6
+_LEAST_OWN_SHARE = 0.8  # Of what the nearest other class shares with a text, its own class must share this much.
 _FEWEST_DRAWS = 6  # Of each class, to learn its words from.
 _MOST_ROUNDS = 5
 _CHOICES_AT_ONCE = 250
@@ -47,8 +49,11 @@ class RowWriter:
         options: Writing,
         excluded: Iterable[str],
         notify: Callable[[str], None],
+        given: Mapping[str, Sequence[str]] | None = None,
     ) -> dict[str, list[str]]:
         """Up to so many texts of each class. None is a near copy of a training record, or of an `excluded` text.
+
+        `given` has real rows of some classes. A model that has learnt from few knows less of a class than those tell.
 
         >>> rows = RowWriter(runtime, b"")({"pos": 1}, None, "The plot was very", Writing(ban=("good",)), [], print)
         >>> rows["pos"][0].split()[4].strip(".")
@@ -69,17 +74,18 @@ class RowWriter:
 
         labels = progress.bar(counts, desc="Writing", unit=" labels")
         pools = {label: draw(label, max(_DRAWS_A_ROW * counts[label], _FEWEST_DRAWS), 0) for label in labels}
-        rivals_of = _Rivals({label: pools.get(label) or self._examples_of(label) for label in self._labels})
+        examples = {**pools, **(given or {})}
+        profiles = _Profiles({label: examples.get(label) or self._examples_of(label) for label in self._labels})
         rows: dict[str, list[str]] = {}
         for label in progress.bar(counts, desc="Checking", unit=" labels"):
-            pool = pools[label]
+            pool = profiles.plausible(pools[label], label)
             kept = rows[label] = []
             for turn in range(1, _MOST_ROUNDS + 1):
                 lacking = counts[label] - len(kept)
                 tries = lacking * turn  # A class that loses many gets more.
                 if turn > 1 and tries > len(pool):
-                    pool += draw(label, min(tries, 2 * counts[label]), turn)
-                chosen = {text: rivals_of(text, label) for text in most_varied(pool, kept, tries)}
+                    pool += profiles.plausible(draw(label, min(_DRAWS_A_ROW * lacking, 2 * counts[label]), turn), label)
+                chosen = {text: profiles.rivals(text, label) for text in most_varied(pool, kept, tries)}
                 pool = [text for text in pool if text not in chosen]
                 kept += self.of_class(label, chosen)[:lacking]
         if short := [label for label in counts if len(rows[label]) < counts[label]]:
@@ -114,8 +120,8 @@ class RowWriter:
         return self._examples[label]
 
 
-class _Rivals:
-    """The other classes that a text could be taken for, by the TF-IDF of the words of each class's examples."""
+class _Profiles:
+    """Which classes a text could be taken for, by the TF-IDF of the words of each class's name and examples."""
 
     def __init__(self, examples: Mapping[str, Sequence[str]]) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer  # It takes a second to import.
@@ -125,11 +131,22 @@ class _Rivals:
         texts = [" ".join([label.replace("_", " "), *its]) for label, its in examples.items()]
         self._profiles = self._vectorizer.fit_transform(texts)  # [classes, words]
 
-    def __call__(self, text: str, label: str) -> list[str]:
-        shared = (self._profiles @ self._vectorizer.transform([text]).T).toarray()[:, 0]
+    def plausible(self, texts: Sequence[str], label: str) -> list[str]:
+        """Those that do not plainly have the words of another class."""
+        if not texts:
+            return []
+        shared = self._shared(texts)
+        return list(itertools.compress(texts, shared[:, self._labels.index(label)] >= _LEAST_OWN_SHARE * shared.max(1)))
+
+    def rivals(self, text: str, label: str) -> list[str]:
+        (shared,) = self._shared([text])
         own = self._labels.index(label)
         nearest = [each for each in np.argsort(-shared, kind="stable") if each != own][:_MOST_RIVALS]
         return [self._labels[each] for each in nearest if each == nearest[0] or shared[each] >= _CLOSE * shared[own]]
+
+    def _shared(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, classes]: a cosine."""
+        return (self._vectorizer.transform(texts) @ self._profiles.T).toarray()
 
 
 def most_varied(pool: Sequence[str], kept: Sequence[str], count: int) -> list[str]:
