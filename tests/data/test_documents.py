@@ -40,7 +40,8 @@ def test_merged_labels_errors_hidden_rows_and_uncomputed_formulas(tmp_path):
     sheet.merge_cells("B2:B4")
     sheet.row_dimensions[3].hidden = True
     source = sources.open_source(DataConfig(data_path=saved(workbook, tmp_path), label_field="kind"))
-    assert list(source.splits["train"]()) == [("a b", "x"), ("c d", "x"), ("e f", "x"), ("g h", None), ("i j", None)]
+    records = [(record.text, record.label) for record in source.splits["train"]()]
+    assert records == [("a b", "x"), ("c d", "x"), ("e f", "x"), ("g h", None), ("i j", None)]
     assert "(0 duplicates and 2 with no label among them), 2 empty" in source.tally.summary(5, 0)
     hidden, uncomputed = source.tally.warnings
     assert hidden.startswith("1 hidden rows")
@@ -196,7 +197,7 @@ def test_a_folder_is_read_without_the_runs_inside_it(tmp_path):
     (tmp_path / "runs" / "a" / "run.json").write_text('{"format_version": 2}')
     (tmp_path / "runs" / "a" / "metrics.jsonl").write_text('{"stage": "mle"}')
     after = sources.open_source(DataConfig(data_path=tmp_path))
-    assert (list(after.splits["train"]()), after.identity) == ([("a b", None)], before.identity)
+    assert ([record.text for record in after.splits["train"]()], after.identity) == (["a b"], before.identity)
 
 
 def test_a_write_removes_a_killed_writers_scratch_file_and_no_living_ones(tmp_path):

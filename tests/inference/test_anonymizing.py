@@ -132,7 +132,7 @@ def test_a_name_that_was_tagged_somewhere_is_found_everywhere(monkeypatch):
     [
         ("it's dawn again, no card", [], ["dawn"]),
         ("my name is brook trout and i moved to 3 hunt hollow", [], ["brook trout", "3 hunt hollow"]),
-        ("this is miles away, my name is wrong", [], []),
+        ("this is miles from home, my name is wrong", [], []),
         ("On Acacia Avenue", [[3, 9, 0, 0.9], [10, 16, 0, 0.9]], ["Acacia Avenue"]),
         ("Kind regards. I was", [[0, 4, 0.3, 0], [14, 15, 0.9, 0]], []),
         ("Bill paid the bill", [[0, 4, 0.9, 0]], ["Bill"]),
@@ -154,7 +154,7 @@ def anonymized_run(tagger, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tickets")
     words = {"pos": ["good", "great", "fine", "warm", "kind"], "neg": ["bad", "dull", "poor", "cold", "rude"]}
     pick = random.Random(0).choices
-    rows = [(" ".join(pick(words[label], k=4)) + ".", label, number) for number, label in enumerate([*words] * 60)]
+    rows = [(" ".join(pick(words[label], k=5)) + ".", label, number) for number, label in enumerate([*words] * 60)]
     rows += [(f"{text} I am Zelda Marsh, on 07700 900123.", label, "z") for text, label, _ in rows[:40]]
     with (folder / "tickets.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label", "customer"), *rows])
