@@ -114,7 +114,7 @@ class Table(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class _Columns(NamedTuple):
+class _ChosenColumns(NamedTuple):
     text: str | None = None
     label: str | None = None
     person: str | None = None
@@ -233,7 +233,9 @@ def check_suffix(path: Path) -> None:
         )
 
 
-def _find_columns(file: TableFile, contents: Contents, head: list[Entry], known_labels: KnownLabels | None) -> _Columns:
+def _find_columns(
+    file: TableFile, contents: Contents, head: list[Entry], known_labels: KnownLabels | None
+) -> _ChosenColumns:
     rows = [entry.value for entry in head if isinstance(entry.value, dict)]
     if not rows:
         if file.label_field and any(entry.value for entry in head):
@@ -242,7 +244,7 @@ def _find_columns(file: TableFile, contents: Contents, head: list[Entry], known_
             raise UserError(
                 f"{file.name}, {contents.unit} {head[0].line}: a JSON record must be an object or a string."
             )
-        return _Columns()
+        return _ChosenColumns()
 
     def named(field: str, flag: str) -> str:
         column = columns.find_column(file.name, rows, columns.without_key(field, contents.list_key), flag)
@@ -256,13 +258,13 @@ def _find_columns(file: TableFile, contents: Contents, head: list[Entry], known_
         label_column = columns.find_label_column(rows, *known_labels)
     person_column = named(file.person_field, "--person_field") if file.person_field else None
     if file.text_field:
-        return _Columns(named(file.text_field, "--text_field"), label_column, person_column)
+        return _ChosenColumns(named(file.text_field, "--text_field"), label_column, person_column)
     others = [{name: cell for name, cell in cells.items() if name != person_column} for cells in rows]
     text_column = columns.choose_text_column(file.name, others, label_column, numbered=contents.form == "grid")
     _check_holds_text(file.name, rows, text_column, "--text_field")
     if contents.dialect.header:
         headers.check_is_a_name(file.name, text_column, rows)
-    return _Columns(text_column, label_column, person_column)
+    return _ChosenColumns(text_column, label_column, person_column)
 
 
 def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> None:
@@ -280,7 +282,7 @@ def _check_holds_text(place: str, rows: list[Cells], column: str, flag: str) -> 
         )
 
 
-def _rows(file: TableFile, unit: str, entries: Iterable[Entry], found: _Columns) -> Iterator[Row]:
+def _rows(file: TableFile, unit: str, entries: Iterable[Entry], found: _ChosenColumns) -> Iterator[Row]:
     for entry in entries:
         for row in _rows_of_entry(entry, found):
             if len(row.text) > MAX_RECORD_CHARS:
@@ -290,7 +292,7 @@ def _rows(file: TableFile, unit: str, entries: Iterable[Entry], found: _Columns)
             yield row
 
 
-def _rows_of_entry(entry: Entry, found: _Columns) -> Iterator[Row]:
+def _rows_of_entry(entry: Entry, found: _ChosenColumns) -> Iterator[Row]:
     """One row, or one for each item if the text's key passes through a list."""
     if isinstance(entry.value, str):
         yield Row(columns.whole_characters(entry.value), None, entry)

@@ -13,7 +13,7 @@ from maskgan_tf.data.fingerprints import Originals, fingerprint
 from maskgan_tf.data.tables import Record
 from maskgan_tf.inference.anonymizing import anonymizer, names, patterns
 from maskgan_tf.inference.anonymizing.inventing import Inventor
-from maskgan_tf.inference.anonymizing.patterns import Kind
+from maskgan_tf.inference.anonymizing.patterns import DetailKind
 from maskgan_tf.models import hub
 from maskgan_tf.models.masked_lm.tagger import NameTagger
 from maskgan_tf.store.run import Run
@@ -34,25 +34,25 @@ def found(text):
 @pytest.mark.parametrize(
     ("detail", "kind"),
     [
-        ("jo.o'neil+bank@mail.example.org", Kind.EMAIL),
-        ("https://example.org/u/jo?id=3", Kind.WEB),
-        ("@jo_neil", Kind.WEB),
-        ("4539 1488 0343 6467", Kind.CARD),
-        ("gb29 nwbk 6016 1331 9268 19", Kind.CARD),
-        ("DE89370400440532013000", Kind.CARD),
-        ("+44 (0)20 7946 0958", Kind.TELEPHONE),
-        ("(415) 555-0132", Kind.TELEPHONE),
-        ("07700 900123", Kind.TELEPHONE),
-        ("3rd of March, 1985", Kind.DATE),
-        ("03.04.1985", Kind.DATE),
-        ("flat 2, 14b old mill road, ls1 4ab", Kind.STREET),
-        ("12 rue de la Paix", Kind.STREET),
-        ("Goethestraße 5", Kind.STREET),
-        ("43, Half Nichol-street", Kind.STREET),
-        ("Calle Mayor 14", Kind.STREET),
-        ("12-34-56", Kind.CODE),
-        ("4821", Kind.CODE),
-        ("krendoxil4492", Kind.CODE),
+        ("jo.o'neil+bank@mail.example.org", DetailKind.EMAIL),
+        ("https://example.org/u/jo?id=3", DetailKind.WEB),
+        ("@jo_neil", DetailKind.WEB),
+        ("4539 1488 0343 6467", DetailKind.CARD),
+        ("gb29 nwbk 6016 1331 9268 19", DetailKind.CARD),
+        ("DE89370400440532013000", DetailKind.CARD),
+        ("+44 (0)20 7946 0958", DetailKind.TELEPHONE),
+        ("(415) 555-0132", DetailKind.TELEPHONE),
+        ("07700 900123", DetailKind.TELEPHONE),
+        ("3rd of March, 1985", DetailKind.DATE),
+        ("03.04.1985", DetailKind.DATE),
+        ("flat 2, 14b old mill road, ls1 4ab", DetailKind.STREET),
+        ("12 rue de la Paix", DetailKind.STREET),
+        ("Goethestraße 5", DetailKind.STREET),
+        ("43, Half Nichol-street", DetailKind.STREET),
+        ("Calle Mayor 14", DetailKind.STREET),
+        ("12-34-56", DetailKind.CODE),
+        ("4821", DetailKind.CODE),
+        ("krendoxil4492", DetailKind.CODE),
     ],
 )
 def test_a_detail_with_a_form_is_found_whole_and_replaced(detail, kind):
@@ -145,8 +145,8 @@ def test_ordinary_words_are_names_only_where_they_are_used_as_names(text, tags, 
 
 
 def test_no_made_up_name_is_a_word_of_the_text():
-    taken = {Inventor((), seed)(Kind.NAME, "x") for seed in range(50)}
-    assert taken.isdisjoint(Inventor(taken, seed)(Kind.NAME, "x") for seed in range(50))
+    taken = {Inventor((), seed)(DetailKind.NAME, "x") for seed in range(50)}
+    assert taken.isdisjoint(Inventor(taken, seed)(DetailKind.NAME, "x") for seed in range(50))
 
 
 @pytest.fixture(scope="module")

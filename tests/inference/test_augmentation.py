@@ -83,7 +83,7 @@ def test_words_that_carry_the_label_and_forms_of_the_same_word_come_last_and_top
 
 def test_combined_edits_stand_apart_within_the_share_and_are_likely_enough():
     part = part_of("a b c d e f g", [place(at, at + 1, ["x"]) for at in range(0, 13, 2)])
-    log_probs = {edits.Edit(at, at + 1, "x", 0): -1.0 for at in (0, 2, 6, 12)}
+    log_probs = {edits.WordEdit(at, at + 1, "x", 0): -1.0 for at in (0, 2, 6, 12)}
 
     def combined(share, least):
         return {part.edited(its).replace(" ", "") for its in edits.combinations(part, log_probs, share, least, 9)}

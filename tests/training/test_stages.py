@@ -199,7 +199,7 @@ def test_a_gpu_that_lies_idle_is_reported(copy, tmp_path, monkeypatch, said):
 
 def test_held_out_text_and_events_are_the_owners_alone(trained):
     private = [*trained.glob("data/*"), *trained.glob("tensorboard/*/events.*"), trained / "tensorboard"]
-    assert len(private) == 6
+    assert len(private) == 7
     assert [path for path in private if path.stat().st_mode & 0o077] == []
 
 

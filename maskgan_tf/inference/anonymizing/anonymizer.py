@@ -8,10 +8,10 @@ import regex
 from maskgan_tf.data.tables import Record
 from maskgan_tf.inference.anonymizing import names, patterns
 from maskgan_tf.inference.anonymizing.inventing import Inventor
-from maskgan_tf.inference.anonymizing.patterns import Detail, Kind
+from maskgan_tf.inference.anonymizing.patterns import Detail, DetailKind
 from maskgan_tf.text import prose
 
-_KINDS = list(Kind)
+_KINDS = list(DetailKind)
 _INSIDE_AN_ADDRESS = regex.compile(r",?\s(?:in )?")
 
 
@@ -32,15 +32,16 @@ def anonymized(records: Iterable[Record], name_model: str) -> Iterator[Record]:
 def merged(text: str, details: list[Detail], places: list[tuple[int, int]]) -> list[Detail]:
     """The details in order, with those that overlap as one. An address takes in the places and the code after it.
 
-    >>> merged("3 Mill Way, Leeds", [Detail(0, 10, Kind.STREET), Detail(2, 6, Kind.NAME)], places=[(12, 17)])[0][:2]
+    >>> details = [Detail(0, 10, DetailKind.STREET), Detail(2, 6, DetailKind.NAME)]
+    >>> merged("3 Mill Way, Leeds", details, places=[(12, 17)])[0][:2]
     (0, 17)
     """
     found: list[Detail] = []
     spans = [*details, *((start, end, None) for start, end in places)]
     for start, end, kind in sorted(spans, key=lambda span: span[:2]):
         last = found[-1] if found else None
-        follows_street = last and last.kind is Kind.STREET and _INSIDE_AN_ADDRESS.fullmatch(text, last.end, start)
-        if last and (start < last.end or (follows_street and kind in (None, Kind.STREET, Kind.CODE))):
+        follows_street = last and last.kind is DetailKind.STREET and _INSIDE_AN_ADDRESS.fullmatch(text, last.end, start)
+        if last and (start < last.end or (follows_street and kind in (None, DetailKind.STREET, DetailKind.CODE))):
             found[-1] = Detail(last.start, max(end, last.end), min(last.kind, kind or last.kind, key=_KINDS.index))
         elif kind:
             found.append(Detail(start, end, kind))

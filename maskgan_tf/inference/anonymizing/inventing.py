@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 import faker
 import regex
 
-from maskgan_tf.inference.anonymizing.patterns import Kind
+from maskgan_tf.inference.anonymizing.patterns import DetailKind
 from maskgan_tf.text import prose
 
 _TRIES = 50
-_KEPT_OPENING = {Kind.TELEPHONE: regex.compile(r"\+\d\d?|\(?0|"), Kind.CARD: regex.compile(r"\pL\pL|")}
+_KEPT_OPENING = {DetailKind.TELEPHONE: regex.compile(r"\+\d\d?|\(?0|"), DetailKind.CARD: regex.compile(r"\pL\pL|")}
 _STREET_TYPES = ("Street", "Road", "Avenue", "Lane", "Drive")
 _LETTERS = regex.compile(r"\pL{3}")
 
@@ -23,31 +23,31 @@ class Inventor:
         self._faker = faker.Faker("en_US", use_weighting=False)
         self._faker.seed_instance(seed)
 
-    def __call__(self, kind: Kind, real: str) -> str:
+    def __call__(self, kind: DetailKind, real: str) -> str:
         """A detail of that kind, in lower case or in capitals if the real one is."""
         made_up = self._invent(kind, real)
         if real.islower():
             return made_up.lower()
-        return made_up.upper() if real.isupper() and kind in (Kind.NAME, Kind.STREET) else made_up
+        return made_up.upper() if real.isupper() and kind in (DetailKind.NAME, DetailKind.STREET) else made_up
 
-    def _invent(self, kind: Kind, real: str) -> str:
+    def _invent(self, kind: DetailKind, real: str) -> str:
         fake = self._faker
-        if kind is Kind.NAME:
+        if kind is DetailKind.NAME:
             first_name = self._unused(fake.first_name)
             return f"{first_name} {self._unused(fake.last_name)}" if " " in real else first_name
-        if kind is Kind.STREET and _LETTERS.search(real):  # A postcode alone keeps its form.
+        if kind is DetailKind.STREET and _LETTERS.search(real):  # A postcode alone keeps its form.
             return f"{fake.random_int(1, 199)} {self._unused(fake.last_name)} {fake.random_element(_STREET_TYPES)}"
-        if kind is Kind.DATE:
+        if kind is DetailKind.DATE:
             day = fake.date_between_dates(datetime.date(1950, 1, 1), datetime.date(2025, 1, 1))
             return day.strftime("%d %B %Y" if _LETTERS.search(real) else "%d/%m/%Y")
-        if kind in (Kind.EMAIL, Kind.WEB):
+        if kind in (DetailKind.EMAIL, DetailKind.WEB):
             user = f"{self._unused(fake.last_name).lower()}{fake.random_int(10, 999)}"
-            if kind is Kind.EMAIL:
+            if kind is DetailKind.EMAIL:
                 return f"{user}@{fake.safe_domain_name()}"
             return f"https://{fake.safe_domain_name()}/{user}" if "." in real else "@" * real.startswith("@") + user
         kept = _KEPT_OPENING[kind].match(real) if kind in _KEPT_OPENING else None
         start = kept.end() if kept else 0
-        stays = str.isalpha if kind is Kind.TELEPHONE else str.isspace  # The letters of "ext. 12" say nothing.
+        stays = str.isalpha if kind is DetailKind.TELEPHONE else str.isspace  # The letters of "ext. 12" say nothing.
         return real[:start] + "".join(each if stays(each) else self._like(each) for each in real[start:])
 
     def _like(self, character: str) -> str:

@@ -20,7 +20,7 @@ from faker.providers.person import en, en_GB, en_US
 
 from maskgan_tf import progress
 from maskgan_tf.data import cache
-from maskgan_tf.inference.anonymizing.patterns import Detail, Kind
+from maskgan_tf.inference.anonymizing.patterns import Detail, DetailKind
 from maskgan_tf.models import hub
 from maskgan_tf.models.masked_lm.tagger import NameTagger, TaggedWords
 from maskgan_tf.models.settings import HUB_PREFIX
@@ -64,12 +64,12 @@ def names_and_places(texts: Sequence[str], model: str) -> list[_Found]:
         key
         for text, (details, _) in zip(texts, found, strict=True)
         for detail in set(details)
-        if detail.kind is Kind.NAME
+        if detail.kind is DetailKind.NAME
         for key, _, _ in _phrases(text[detail.start : detail.end])
     )
     names = {key for key, count in uses.items() if _is_name(key, tagged[key] / count)}
     for text, (details, _) in zip(texts, found, strict=True):
-        details += [Detail(start, end, Kind.NAME) for key, start, end in _phrases(text) if key in names]
+        details += [Detail(start, end, DetailKind.NAME) for key, start, end in _phrases(text) if key in names]
     return found
 
 
@@ -96,7 +96,7 @@ def _details(text: str, tags: list[list], uses: Counter[str]) -> _Found:
     """`tags` has the start, the end and the two probabilities of each word that may be a name or a place."""
     people = [(start, end, person) for start, end, person, _ in tags if person >= _POSSIBLE]
     details = [
-        Detail(start, end, Kind.NAME)
+        Detail(start, end, DetailKind.NAME)
         for start, end, person in _joined(text, people)
         if end - start > 1 and (person >= _SURE or not _is_common(text[start:end].casefold(), uses))
     ]
@@ -104,9 +104,9 @@ def _details(text: str, tags: list[list], uses: Counter[str]) -> _Found:
     places = _joined(text, [(start, end, place) for start, end, _, place in tags if place >= _POSSIBLE])
     for start, end, _ in places:
         if house := _HOUSE_BEFORE.search(text[max(start - _NEAR, 0) : start]):
-            details.append(Detail(start - len(house[0]), end, Kind.STREET))
+            details.append(Detail(start - len(house[0]), end, DetailKind.STREET))
         elif _NAMED_STREET.search(text, start, end):
-            details.append(Detail(start, end, Kind.STREET))
+            details.append(Detail(start, end, DetailKind.STREET))
     return details, [(start, end) for start, end, _ in places]
 
 
@@ -119,10 +119,10 @@ def _listed(text: str) -> Iterator[Detail]:
     """As in "this is dawn, from 3 hunt hollow"."""
     for match in _INTRODUCED.finditer(text):
         if match[1].casefold() in _FIRST_NAMES:
-            yield Detail(match.start(), match.end(), Kind.NAME)
+            yield Detail(match.start(), match.end(), DetailKind.NAME)
     for match in _NUMBERED.finditer(text):
         if match[1].casefold() in _SURNAMES and match[2].casefold() in _STREET_ENDS:
-            yield Detail(match.start(), match.end(), Kind.STREET)
+            yield Detail(match.start(), match.end(), DetailKind.STREET)
 
 
 def _joined(text: str, words: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:

@@ -10,7 +10,7 @@ import regex
 from maskgan_tf.data import privacy
 
 
-class Kind(enum.StrEnum):
+class DetailKind(enum.StrEnum):
     """As the user is told of them. Where two details overlap, the earlier kind names both."""
 
     EMAIL = "e-mail addresses"
@@ -26,7 +26,7 @@ class Kind(enum.StrEnum):
 class Detail(NamedTuple):
     start: int
     end: int
-    kind: Kind
+    kind: DetailKind
 
 
 _REGIONS = ("US", "GB")  # Whose numbers are known without a country code. Others are replaced as plain numbers.
@@ -44,18 +44,18 @@ _STREET_TYPE = (
 )
 _POSTCODE = r"\b[a-z]{1,2}\d[a-z\d]? \d[abd-hjlnp-uw-z]{2}\b(?<!st|nd|rd|th|pm)"
 _PATTERNS = [
-    (Kind.EMAIL, r"(?<![\w.+'-])\w[\w.+'-]*+@[\w-]++(?:\.[\w-]++)++"),
-    (Kind.CARD, r"\b[a-z]{2}\d\d ?[a-z\d]{4}(?: ?[a-z]?\d{3}[a-z\d]){2,6}(?: ?\d{1,3})?\b"),  # An IBAN.
-    (Kind.CARD, r"(?<![\d+])\d{4}(?:[ -]?\d){9,15}\b"),
-    (Kind.DATE, r"\b(?:\d{1,2}([/.-])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}-\d\d-\d\d)\b"),
-    (Kind.DATE, rf"\b(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY}),? \d{{4}}\b"),
-    (Kind.STREET, rf"(?:{_FLAT},? )?{_HOUSE},? (?:{_STREET_WORD} ){{1,3}}(?:{_STREET_TYPE})\b(?:,? {_FLAT})?"),
-    (Kind.STREET, rf"{_HOUSE},? (?:rue|avenue|boulevard|chemin|allée)(?: (?:de la|des?|du))? \pL[\pL'’-]++"),
-    (Kind.STREET, r"\b\pL[\pL-]{1,40}? ?(?:stra(?:ße|sse)|str\.|weg|gasse|platz|allee|straat) \d{1,4}[a-z]?\b"),
-    (Kind.STREET, rf"{_HOUSE},? (?:{_STREET_WORD} ){{0,2}}\pL++-(?:street|road|lane|place|square|row)\b"),
-    (Kind.STREET, r"\b(?:calle|avenida|plaza) (?:\pL++ ){0,3}\pL++,? \d{1,4}\b"),
-    (Kind.STREET, _POSTCODE),
-    (Kind.CODE, r"\b(?:cv[vc]2?|security code)(?: is|:)? \K\d{3}\b"),
+    (DetailKind.EMAIL, r"(?<![\w.+'-])\w[\w.+'-]*+@[\w-]++(?:\.[\w-]++)++"),
+    (DetailKind.CARD, r"\b[a-z]{2}\d\d ?[a-z\d]{4}(?: ?[a-z]?\d{3}[a-z\d]){2,6}(?: ?\d{1,3})?\b"),  # An IBAN.
+    (DetailKind.CARD, r"(?<![\d+])\d{4}(?:[ -]?\d){9,15}\b"),
+    (DetailKind.DATE, r"\b(?:\d{1,2}([/.-])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}-\d\d-\d\d)\b"),
+    (DetailKind.DATE, rf"\b(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY}),? \d{{4}}\b"),
+    (DetailKind.STREET, rf"(?:{_FLAT},? )?{_HOUSE},? (?:{_STREET_WORD} ){{1,3}}(?:{_STREET_TYPE})\b(?:,? {_FLAT})?"),
+    (DetailKind.STREET, rf"{_HOUSE},? (?:rue|avenue|boulevard|chemin|allée)(?: (?:de la|des?|du))? \pL[\pL'’-]++"),
+    (DetailKind.STREET, r"\b\pL[\pL-]{1,40}? ?(?:stra(?:ße|sse)|str\.|weg|gasse|platz|allee|straat) \d{1,4}[a-z]?\b"),
+    (DetailKind.STREET, rf"{_HOUSE},? (?:{_STREET_WORD} ){{0,2}}\pL++-(?:street|road|lane|place|square|row)\b"),
+    (DetailKind.STREET, r"\b(?:calle|avenida|plaza) (?:\pL++ ){0,3}\pL++,? \d{1,4}\b"),
+    (DetailKind.STREET, _POSTCODE),
+    (DetailKind.CODE, r"\b(?:cv[vc]2?|security code)(?: is|:)? \K\d{3}\b"),
 ]
 _COMPILED = [(kind, regex.compile(pattern, regex.IGNORECASE)) for kind, pattern in _PATTERNS]
 _WEB = regex.compile(r"://|^www\.|^@|\pL_\w", regex.IGNORECASE)
@@ -79,11 +79,11 @@ def details_in(text: str) -> Iterator[Detail]:
         yield from (Detail(match.start(), match.end(), kind) for match in pattern.finditer(text))
     identifiers = [each for each in privacy.identifiers(text) if not _is_amount(text, *each.span())]
     for each in identifiers:
-        yield Detail(each.start(), each.end(), Kind.WEB if _WEB.search(each[0]) else Kind.CODE)
+        yield Detail(each.start(), each.end(), DetailKind.WEB if _WEB.search(each[0]) else DetailKind.CODE)
     for region in _REGIONS if identifiers else ():
         for number in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
             if sum(map(str.isdigit, number.raw_string)) in _TELEPHONE_DIGITS:
-                yield Detail(number.start, number.end, Kind.TELEPHONE)
+                yield Detail(number.start, number.end, DetailKind.TELEPHONE)
 
 
 def _is_amount(text: str, start: int, end: int) -> bool:

@@ -23,7 +23,7 @@ _PART_CHARACTERS = 200
 _WORDS_APART = 2  # The fewest between two edits, since each was weighed with its neighbours as they stand.
 
 
-class Edit(NamedTuple):
+class WordEdit(NamedTuple):
     """A new word for a place, with the log-odds that it leaves a good sentence."""
 
     start: int
@@ -40,7 +40,7 @@ class Part(NamedTuple):
     end: int
     places: list[Place]
 
-    def edited(self, edits: Sequence[Edit] = ()) -> str:
+    def edited(self, edits: Sequence[WordEdit] = ()) -> str:
         """The edits are in order."""
         text = self.original.text
         kept = zip([self.start, *(edit.end for edit in edits)], edits, strict=False)
@@ -69,7 +69,7 @@ def _first_from(offsets: list[int], least: int, otherwise: int) -> int:
     return offsets[index] if index < len(offsets) else otherwise
 
 
-def likeliest(part: Part, count: int, sampling: Sampling) -> list[Edit]:
+def likeliest(part: Part, count: int, sampling: Sampling) -> list[WordEdit]:
     """The edits of one word that are most worth judging, by how well it fits and how like the old word it is."""
     edits = []
     for place in part.places:
@@ -79,7 +79,7 @@ def likeliest(part: Part, count: int, sampling: Sampling) -> list[Edit]:
             new = place.candidates[index]
             has_stem = is_same_word(old, new) or len(os.path.commonprefix([old, new.casefold()])) >= _STEM_LETTERS
             log_odds = _BIAS + float(scores[index]) + _SAME_STEM * has_stem + _IN_NAME * place.in_name
-            edits.append(Edit(place.start, place.end, _cased(part.original, place, new), log_odds))
+            edits.append(WordEdit(place.start, place.end, _cased(part.original, place, new), log_odds))
     distinct = {edit[:3]: edit for edit in sorted(edits, key=lambda edit: edit.log_odds)}
     return sorted(distinct.values(), key=lambda edit: -edit.log_odds)[:count]
 
@@ -91,11 +91,11 @@ def _considered(scores: np.ndarray, sampling: Sampling) -> int:
 
 
 def combinations(
-    part: Part, log_probs: Mapping[Edit, float], share: float, least: float, count: int
-) -> dict[tuple[Edit, ...], float]:
+    part: Part, log_probs: Mapping[WordEdit, float], share: float, least: float, count: int
+) -> dict[tuple[WordEdit, ...], float]:
     """The `count` likeliest sets of several edits, each with the sum of their `log_probs`, which is at `least` that."""
-    found: dict[tuple[Edit, ...], float] = {}
-    latest: dict[tuple[Edit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
+    found: dict[tuple[WordEdit, ...], float] = {}
+    latest: dict[tuple[WordEdit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
     for _ in range(round(share * len(part.places)) - 1):
         longer = [
             ((*edits, edit), total + log_prob)
@@ -107,7 +107,7 @@ def combinations(
     return dict(sorted(found.items(), key=lambda pair: -pair[1])[:count])
 
 
-def _are_apart(part: Part, first: Edit, second: Edit) -> bool:
+def _are_apart(part: Part, first: WordEdit, second: WordEdit) -> bool:
     return len(prose.words(part.original.text[first.end : second.start])) >= _WORDS_APART
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maskgan_tf.inference.augmentation import edits
-from maskgan_tf.inference.augmentation.edits import Edit, Part
+from maskgan_tf.inference.augmentation.edits import Part, WordEdit
 from maskgan_tf.inference.options import Sampling, judged_edits
 from maskgan_tf.inference.rank import Proposal, rank
 from maskgan_tf.inference.runtime import Runtime
@@ -26,7 +26,7 @@ _CLASH_WEIGHT = 0.3  # For what edits lose together beyond what each loses alone
 _SHUFFLING = 0.05  # At temperature 1, so that another seed gives another choice among variants that are about as good.
 
 
-class _Change(NamedTuple):
+class _ScoreChange(NamedTuple):
     """In log-probability, from a source to a variant."""
 
     total: float
@@ -49,7 +49,7 @@ class VariantJudge:
         for (edit, change), opinion in zip(alone.items(), self._opinions(part, tried, label), strict=True):
             loss = _DROP_WEIGHT * change.worst + _LOSS_WEIGHT * min(change.total, 0)
             log_probs[edit] = _log_sigmoid(edit.log_odds + loss + opinion)
-        good: dict[tuple[Edit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
+        good: dict[tuple[WordEdit, ...], float] = {(edit,): log_prob for edit, log_prob in log_probs.items()}
         combined = edits.combinations(part, log_probs, self._share, _LEAST, count)
         for (its, log_prob), change in zip(combined.items(), self._changes(part, list(combined), label), strict=True):
             clash = min(change.total - sum(alone[edit].total for edit in its), 0)
@@ -62,7 +62,7 @@ class VariantJudge:
         ]
         return [fill.blanks[0] for fill in rank(proposals, log_total=0.0)[:count]]
 
-    def _opinions(self, part: Part, tried: Sequence[Edit], label: int) -> list[float]:
+    def _opinions(self, part: Part, tried: Sequence[WordEdit], label: int) -> list[float]:
         """What the discriminator adds to the log-odds of each edit, if it has a say."""
         if not (tried and self._asks_discriminator):
             return [0.0] * len(tried)
@@ -70,7 +70,7 @@ class VariantJudge:
         realness = self._runtime.realness([_readable(text).strip() for text in texts], label)
         return (_REALNESS_BIAS + _REALNESS_WEIGHT * (realness[1:] - realness[0])).tolist()
 
-    def _changes(self, part: Part, variants: Sequence[Sequence[Edit]], label: int) -> list[_Change]:
+    def _changes(self, part: Part, variants: Sequence[Sequence[WordEdit]], label: int) -> list[_ScoreChange]:
         if not variants:
             return []
         runtime = self._runtime
@@ -84,10 +84,10 @@ class VariantJudge:
         for ids, after in zip(rows, afters, strict=True):
             shared = 1 + _shared_ending(source, ids)
             worst = (after[-shared:] - before[-shared:]).min(initial=0)
-            changes.append(_Change(float(after.sum() - before.sum()), float(worst)))
+            changes.append(_ScoreChange(float(after.sum() - before.sum()), float(worst)))
         return changes
 
-    def _changes_nearby(self, part: Part, variants: Sequence[Sequence[Edit]], label: int) -> list[_Change]:
+    def _changes_nearby(self, part: Part, variants: Sequence[Sequence[WordEdit]], label: int) -> list[_ScoreChange]:
         """A masked model cannot read from left to right. It scores the two words after each edit, which are hidden."""
         text = part.original.text
         pieces = []
@@ -105,7 +105,7 @@ class VariantJudge:
                 runs += [(ids[:2], bool(ids)), (ids[2:], False)]
             clozes.append(Cloze.of(runs, label))
         after, before = self._runtime.scores(clozes).reshape(-1, 2).T
-        return [_Change(change, min(change, 0)) for change in (after - before).tolist()]
+        return [_ScoreChange(change, min(change, 0)) for change in (after - before).tolist()]
 
 
 def _shared_ending(one: list[int], other: list[int]) -> int:
