@@ -284,9 +284,11 @@ def test_a_new_row_is_kept_only_if_the_model_gives_it_its_class(tuned):
     texts = ["The plot\nwas good.", "The plot\nwas bad."]
     assert tuned._augmenter._row_writer.of_class("pos", {text: ["neg"] for text in texts}) == texts[:1]
     assert tuned.sample(label="pos", temperature=0.01) == texts[:1]
-    assert tuned.augment(["42"], 1, label="pos", new_rows=1, temperature=0.01) == [[]]  # It could only copy.
+    options = {"label": "pos", "new_rows": 1, "temperature": 0.01, "keep": ".+"}
+    assert tuned.augment(["Good was the plot"], **options) == [[]]  # It could only copy.
     without_records = type(tuned)(dataclasses.replace(tuned.model, fingerprints={}), eager_calls=99)
-    assert without_records.augment(["42"], 1, label="pos", new_rows=1, temperature=0.01) == [texts[:1]]
+    assert without_records.augment(["Good was the plot"], **options) == [texts[:1]]
+    assert without_records.augment(["42"], **options) == [[]]  # Its words are not those of the class's only row.
     with pytest.raises(UserError, match="needs a class"):
         tuned.augment(["Fine."], 1, new_rows=1)
 
