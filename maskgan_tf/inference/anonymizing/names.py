@@ -20,7 +20,7 @@ from faker.providers.person import en, en_GB, en_US
 
 from maskgan_tf import progress
 from maskgan_tf.data import cache
-from maskgan_tf.inference.anonymizing.patterns import Detail, DetailKind
+from maskgan_tf.inference.anonymizing.patterns import HOUSE_NUMBER, Detail, DetailKind
 from maskgan_tf.models import hub
 from maskgan_tf.models.masked_lm.tagger import NameTagger, TaggedWords
 from maskgan_tf.models.settings import HUB_PREFIX
@@ -40,13 +40,13 @@ _ORDINARY_ZIPF = 4.3  # A word as common as "bill" or "banks" is a name only whe
 _MOST_NAME_WORDS = 3
 _WORD = regex.compile(r"\pL[\pL\pM]*+(?:['’](?!s\b)\pL++)?")
 _INSIDE_A_NAME = regex.compile(r"[ '’-]?|(?<=\b\pL)\. ?")
-_HOUSE_BEFORE = regex.compile(r"(?r)(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?,? \Z", regex.IGNORECASE)
+_HOUSE_BEFORE = regex.compile(rf"(?r){HOUSE_NUMBER},? \Z", regex.IGNORECASE)
 _INTRODUCED = regex.compile(
     r"\b(?:name(?: is|['’]s|:)|i am|i['’]m|this is|it['’]s|thanks,|regards,) \K"
     r"(\pL++)(?: (?!here|again|speaking)\pL++)?(?=[,.;!]|$| (?:here|again|speaking|and)\b)",
     regex.IGNORECASE | regex.MULTILINE,
 )
-_NUMBERED = regex.compile(r"(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?,? (\pL++) (\pL++)", regex.IGNORECASE)
+_NUMBERED = regex.compile(rf"{HOUSE_NUMBER},? (\pL++) (\pL++)", regex.IGNORECASE)
 _NAMED_STREET = regex.compile(r" (?:street|road|avenue|lane|drive|crescent|terrace)\Z", regex.IGNORECASE)
 _NEAR = 12  # In characters.
 _FIRST_NAMES = {name.casefold() for name in en.Provider.first_names}

@@ -34,7 +34,7 @@ _TELEPHONE_DIGITS = range(9, 16)
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_HOUSE = r"(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?"
+HOUSE_NUMBER = r"(?<![\p{Sc}\d.,])\b\d{1,5}[a-z]?"
 _FLAT = r"(?:\b(?:flat|apt|apartment|unit|suite)\b\.? #?\d{1,4}[a-z]?)"
 # A street's name has none of these words, which tells "3 Mill Way" from "3 days in a row".
 _STREET_WORD = r"(?!(?:an?|the|to|in|on|of|at|by|for|from|and|or|is|my|this|that)\b)\pL[\pL'’.-]{0,30}+"
@@ -49,10 +49,16 @@ _PATTERNS = [
     (DetailKind.CARD, r"(?<![\d+])\d{4}(?:[ -]?\d){9,15}\b"),
     (DetailKind.DATE, r"\b(?:\d{1,2}([/.-])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}-\d\d-\d\d)\b"),
     (DetailKind.DATE, rf"\b(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY}),? \d{{4}}\b"),
-    (DetailKind.STREET, rf"(?:{_FLAT},? )?{_HOUSE},? (?:{_STREET_WORD} ){{1,3}}(?:{_STREET_TYPE})\b(?:,? {_FLAT})?"),
-    (DetailKind.STREET, rf"{_HOUSE},? (?:rue|avenue|boulevard|chemin|allée)(?: (?:de la|des?|du))? \pL[\pL'’-]++"),
+    (
+        DetailKind.STREET,
+        rf"(?:{_FLAT},? )?{HOUSE_NUMBER},? (?:{_STREET_WORD} ){{1,3}}(?:{_STREET_TYPE})\b(?:,? {_FLAT})?",
+    ),
+    (
+        DetailKind.STREET,
+        rf"{HOUSE_NUMBER},? (?:rue|avenue|boulevard|chemin|allée)(?: (?:de la|des?|du))? \pL[\pL'’-]++",
+    ),
     (DetailKind.STREET, r"\b\pL[\pL-]{1,40}? ?(?:stra(?:ße|sse)|str\.|weg|gasse|platz|allee|straat) \d{1,4}[a-z]?\b"),
-    (DetailKind.STREET, rf"{_HOUSE},? (?:{_STREET_WORD} ){{0,2}}\pL++-(?:street|road|lane|place|square|row)\b"),
+    (DetailKind.STREET, rf"{HOUSE_NUMBER},? (?:{_STREET_WORD} ){{0,2}}\pL++-(?:street|road|lane|place|square|row)\b"),
     (DetailKind.STREET, r"\b(?:calle|avenida|plaza) (?:\pL++ ){0,3}\pL++,? \d{1,4}\b"),
     (DetailKind.STREET, _POSTCODE),
     (DetailKind.CODE, r"\b(?:cv[vc]2?|security code)(?: is|:)? \K\d{3}\b"),
