@@ -197,7 +197,8 @@ def test_a_folder_is_read_without_the_runs_inside_it(tmp_path):
     (tmp_path / "runs" / "a" / "run.json").write_text('{"format_version": 2}')
     (tmp_path / "runs" / "a" / "metrics.jsonl").write_text('{"stage": "mle"}')
     after = sources.open_source(DataConfig(data_path=tmp_path))
-    assert ([record.text for record in after.splits["train"]()], after.identity) == (["a b"], before.identity)
+    records = [(record.text, record.label) for record in after.splits["train"]()]
+    assert (records, after.identity) == ([("a b", None)], before.identity)
 
 
 def test_a_write_removes_a_killed_writers_scratch_file_and_no_living_ones(tmp_path):
