@@ -36,7 +36,7 @@ _FEW_RECORDS = 10
 _MANY_RARE = 0.15
 _JUDGED_CHARACTERS = 200  # Of each sampled text, to tell whether it is prose.
 _MOSTLY_PRIVATE = 0.8  # Of the tokens. A list of names, or of proteins, has nothing else to learn.
-_CACHE_VERSION = 10  # Raise it also when `--noisy` or `--anonymize` gives another text.
+_CACHE_VERSION = 11  # Raise it also when `--noisy` or `--anonymize` gives another text.
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|\d{4}")
 
 

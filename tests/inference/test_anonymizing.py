@@ -136,6 +136,7 @@ def test_a_name_that_was_tagged_somewhere_is_found_everywhere(monkeypatch):
         ("On Acacia Avenue", [[3, 9, 0, 0.9], [10, 16, 0, 0.9]], ["Acacia Avenue"]),
         ("Kind regards. I was", [[0, 4, 0.3, 0], [14, 15, 0.9, 0]], []),
         ("Bill paid the bill", [[0, 4, 0.9, 0]], ["Bill"]),
+        ("王先生来了", [[0, 1, 0.9, 0]], ["王"]),
     ],
 )
 def test_ordinary_words_are_names_only_where_they_are_used_as_names(text, tags, details, monkeypatch):

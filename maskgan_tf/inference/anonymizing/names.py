@@ -39,6 +39,7 @@ _PHRASE_SHARE = 0.05  # and so is a run of words at this share.
 _ORDINARY_ZIPF = 4.3  # A word as common as "bill" or "banks" is a name only where it is found to be one.
 _MOST_NAME_WORDS = 3
 _WORD = regex.compile(r"\pL[\pL\pM]*+(?:['’](?!s\b)\pL++)?")
+_INITIAL = regex.compile(r"\p{Cased}")  # It names no one, but one Chinese character may be a surname.
 _INSIDE_A_NAME = regex.compile(r"[ '’-]?|(?<=\b\pL)\. ?")
 _HOUSE_BEFORE = regex.compile(rf"(?r){HOUSE_NUMBER},? \Z", regex.IGNORECASE)
 _INTRODUCED = regex.compile(
@@ -98,7 +99,8 @@ def _details(text: str, tags: list[list], uses: Counter[str]) -> _Found:
     details = [
         Detail(start, end, DetailKind.NAME)
         for start, end, person in _joined(text, people)
-        if end - start > 1 and (person >= _SURE or not _is_common(text[start:end].casefold(), uses))
+        if not _INITIAL.fullmatch(text, start, end)
+        and (person >= _SURE or not _is_common(text[start:end].casefold(), uses))
     ]
     details += _listed(text)
     places = _joined(text, [(start, end, place) for start, end, _, place in tags if place >= _POSSIBLE])
