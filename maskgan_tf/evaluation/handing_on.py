@@ -2,7 +2,6 @@
 
 import collections
 import logging
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ from maskgan_tf.evaluation.measures import Result, ratio_intervals
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.inference.options import Writing
 from maskgan_tf.inference.writing.writer import Writer
-from maskgan_tf.text import prose
+from maskgan_tf.text.classifier import fitted_classifier
 
 log = logging.getLogger(__name__)
 
@@ -104,17 +103,8 @@ def _as_many(training: Split, infiller: Infiller, rows: Rows, seed: int) -> Rows
 
 def _accuracy(rows: Rows, test: Rows) -> Result:
     """Of TF-IDF with logistic regression."""
-    from sklearn.exceptions import ConvergenceWarning  # It takes a second to import.
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-
-    words = TfidfVectorizer(analyzer=lambda text: prose.words(text) or [text])
-    classifier = make_pipeline(words, LogisticRegression(C=_REGULARISATION, max_iter=200))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        classifier.fit(*zip(*rows, strict=True))
+    taught_texts, taught_labels = zip(*rows, strict=True)
+    classifier = fitted_classifier(taught_texts, taught_labels, C=_REGULARISATION)
     texts, labels = zip(*test, strict=True)
     is_right = (classifier.predict(texts) == np.array(labels)).astype(float)
     (interval,) = ratio_intervals(is_right[None], np.ones(len(test)))

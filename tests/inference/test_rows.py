@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from maskgan_tf import Infiller, UserError
 from maskgan_tf.cli.commands import sample
 from maskgan_tf.data.fingerprints import Originals, fingerprint, packed
-from maskgan_tf.inference.writing.rows import _Profiles
+from maskgan_tf.inference.writing.rows import _Classifier
 from tests import helpers
 
 RECORD = "I have been waiting two weeks for my new card to come and nobody answers"
@@ -36,14 +36,32 @@ def test_every_record_with_a_word_is_known_again(others, text):
 
 def test_a_text_with_the_words_of_another_class_is_dropped_and_a_doubtful_one_is_read_under_both():
     examples = {"lost_card": ["where is it"], "refund": ["my money back"], "pin": ["where is my code"]}
-    profiles = _Profiles(examples)
-    texts = ["I lost it", "I want a refund", "where is", "nothing known"]
-    assert profiles.plausible(texts, "lost_card") == ["I lost it", "where is", "nothing known"]
-    assert profiles.rivals("where is", "lost_card") == ["pin"]
+    texts = ["I lost it", "I want a refund", "where is it", "nothing known"]
+    candidates = _Classifier(examples, {}).candidates(texts, "lost_card")
+    assert list(candidates) == ["I lost it", "where is it", "nothing known"]
+    assert candidates["where is it"].rivals[0] == "pin"
+
+
+def test_real_rows_outweigh_draws():
+    drawn = {"lost": ["money back"] * 3, "refund": ["other words"] * 3}
+    assert _Classifier(drawn, {}).candidates(["money back"], "lost")
+    assert not _Classifier(drawn, {"lost": ["gone"], "refund": ["money back"]}, 16).candidates(["money back"], "lost")
+
+
+def test_the_next_row_is_the_one_that_the_kept_rows_teach_least():
+    draws = {"lost": ["card gone", "card stolen"] * 2, "refund": ["money back"] * 4}
+    candidates = _Classifier(draws, {}).candidates(["card gone", "card stolen"], "lost")
+    for kept, wanted in [("card gone", "card stolen"), ("card stolen", "card gone")]:
+        assert _Classifier({"lost": [kept], "refund": ["money back"]}, {}).least_known(candidates, "lost")[0] == wanted
+
+
+def test_a_lone_class_has_no_rival():
+    assert _Classifier({"only": ["a text"]}, {}).candidates(["another"], "only")["another"].rivals == []
 
 
 def test_rows_are_whole_new_and_of_their_label(infiller):
-    rows = infiller.sample_table(3, prompt="Well, all of it was", seed=0)
+    # It is cool enough that the toy model ends each record with its sentence.
+    rows = infiller.sample_table(3, prompt="Well, all of it was", seed=0, temperature=0.6)
     assert {row["label"] for row in rows} == {"pos", "neg"}
     assert all(row["text"].endswith(".") for row in rows)
     assert all(("good" in row["text"] or "great" in row["text"]) == (row["label"] == "pos") for row in rows)

@@ -1,14 +1,15 @@
 """`RowWriter`: new texts of each class, for a labelled table. One is kept only if the model would give it that class.
 
 By Bayes' rule, the model's class for a text is the one under which the text is likeliest. Reading each text under
-every class would take too long, so it is read under its own and under the few whose examples share most words with it.
-A class's examples are the real rows that the caller gives, or else the model's own draws.
+every class would take too long, so it is read under its own and under the few that a classifier of words suggests.
+
+That classifier, the teacher, learns from all the draws, and from any real rows that the caller gives. A student learns
+from the rows that are kept so far. The next rows are those on which it lags furthest behind the teacher.
 """
 
 import dataclasses
-import itertools
+import math
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -19,17 +20,18 @@ from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import Writing
 from maskgan_tf.inference.runtime import Runtime
 from maskgan_tf.inference.writing.writer import Writer
-from maskgan_tf.text import prose
+from maskgan_tf.text.classifier import fitted_classifier
 
-_DRAWS_A_ROW = 4  # To choose among. With two, a classifier that learns from the rows loses about two points.
-_MARGIN = 1.5  # In log-probability, by which a text's own class must lead.
+_DRAWS_A_ROW = 8  # To choose among. With four, a classifier that learns from the rows loses nearly two points.
+_MARGIN = 0.7  # In log-probability, by which a text's own class must lead.
 _MOST_RIVALS = 4
-# A class is a rival if it shares at least this much of what the text's own class does. The nearest always is.
-_CLOSE = 0.6
-_LEAST_OWN_SHARE = 0.8  # Of what the nearest other class shares with a text, its own class must share this much.
+_CLOSE = math.log(0.3)  # A class is a rival if it is this likely, beside the text's own. The likeliest always is.
 _FEWEST_DRAWS = 6  # Of each class, to learn its words from.
-_MOST_ROUNDS = 5
-_CHOICES_AT_ONCE = 250
+_REAL_WEIGHT = 16  # To the teacher, a real row counts as so many draws.
+_MOST_EXAMPLES = 400  # Of each class. This and the next bound a classifier's time and memory.
+_MOST_WORDS = 5_000
+_CHOOSING_ROUNDS = 5  # Each adds an equal share of the rows.
+_SPARE_ROUNDS = 3  # They make up for the rows that were dropped.
 
 
 class RowWriter:
@@ -74,20 +76,26 @@ class RowWriter:
 
         labels = progress.bar(counts, desc="Writing", unit=" labels")
         pools = {label: draw(label, max(_DRAWS_A_ROW * counts[label], _FEWEST_DRAWS), 0) for label in labels}
-        examples = {**pools, **(given or {})}
-        profiles = _Profiles({label: examples.get(label) or self._examples_of(label) for label in self._labels})
-        rows: dict[str, list[str]] = {}
-        for label in progress.bar(counts, desc="Checking", unit=" labels"):
-            pool = profiles.plausible(pools[label], label)
-            kept = rows[label] = []
-            for turn in range(1, _MOST_ROUNDS + 1):
-                lacking = counts[label] - len(kept)
-                tries = lacking * turn  # A class that loses many gets more.
-                if turn > 1 and tries > len(pool):
-                    pool += profiles.plausible(draw(label, min(_DRAWS_A_ROW * lacking, 2 * counts[label]), turn), label)
-                chosen = {text: profiles.rivals(text, label) for text in most_varied(pool, kept, tries)}
-                pool = [text for text in pool if text not in chosen]
-                kept += self.of_class(label, chosen)[:lacking]
+        real = given or {}
+        others = {label: self._examples_of(label) for label in self._labels if label not in counts}
+        teacher = _Classifier(pools | others, real, _REAL_WEIGHT)
+        candidates = {label: teacher.candidates(pool, label) for label, pool in pools.items()}
+        rows: dict[str, list[str]] = {label: [] for label in counts}
+        for turn in progress.bar(range(1, _CHOOSING_ROUNDS + _SPARE_ROUNDS + 1), desc="Checking", unit=" rounds"):
+            share = min(turn / _CHOOSING_ROUNDS, 1)
+            due = {label: math.ceil(share * count) for label, count in counts.items()}
+            lacking = {label: due[label] - len(its) for label, its in rows.items() if len(its) < due[label]}
+            if not lacking:
+                continue
+            student = _Classifier(rows | others, real)
+            for label, count in lacking.items():
+                pool = candidates[label]
+                tries = count * 2 ** max(turn - _CHOOSING_ROUNDS, 0)  # A class that loses many gets more.
+                if tries > len(pool):
+                    more = draw(label, min(_DRAWS_A_ROW * count, 2 * counts[label]), turn)
+                    pool |= teacher.candidates(more, label)
+                chosen = student.least_known(pool, label)[:tries]
+                rows[label] += self.of_class(label, {text: pool.pop(text).rivals for text in chosen})[:count]
         if short := [label for label in counts if len(rows[label]) < counts[label]]:
             notify(_shortfall(short, sum(map(len, rows.values())), sum(counts.values())))
         return rows
@@ -120,54 +128,57 @@ class RowWriter:
         return self._examples[label]
 
 
-class _Profiles:
-    """Which classes a text could be taken for, by the TF-IDF of the words of each class's name and examples."""
+@dataclasses.dataclass(frozen=True)
+class _Opinion:
+    """What the teacher says of a draw."""
 
-    def __init__(self, examples: Mapping[str, Sequence[str]]) -> None:
-        from sklearn.feature_extraction.text import TfidfVectorizer  # It takes a second to import.
+    log_prob: float  # Of its own class.
+    rivals: list[str]
 
-        self._labels = list(examples)
-        self._vectorizer = TfidfVectorizer(analyzer=lambda text: prose.words(text) or [text], sublinear_tf=True)
-        texts = [" ".join([label.replace("_", " "), *its]) for label, its in examples.items()]
-        self._profiles = self._vectorizer.fit_transform(texts)  # [classes, words]
 
-    def plausible(self, texts: Sequence[str], label: str) -> list[str]:
-        """Those that do not plainly have the words of another class."""
-        if not texts:
-            return []
-        shared = self._shared(texts)
-        return list(itertools.compress(texts, shared[:, self._labels.index(label)] >= _LEAST_OWN_SHARE * shared.max(1)))
+class _Classifier:
+    """A classifier of words that has learnt from each class's name, and from its `drawn` and its `real` texts."""
 
-    def rivals(self, text: str, label: str) -> list[str]:
-        (shared,) = self._shared([text])
+    def __init__(
+        self, drawn: Mapping[str, Sequence[str]], real: Mapping[str, Sequence[str]], real_weight: float = 1
+    ) -> None:
+        self._labels = list(drawn)
+        examples = []
+        for number, label in enumerate(self._labels):
+            sure = [label.replace("_", " "), *real.get(label, ())[:_MOST_EXAMPLES]]
+            examples += [(text, number, real_weight) for text in sure]
+            examples += [(text, number, 1) for text in drawn[label][-_MOST_EXAMPLES:]]
+        texts, classes, weights = zip(*examples, strict=True)
+        self._pipeline = None
+        if len(self._labels) > 1:
+            # Without an intercept, a text of unknown words is as likely in every class.
+            self._pipeline = fitted_classifier(
+                texts, classes, weights, _MOST_WORDS, fit_intercept=False, class_weight="balanced"
+            )
+
+    def candidates(self, texts: Sequence[str], label: str) -> dict[str, _Opinion]:
+        """The texts for which no other class is likelier."""
         own = self._labels.index(label)
-        nearest = [each for each in np.argsort(-shared, kind="stable") if each != own][:_MOST_RIVALS]
-        return [self._labels[each] for each in nearest if each == nearest[0] or shared[each] >= _CLOSE * shared[own]]
+        found = {}
+        for text, log_probs in zip(texts, self._log_probs(texts), strict=True):
+            if log_probs[own] == log_probs.max():
+                nearest = [each for each in np.argsort(-log_probs, kind="stable") if each != own][:_MOST_RIVALS]
+                close = [each for each in nearest[1:] if log_probs[each] - log_probs[own] >= _CLOSE]
+                found[text] = _Opinion(log_probs[own], [self._labels[each] for each in nearest[:1] + close])
+        return found
 
-    def _shared(self, texts: Sequence[str]) -> np.ndarray:
-        """[texts, classes]: a cosine."""
-        return (self._vectorizer.transform(texts) @ self._profiles.T).toarray()
+    def least_known(self, candidates: Mapping[str, _Opinion], label: str) -> list[str]:
+        """The texts, in order of how far this classifier's belief in their class lags behind the teacher's."""
+        texts = list(candidates)
+        own = self._log_probs(texts)[:, self._labels.index(label)]
+        lags = own - [candidates[text].log_prob for text in texts]
+        return [texts[index] for index in np.argsort(lags, kind="stable")]
 
-
-def most_varied(pool: Sequence[str], kept: Sequence[str], count: int) -> list[str]:
-    """Greedily, the texts of the pool whose words are common in it, and still rare among those that are kept.
-
-    >>> most_varied(["my card", "my card is lost", "a lost phone"], kept=["my card is here"], count=1)
-    ['a lost phone']
-    """
-    words = {text: set(prose.words(text)) for text in pool}
-    commonness = Counter(word for its in words.values() for word in its)
-    used = Counter(word for text in kept for word in set(prose.words(text)))
-
-    def worth(text: str) -> float:
-        its = sorted(words[text])  # In order, so that the sum is the same in every process.
-        return sum(commonness[word] ** 0.5 / (1 + used[word]) for word in its) / max(len(its), 1) ** 0.7
-
-    chosen: list[str] = []
-    while words and len(chosen) < count:
-        chosen.append(max(itertools.islice(words, _CHOICES_AT_ONCE), key=worth))
-        used.update(words.pop(chosen[-1]))
-    return chosen
+    def _log_probs(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, classes]"""
+        if not texts or self._pipeline is None:
+            return np.zeros((len(texts), len(self._labels)))
+        return self._pipeline.predict_log_proba(texts)
 
 
 def _shortfall(labels: list[str], written: int, asked: int) -> str:
