@@ -40,6 +40,7 @@ def test_a_text_with_the_words_of_another_class_is_dropped_and_a_doubtful_one_is
     candidates = _Classifier(examples, {}).candidates(texts, "lost_card")
     assert list(candidates) == ["I lost it", "where is it", "nothing known"]
     assert candidates["where is it"].rivals[0] == "pin"
+    assert list(_Classifier(examples, {}).candidates(texts, "lost_card", share=0.5)) == ["I lost it", "where is it"]
 
 
 def test_real_rows_outweigh_draws():

@@ -16,13 +16,13 @@ _CHOICES_AT_ONCE = 128
 _WARMER_BY = 0.2
 
 
-def temperature_to_choose_at(usual: float) -> float:
+def temperature_to_choose_at(usual: float, warmer_by: float = _WARMER_BY) -> float:
     """Choosing weeds out bad draws and costs some variety, so the draws are made a little warmer.
 
     >>> temperature_to_choose_at(0.7), temperature_to_choose_at(0.9)
     (0.9, 1.0)
     """
-    return max(min(round(usual + _WARMER_BY, 2), 1.0), usual)
+    return max(min(round(usual + warmer_by, 2), 1.0), usual)
 
 
 def best_texts(

@@ -8,6 +8,7 @@ from the rows that are kept so far. The next rows are those on which it lags fur
 """
 
 import dataclasses
+import heapq
 import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,15 +20,18 @@ from maskgan_tf.data import fingerprints
 from maskgan_tf.inference.filtering import text_key
 from maskgan_tf.inference.options import Writing
 from maskgan_tf.inference.runtime import Runtime
+from maskgan_tf.inference.writing.choosing import temperature_to_choose_at
 from maskgan_tf.inference.writing.writer import Writer
 from maskgan_tf.text.classifier import fitted_classifier
 
 _DRAWS_A_ROW = 8  # To choose among. With four, a classifier that learns from the rows loses nearly two points.
-_MARGIN = 0.7  # In log-probability, by which a text's own class must lead.
+_WARMER_BY = 0.1
+_MARGIN = 1.5  # In log-probability, by which a text's own class must lead.
 _MOST_RIVALS = 4
 _CLOSE = math.log(0.3)  # A class is a rival if it is this likely, beside the text's own. The likeliest always is.
 _FEWEST_DRAWS = 6  # Of each class, to learn its words from.
 _REAL_WEIGHT = 16  # To the teacher, a real row counts as so many draws.
+_SURE_SHARE_BESIDE_REAL = 0.5  # Choosing among all draws gives a wrong label to half of the rows, and not a third.
 _MOST_EXAMPLES = 400  # Of each class. This and the next bound a classifier's time and memory.
 _MOST_WORDS = 5_000
 _CHOOSING_ROUNDS = 5  # Each adds an equal share of the rows.
@@ -62,7 +66,10 @@ class RowWriter:
         'great'
         """
         originals = fingerprints.Originals(self._records, fingerprints.packed(excluded))
-        writer = Writer(self._runtime, originals, options.temperature)
+        # A model that has learnt from a few given rows often strays from their class, so it is held more tightly.
+        sure_share = _SURE_SHARE_BESIDE_REAL if given else 1
+        usual = temperature_to_choose_at(self._runtime.temperature, 0 if given else _WARMER_BY)
+        writer = Writer(self._runtime, originals, options.temperature or usual)
         seed = options.some_seed()
         seen: set[str] = set()
 
@@ -79,7 +86,7 @@ class RowWriter:
         real = given or {}
         others = {label: self._examples_of(label) for label in self._labels if label not in counts}
         teacher = _Classifier(pools | others, real, _REAL_WEIGHT)
-        candidates = {label: teacher.candidates(pool, label) for label, pool in pools.items()}
+        candidates = {label: teacher.candidates(pool, label, sure_share) for label, pool in pools.items()}
         rows: dict[str, list[str]] = {label: [] for label in counts}
         for turn in progress.bar(range(1, _CHOOSING_ROUNDS + _SPARE_ROUNDS + 1), desc="Checking", unit=" rounds"):
             share = min(turn / _CHOOSING_ROUNDS, 1)
@@ -93,7 +100,7 @@ class RowWriter:
                 tries = count * 2 ** max(turn - _CHOOSING_ROUNDS, 0)  # A class that loses many gets more.
                 if tries > len(pool):
                     more = draw(label, min(_DRAWS_A_ROW * count, 2 * counts[label]), turn)
-                    pool |= teacher.candidates(more, label)
+                    pool |= teacher.candidates(more, label, sure_share)
                 chosen = student.least_known(pool, label)[:tries]
                 rows[label] += self.of_class(label, {text: pool.pop(text).rivals for text in chosen})[:count]
         if short := [label for label in counts if len(rows[label]) < counts[label]]:
@@ -156,8 +163,8 @@ class _Classifier:
                 texts, classes, weights, _MOST_WORDS, fit_intercept=False, class_weight="balanced"
             )
 
-    def candidates(self, texts: Sequence[str], label: str) -> dict[str, _Opinion]:
-        """The texts for which no other class is likelier."""
+    def candidates(self, texts: Sequence[str], label: str, share: float = 1) -> dict[str, _Opinion]:
+        """The texts for which no other class is likelier, or the `share` of them of which it is surest."""
         own = self._labels.index(label)
         found = {}
         for text, log_probs in zip(texts, self._log_probs(texts), strict=True):
@@ -165,7 +172,8 @@ class _Classifier:
                 nearest = [each for each in np.argsort(-log_probs, kind="stable") if each != own][:_MOST_RIVALS]
                 close = [each for each in nearest[1:] if log_probs[each] - log_probs[own] >= _CLOSE]
                 found[text] = _Opinion(log_probs[own], [self._labels[each] for each in nearest[:1] + close])
-        return found
+        surest = set(heapq.nlargest(math.ceil(share * len(found)), found, key=lambda text: found[text].log_prob))
+        return {text: opinion for text, opinion in found.items() if text in surest}
 
     def least_known(self, candidates: Mapping[str, _Opinion], label: str) -> list[str]:
         """The texts, in order of how far this classifier's belief in their class lags behind the teacher's."""
