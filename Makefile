@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests' packages are compiled as they are first imported, which is a small part of them. Python must keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint pytest test-quick test-install supported-python
+.PHONY: demo install test lint pytest test-quick test-manual test-install supported-python
 
 demo: install
 	bin/train --flagfile=demo.flags --base_directory=runs/demo
@@ -27,6 +27,9 @@ pytest: .venv/installed-dev
 
 test-quick: .venv/installed-dev
 	$(BIN)/pytest -q -m quick
+
+test-manual: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 -m manual
 
 test-install:
 	tests/install.sh
