@@ -101,7 +101,7 @@ def trained(pytestconfig):
     with filelock.FileLock(root / "trained.lock"):
         if not (root / "finished").exists():
             shutil.rmtree(root / "trained", ignore_errors=True)
-            rows = [f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}" for text in helpers.reviews(400)]
+            rows = [f"{text},{helpers.mood_of(text)}" for text in helpers.reviews(400)]
             (root / "reviews.csv").write_text("\n".join(["text,mood", *rows]))
             steps = {"lm_steps": 20, "mle_steps": 250, "dis_steps": 4, "gan_steps": 4}
             config = helpers.tiny(

@@ -13,6 +13,7 @@ from maskgan_tf import Config
 from maskgan_tf.store.run import Run, Snapshot
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="needs ../shared")
 
@@ -27,6 +28,10 @@ def reviews(count, seed=0):
         second = pick(["", f" and the {pick(subjects)} was {pick(mood)}"])
         texts.append(f"The {pick(subjects)} was {pick(['', 'very '])}{pick(mood)}{second}.")
     return texts
+
+
+def mood_of(review):
+    return "pos" if "good" in review or "great" in review else "neg"
 
 
 def tiny(data, folder, **changes):

@@ -8,8 +8,7 @@ import subprocess
 from tests import helpers, tiny_bert
 from tests.models.test_causal_lm import write_gpt2
 
-PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md"))]
-PYTHON = "python"
+PROGRAM = "_program"
 
 _BLOCK = re.compile(r"(?ms)^```(sh|console|python)\n(.*?)^```")
 _PROGRAM_WITH_PATH = re.compile(r"(?m)(?<!\S)(?:\.venv/)?bin/\w+")
@@ -22,12 +21,12 @@ command_not_found_handle() { printf '%s\0' "$@" $'\n' >&3; }
 
 
 def examples(page, scratch):
-    """Each command as a list of words, in order. A program is `[PYTHON, its source]`."""
+    """Each command as a list of words, in order. A program is `[PROGRAM, its source]`."""
     script = []
     programs = []
     for language, code in _BLOCK.findall(page.read_text("utf-8")):
-        if language == PYTHON:
-            script.append(f"_program {len(programs)}")
+        if language == "python":
+            script.append(f"{PROGRAM} {len(programs)}")
             programs.append(code)
         else:
             script += [code] if language == "sh" else re.findall(r"(?m)^\$ (.*)", code)
@@ -36,7 +35,7 @@ def examples(page, scratch):
     whole = "\n".join(["set -eu", _RECORDER, *stubs, script])
     recorded = subprocess.run(["bash", "-c", whole], cwd=scratch, check=True, stdout=subprocess.PIPE, text=True).stdout
     commands = [each.split("\0") for each in recorded.split("\0\n\0")[:-1]]
-    return [[PYTHON, programs[int(each[1])]] if each[0] == "_program" else each for each in commands]
+    return [[PROGRAM, programs[int(each[1])]] if each[0] == PROGRAM else each for each in commands]
 
 
 def write_published_models(folder):
@@ -62,8 +61,7 @@ def write_users_files(folder):
     (folder / "page.xml").write_text(
         '<alto><TextLine><String CONTENT="The"/><String CONTENT="pl0t"/></TextLine></alto>'
     )
-    labels = ["pos" if "good" in text or "great" in text else "neg" for text in helpers.reviews(60)]
-    rows = [(text, labels[n], labels[n], n) for n, text in enumerate(helpers.reviews(60))]
+    rows = [(text, helpers.mood_of(text), helpers.mood_of(text), n) for n, text in enumerate(helpers.reviews(60))]
     for name in ("tickets.csv", "questions.csv"):
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows([("text", "label", "intent", "customer"), *rows])

@@ -7,7 +7,7 @@ import pytest
 
 from maskgan_tf import Config, UserError
 from maskgan_tf.settings import FROM_FILE, PUBLISHED
-from tests.helpers import ROOT
+from tests.helpers import PAGES, ROOT
 
 TIERS = [
     {"settings", "errors", "files", "progress", "user_code"},
@@ -135,8 +135,7 @@ def test_impossible_settings_are_refused_by_name(values):
 
 
 def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    prose = {page: re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in pages}
+    prose = {page: re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in PAGES}
     links = [(page, target) for page, text in prose.items() for target in re.findall(r"\]\((?!http)([^)#]+)", text)]
     assert links
     assert [target for page, target in links if not (page.parent / target).exists()] == []

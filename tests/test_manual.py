@@ -15,7 +15,7 @@ from maskgan_tf.data import sources
 from maskgan_tf.serving import server
 from maskgan_tf.training import pipeline, recipe
 from maskgan_tf.tuning import workers
-from tests import manual
+from tests import helpers, manual
 
 # Programs of others, and the benchmarks.
 OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", "saved_model_cli", "python", ".venv/bin/python"}
@@ -60,7 +60,7 @@ def tiny_settings(monkeypatch):
 def run(program, *arguments, names):
     if program == "cp":
         shutil.copytree(*arguments[1:])
-    elif program == manual.PYTHON and "\n" in arguments[0]:
+    elif program == manual.PROGRAM:
         if file := re.match(r"# (\w+\.py)\n", arguments[0]):
             Path(file[1]).write_text(arguments[0])
         exec(arguments[0], names)
@@ -74,7 +74,7 @@ def run(program, *arguments, names):
 @pytest.mark.usefixtures("tiny_settings")
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, marks=[pytest.mark.manual] * (page.stem != "README"), id=page.stem) for page in manual.PAGES],
+    [pytest.param(page, marks=[pytest.mark.manual] * (page.stem != "README"), id=page.stem) for page in helpers.PAGES],
 )
 def test_a_page_runs(page, trained, tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()

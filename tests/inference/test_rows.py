@@ -39,7 +39,7 @@ def test_a_text_with_the_words_of_another_class_is_dropped_and_a_doubtful_one_is
     texts = ["I lost it", "I want a refund", "where is it", "nothing known"]
     candidates = _Classifier(examples, {}).candidates(texts, "lost_card")
     assert list(candidates) == ["I lost it", "where is it", "nothing known"]
-    assert candidates["where is it"].rivals[0] == "pin"
+    assert candidates["where is it"].rivals == ["pin", "refund"]
     assert list(_Classifier(examples, {}).candidates(texts, "lost_card", share=0.5)) == ["I lost it", "where is it"]
 
 
