@@ -51,7 +51,7 @@ class Infiller(infiller.Infiller):
         history: what training logged, as in `metrics.jsonl`. It is empty for a model that has no run folder.
     """
 
-    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int = 0) -> None:
+    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int | None = None) -> None:
         super().__init__(model, guidance, eager_calls)
         self.history: list[dict[str, Any]] = []
         self._guidance = guidance

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import sys
@@ -11,9 +12,13 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from maskgan_tf import errors
 from maskgan_tf.errors import worded
 
 _PACKAGE = logging.getLogger("maskgan_tf")
+# Keras imports these whenever it can, which takes over a second. A command seldom needs them.
+_OPTIONAL_FOR_KERAS = ("IPython", "matplotlib", "pandas", "scipy", "sklearn")
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # A vocabulary is that many small lists, none of them garbage.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow reads it once, whoever imports it.
 
 
@@ -99,7 +104,7 @@ def import_tensorflow() -> None:
     """
     saved = os.dup(2)
     try:
-        with open(os.devnull, "w") as nowhere:
+        with open(os.devnull, "w") as nowhere, _hurried() if errors.is_command_line else contextlib.nullcontext():
             os.dup2(nowhere.fileno(), 2)
             import tensorflow as tf
 
@@ -107,3 +112,22 @@ def import_tensorflow() -> None:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+@contextlib.contextmanager
+def _hurried() -> Iterator[None]:
+    """Makes importing TensorFlow as quick as a program that owns its process can."""
+    gc.disable()  # Its millions of objects all stay alive, and collecting among them is slow.
+    hidden = [name for name in _OPTIONAL_FOR_KERAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    linking = sys.getdlopenflags()
+    sys.setdlopenflags(os.RTLD_LAZY)  # Few of its functions are ever called.
+    try:
+        yield
+    finally:
+        sys.setdlopenflags(linking)
+        for name in hidden:
+            del sys.modules[name]
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()

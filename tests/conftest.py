@@ -21,10 +21,6 @@ from tests import helpers
 
 console.load_tensorflow()
 
-import tensorflow as tf  # noqa: E402
-
-tf.debugging.disable_traceback_filtering()  # It slows every op that is traced.
-
 _NOT_TRAINING = ("cli", "inference", "serving", "compat", "tuning")
 
 # The files whose tests neither train nor trace much. `make test-quick` runs them.

@@ -1,7 +1,5 @@
 """Standard output for results; standard error for progress, free of TensorFlow's chatter."""
 
-import functools
-import gc
 import io
 import logging
 import os
@@ -48,20 +46,12 @@ def be_verbose() -> None:
     logging.getLogger("maskgan_tf").setLevel(logging.DEBUG)
 
 
-@functools.cache
 def load_tensorflow() -> None:
-    """Imports TensorFlow quietly, and as quickly as a program that owns its process can."""
-    gc.disable()  # Its millions of objects all stay alive, and collecting among them is slow.
-    # Keras imports matplotlib and pandas whenever it can, which takes a second that a command seldom needs.
-    hidden = [name for name in ("matplotlib", "pandas") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        progress.import_tensorflow()
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-        gc.freeze()
-        gc.enable()
+    """Imports TensorFlow, and keeps it quiet."""
+    progress.import_tensorflow()
+    import tensorflow as tf
+
+    tf.debugging.disable_traceback_filtering()  # It slows every op that is run eagerly or traced.
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
 

@@ -206,7 +206,8 @@ class BeamSearch:
     ) -> _Extensions:
         """`fits` is [N, V], `allowed` that or [V], and `pattern` [N]."""
         constraints = self._constraints
-        probabilities = tf.nn.softmax(self._decoder.logits(state, step, live))
+        logits = self._decoder.logits(state, step, live)
+        probabilities = tf.nn.softmax(logits)
         unknown = tf.gather(probabilities, constraints.unknown_id, axis=1) + tf.gather(
             constraints.unknown_floor, pattern
         )
@@ -219,7 +220,7 @@ class BeamSearch:
             return extensions
         position = tf.gather(self._decoder.path.at, [step], axis=1)
         keys = live.take(sampling.fork(self._draws.keys, position))
-        logits = tf.ensure_shape(tf.math.log(permitted), [None, self._generator.vocab_size])
+        logits = tf.ensure_shape(tf.where(permitted > 0, logits, NEVER), [None, self._generator.vocab_size])
         drawn = sampling.draw(logits, self._draws.sampler, keys)
         probability = tf.gather(permitted, drawn, batch_dims=1)
         return extensions._replace(drawn=live.put(drawn), drawn_probability=live.put(probability))

@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from maskgan_tf.inference import graph, work  # noqa: F401 (`graph` is first to 
 from maskgan_tf.inference.allowed import allowed_words
 from maskgan_tf.inference.augmentation import protection
 from maskgan_tf.inference.augmentation.augmenter import Augmenter
-from maskgan_tf.inference.correction.corrector import Corrector, with_notices_logged
-from maskgan_tf.inference.correction.knowledge import Examples, Knowledge, OwnWords
 from maskgan_tf.inference.filling.filler import BatchFiller, Filler, column_results, rank_own_fills
 from maskgan_tf.inference.filling.gaps import FilledPassage, GapFiller, with_blanks
 from maskgan_tf.inference.filling.sentences import SentenceFiller
@@ -38,14 +36,16 @@ from maskgan_tf.settings import typed
 from maskgan_tf.store.model import Model
 from maskgan_tf.text.utf8 import to_text
 
+if TYPE_CHECKING:  # The corrector's dictionaries are slow to import, and filling needs none.
+    from maskgan_tf.inference.correction.corrector import Corrector
+    from maskgan_tf.inference.correction.knowledge import Examples, OwnWords
+
 log = logging.getLogger(__name__)
 
 _UNCHECKED_ROWS = (
     "This model has no fingerprints of its training records, as only a newer run folder has, so its rows may copy "
     "them. To prevent that, give the training text as --exclude."
 )
-
-FEW_CALLS = 3  # As `eager_calls`, for a program that may well end after one call.
 
 
 class Infiller:
@@ -60,11 +60,12 @@ class Infiller:
         writes_sentences: whether it can fill `<m:sentence>`.
     """
 
-    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int = 0) -> None:
+    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int | None = None) -> None:
         """
         Args:
             guidance: adds that many times the discriminator's logit of each word to the generator's.
-            eager_calls: how many calls of each kind run eagerly, before its graph is traced.
+            eager_calls: how many calls of each kind run eagerly, before its graph is traced. By default it
+                suits the model.
         """
         guidance = typed("guidance", guidance, float)
         if not 0 <= guidance <= MAX_GUIDANCE:
@@ -349,9 +350,9 @@ class Infiller:
     def correct_many(
         self,
         texts: Iterable[str],
-        examples: Examples = (),
+        examples: "Examples" = (),
         progress: Callable[[int], object] | None = None,
-        words: OwnWords = (),
+        words: "OwnWords" = (),
         **options: Any,
     ) -> Iterator[Correction]:
         """The correction of each text in turn. The texts are taken as one document, whose errors are learnt.
@@ -365,15 +366,17 @@ class Infiller:
         >>> [len(each.changes) for each in infiller.correct_many(["The plot was good.", "The plot wasgood."])]
         [0, 1]
         """
+        from maskgan_tf.inference.correction.corrector import with_notices_logged
+
         passages = map(Verbatim, memory.texts(texts, "texts"))
         return with_notices_logged(self.correct_passages(passages, examples, progress, words, **options))
 
     def correct_passages(
         self,
         passages: Iterable[Passage],
-        examples: Examples = (),
+        examples: "Examples" = (),
         progress: Callable[[int], object] | None = None,
-        words: OwnWords = (),
+        words: "OwnWords" = (),
         **options: Any,
     ) -> Iterator[Correction]:
         """As `correct_many`, for a document's passages. A change's place is in its passage's text.
@@ -384,6 +387,8 @@ class Infiller:
         >>> next(infiller.correct_passages(markdown.read("The *mu sic* was very good."))).changes[0].start
         4
         """
+        from maskgan_tf.inference.correction.knowledge import Knowledge
+
         if progress is not None and not callable(progress):
             raise UserError("--progress takes a function, which is called with a number of words.")
         if keep := protection.compiled(options.get("keep")):
@@ -392,7 +397,9 @@ class Infiller:
         return self.corrector(passages, correcting, Knowledge.of(examples, words), progress)
 
     @functools.cached_property
-    def corrector(self) -> Corrector:
+    def corrector(self) -> "Corrector":
+        from maskgan_tf.inference.correction.corrector import Corrector
+
         return Corrector(self.runtime)
 
     def _label(self, label: object) -> str | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from maskgan_tf import errors
 from maskgan_tf.data.batching import BATCH_SPEC
 from maskgan_tf.decoding.patterns import PatternMatcher, Transitions
 from maskgan_tf.decoding.sampling import Sampler
@@ -73,7 +74,7 @@ class Runtime:
         has_learnt_to_write: False for a model that has mostly learnt to fill a few blanks.
     """
 
-    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int = 0) -> None:
+    def __init__(self, model: Model, guidance: float = 0.0, eager_calls: int | None = None) -> None:
         """`eager_calls` is as for `GraphFunction`."""
         self.generator = model.load_generator(guidance)
         calibration = Calibration.of(model.card)
@@ -93,6 +94,8 @@ class Runtime:
         self.reads_ahead = not self.generator.causal_only
         self.has_learnt_to_write = not (self.reads_ahead and model.settings.is_pretrained)
 
+        if eager_calls is None:
+            eager_calls = _usual_eager_calls(is_masked_model=not self.has_learnt_to_write)
         self._model = model
         self._graph = graph
         self._function = function = functools.partial(GraphFunction, eager_calls=eager_calls)
@@ -446,6 +449,12 @@ def refusal(text: str, problem: str) -> UserError:
     "In '<m:0>': That is not a blank."
     """
     return UserError(f"In {text[:60]!r}: {problem}")
+
+
+def _usual_eager_calls(is_masked_model: bool) -> int:
+    if is_masked_model:  # Its large graph is slow to trace, and a call takes few steps.
+        return 20
+    return 3 if errors.is_command_line else 0  # A command may well end after one call.
 
 
 def _strings(texts: Iterable[str]) -> tf.Tensor:

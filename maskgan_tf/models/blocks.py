@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf.models.compute import Compute
+from maskgan_tf.models.compute import Compute, Size
 from maskgan_tf.models.layers import Layer, normal
 from maskgan_tf.models.positions import Positions
 from maskgan_tf.models.settings import Sizes
@@ -28,6 +28,11 @@ def padded_rows(x: tf.Tensor, compute: Compute) -> tf.Tensor:
     return tf.pad(x, [[0, -tf.shape(x)[0] % _ROW_MULTIPLE], *[[0, 0]] * (len(x.shape) - 1)])
 
 
+def first_rows(x: tf.Tensor, count: Size) -> tf.Tensor:
+    """x[:count] for x [N, W]. The gradient of `tf.slice` is several times as quick as that of indexing."""
+    return tf.slice(x, [0, 0], [count, x.shape[1]])
+
+
 class PaddedPositions(Positions):
     """Positions whose list has `padded_rows`. The spare rows repeat the first place, and `put` drops them."""
 
@@ -37,8 +42,9 @@ class PaddedPositions(Positions):
         self.flat = padded_rows(self.flat, compute)
 
     def put(self, values: tf.Tensor) -> tf.Tensor:
-        is_padded = self.flat is not self._exact.flat
-        return Positions.put(self._exact, values[: tf.size(self._exact.flat)] if is_padded else values)
+        if self.flat is not self._exact.flat:
+            values = first_rows(values, tf.size(self._exact.flat))
+        return Positions.put(self._exact, values)
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor, compute: Compute, by_rows: bool) -> tf.Tensor:

@@ -45,7 +45,14 @@ class Compute:
         return tf.cast(self.product(a, b), tf.float32)
 
     def matmul_rows(self, a: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-        """a [N, K] times each row of table [M, K], without transposing the large table."""
+        """a [N, K] times each row of table [M, K], without transposing the large table.
+
+        Only oneDNN, which bfloat16 needs anyway, is quick with a large operand that is flagged as transposed.
+        """
+        if self.dtype == "bfloat16":
+            return tf.cast(tf.matmul(self.operand(a), self.operand(table), transpose_b=True), tf.float32)
+        if not self.trains:
+            return tf.transpose(tf.matmul(table, a, transpose_b=True))
         return tf.transpose(self.matmul(table, tf.transpose(a)))
 
     def take(self, x: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:

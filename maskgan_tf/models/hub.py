@@ -184,7 +184,7 @@ class Tensors:
                 "predicts words, and not one made for another task."
             )
         path, stored_key = self._left.pop(key)
-        with self._reading(), safetensors.safe_open(path, "numpy") as file:  # Closing it frees what has been read.
+        with self._reading(), safetensors.safe_open(path, "numpy", backend="pread") as file:  # Quicker than mapping it.
             value = file.get_tensor(stored_key)
         fits = value.ndim == len(shape) and all(n in (None, size) for n, size in zip(shape, value.shape, strict=True))
         if not fits:

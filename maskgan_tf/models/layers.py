@@ -30,7 +30,8 @@ def values_of(variables: Mapping[str, keras.Variable | tf.Variable]) -> dict[str
 def moved(value: np.ndarray, variable: keras.Variable) -> np.ndarray:
     """Assigns an array, and returns an equal one that shares the variable's memory."""
     # TensorFlow copies an array twice to convert it, and not at all to borrow one that is aligned.
-    buffer = np.empty(value.nbytes + _ALIGNMENT, np.uint8)
+    # NumPy would ask for huge pages, which a virtual machine is slow to hand out.
+    buffer = np.frombuffer(bytearray(value.nbytes + _ALIGNMENT), np.uint8)
     start = -buffer.ctypes.data % _ALIGNMENT
     aligned = buffer[start : start + value.nbytes].view(value.dtype).reshape(value.shape)
     aligned[...] = value

@@ -108,9 +108,9 @@ def run(flags: Flags) -> None:
 def _open_infiller(flags: Flags) -> "Infiller":
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
-    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
+    from maskgan_tf.inference.infiller import Infiller
 
-    return Infiller(model, flags["guidance"], FEW_CALLS)
+    return Infiller(model, flags["guidance"])
 
 
 def _answer(answer: Answer, flags: Flags) -> None:

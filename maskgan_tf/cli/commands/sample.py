@@ -56,11 +56,11 @@ def run(flags: Flags) -> None:
     model = open_model(flags.required("model"), flags["stage"])
     sample_filter = _sample_filter(flags, model)
     console.load_tensorflow()
-    from maskgan_tf.inference.infiller import FEW_CALLS, Infiller
+    from maskgan_tf.inference.infiller import Infiller
 
     count = flags["count"]
     limit = (flags["max_draws"] or filtering.usual_limit(count)) if sample_filter else count
-    infiller = Infiller(model, flags["guidance"], FEW_CALLS)
+    infiller = Infiller(model, flags["guidance"])
     draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Writing))
     if not sample_filter:
         _print(draws, flags["json"], model)

@@ -32,6 +32,11 @@ _SURE_LOG_ODDS = math.log(_SURE / (1 - _SURE))
 _SURE_WITHOUT_PATTERN = 0.5
 _SHARE_A_LETTER = 1 / 9  # Of all words, about so many have a given letter in a given place.
 _WILDCARD = re.compile(rf"[?*{GAP}]")
+# Under one mask, a model that means a contraction offers it without its apostrophe, or a word of the same sense.
+_FOR_A_CONTRACTION = re.compile(
+    r"(?i)(?:ca|do|wo|did|does|is|was|are|has|have|could|would|should)nt|cannot|never|im|ive|its|(?:that|there|s?he)s|youre"
+)
+_LEAST_SUGGESTION = 0.02
 
 
 @dataclass
@@ -102,6 +107,12 @@ class NewWords:
                 self._update(found, slots, its_combinations, its_strings)
 
     @functools.cached_property
+    def _lists_english(self) -> bool:
+        """Whether it has English byte pairs. With no letter to go on, only a contraction then beats the listed words."""
+        published = self._vocabulary.published
+        return published is not None and "'t" in published.pieces
+
+    @functools.cached_property
     def _piece_search(self) -> PieceSearch:
         return PieceSearch(self._runtime)
 
@@ -134,27 +145,35 @@ class NewWords:
                 continue
             is_unfilled = bool(found.unfilled[number])
             # A model that has met a corpus lists the words that it would write with no letter to go on.
-            is_open = blank.is_word and (bool(_WILDCARD.search(blank.pattern)) if blank.pattern else not has_met_corpus)
+            is_open = bool(_WILDCARD.search(blank.pattern))
+            if not (blank.pattern or has_met_corpus):
+                is_open = not self._lists_english or _suggests_contraction(best_tokens)
             is_sure = not is_unfilled and best_tokens[0][1] >= (_SURE if blank.pattern else _SURE_WITHOUT_PATTERN)
             may_lose = not is_sure or (bool(blank.pattern) and not has_met_corpus)
             # Greedy decoding and sampling try pieces only if no listed word fits.
-            searches_pieces = has_pieces and is_open and may_lose and (is_unfilled or decoding.method == "beam")
+            searches_pieces = has_pieces and blank.is_word and is_open and may_lose
+            searches_pieces &= is_unfilled or decoding.method == "beam"
             words = given.get(blank.pattern, [])
             nearby = in_document.get(blank.pattern, {})
             if searches_pieces or ((words or nearby) and (is_unfilled or decoding.method != "sample")):
                 before, after = template.given_ids([number], found.tokens[0])
                 in_context = OpenBlank(before[-reach:], after[:reach], label, blank.pattern or ANY_WORD)
                 tokens = [] if is_unfilled else found.tokens[:, blank.slots.start].tolist()
-                yield _OpenSlot(number, blank.slots.start, in_context, tokens, words, nearby, searches_pieces, is_sure)
+                slot = _OpenSlot(number, blank.slots.start, in_context, tokens, words, nearby, searches_pieces, is_sure)
+                if tokens and len(template.blanks) == 1 and not found.is_whole_text:  # The search has read just that.
+                    slot.listed = [each.log_prob for each in found.proposals]
+                yield slot
 
     def _find_words(self, slots: list[_OpenSlot], num_fills: int, banned: Sequence[str]) -> None:
         """Completes each slot's `listed`, and its blank's `words`."""
-        read = [slot for slot in slots if slot.tokens or slot.document_words]
+        read = [slot for slot in slots if (slot.tokens and not slot.listed) or slot.document_words]
         clozes = [slot.blank.cloze([self._vocabulary.unknown]) for slot in read]
         for numbers, table in self._runtime.distributions(clozes):
             for number, log_probs in zip(numbers, table, strict=True):
-                self._score_listed_words(read[number], log_probs, num_fills)
+                read[number].listed = log_probs[read[number].tokens].tolist()
                 self._score_document_words(read[number], log_probs)
+        for slot in slots:
+            self._set_bounds(slot, num_fills)
         self._score_given_words(slots)
         if blanks := [slot.blank for slot in slots if slot.searches_pieces]:
             self._piece_search(blanks)
@@ -162,13 +181,14 @@ class NewWords:
         for slot in slots:
             slot.blank.words = {word: p for word, p in slot.blank.words.items() if word.casefold() not in is_banned}
 
-    def _score_listed_words(self, slot: _OpenSlot, log_probs: np.ndarray, num_fills: int) -> None:
+    def _set_bounds(self, slot: _OpenSlot, num_fills: int) -> None:
+        """What a word from pieces must score, beside the listed ones."""
         if not slot.tokens:
             return
-        slot.listed = log_probs[slot.tokens].tolist()
         slot.blank.best = slot.listed[0]
         if slot.blank.pattern == ANY_WORD:  # A word that would not be among the fills is not worth a search.
-            slot.blank.least = float(np.sort(log_probs[np.unique(slot.tokens)])[-num_fills:][0])
+            by_token = dict(zip(slot.tokens, slot.listed, strict=True))
+            slot.blank.least = sorted(by_token.values())[-num_fills:][0]
         slot.searches_pieces &= not (slot.is_sure and slot.blank.best - self._residual(slot) >= _SURE_LOG_ODDS)
 
     def _score_document_words(self, slot: _OpenSlot, log_probs: np.ndarray) -> None:
@@ -246,6 +266,10 @@ class NewWords:
             proposals.append(Proposal(texts, origin.score + fill.gain, origin.log_prob + fill.gain, bool(fill.words)))
         found.proposals = proposals
         found.has_new_words = True
+
+
+def _suggests_contraction(best_tokens: list[tuple[str, float]]) -> bool:
+    return any(share >= _LEAST_SUGGESTION and _FOR_A_CONTRACTION.fullmatch(word) for word, share in best_tokens)
 
 
 def _combine(found: SearchResult, slots: list[_OpenSlot], decoding: Decoding) -> list[_Combination]:

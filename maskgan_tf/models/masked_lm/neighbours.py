@@ -114,7 +114,7 @@ class Neighbours(Layer):
         logits = self._with_frequencies(logits, left_out)
         words, counts, totals = self._look_up(neighbours, left_out)
         matches = self._matches(words, counts, totals)
-        evidence = _pooled_by_word(matches, logits)
+        evidence = _pooled_by_word(matches, logits, self.compute)
 
         hidden = tf.matmul(evidence, self.from_entries)
         hidden += tf.matmul(self._word_features(matches, logits, left_out), self.from_word)
@@ -180,11 +180,15 @@ class Neighbours(Layer):
         return words, counts, totals
 
 
-def _pooled_by_word(matches: _Matches, logits: tf.Tensor) -> tf.Tensor:
+def _pooled_by_word(matches: _Matches, logits: tf.Tensor, compute: Compute) -> tf.Tensor:
     """e, [E, patterns * 3]. Of the matches for one word in one blank, the last gets it and the others get zeros."""
     size = dimension(matches.word, 0)
     cell = matches.blank * logits.shape[1] + matches.word
-    last = tf.gather(tf.math.unsorted_segment_max(tf.range(size), cell, tf.size(logits)), cell)
+    cells = tf.size(logits)
+    if compute.packed:  # Few cells have a match, and numbering only those is quicker.
+        cell = tf.unique(cell).idx
+        cells = size
+    last = tf.gather(tf.math.unsorted_segment_max(tf.range(size), cell, cells), cell)
     pooled = tf.math.unsorted_segment_sum(
         matches.evidence, last * len(PATTERNS) + matches.pattern, size * len(PATTERNS)
     )

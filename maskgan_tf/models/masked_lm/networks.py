@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.data.batching import Batch
-from maskgan_tf.models.blocks import Dense, Norm, padded_rows
+from maskgan_tf.models.blocks import Dense, Norm, first_rows, padded_rows
 from maskgan_tf.models.compute import Size, dimension, dimensions
 from maskgan_tf.models.interface import Decoder, Discriminator, DiscriminatorOutput, Generator, State
 from maskgan_tf.models.layers import Layer, Score
@@ -90,7 +90,7 @@ class WordHead(Layer):
         by_piece = self._score_pieces(x) + tf.expand_dims(self.piece_bias, 1)
         terms = tf.concat([compute.take(by_piece, self._pieces) * self._shares, compute.matmul(self.new_words, x)], 0)
         by_word = tf.math.unsorted_segment_sum(terms, self._words, self.word_bias.shape[0])
-        logits = tf.nn.bias_add(tf.transpose(by_word)[: dimension(features, 0)], self.word_bias)
+        logits = tf.nn.bias_add(first_rows(tf.transpose(by_word), dimension(features, 0)), self.word_bias)
         return logits if self._may_join is None else logits + self._unspaced_gains(by_piece, previous)
 
     def _unspaced_gains(self, by_piece: tf.Tensor, previous: tf.Tensor) -> tf.Tensor:

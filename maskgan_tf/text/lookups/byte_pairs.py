@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable
 
+import numpy as np
 import tensorflow as tf
 
 from maskgan_tf.text.composition import Composer
@@ -45,8 +46,8 @@ class BytePairs(tf.Module):
         self._size = len(published.pieces)
         self._unknown = published.unknown
         self._byte_ids = tf.constant([ids.get(character, published.unknown) for character in byte_characters()])
-        self._merged = tf.constant([ids[left + right] for left, right in pairs], tf.int32)  # by rank
-        keys = tf.constant([ids[left] * self._size + ids[right] for left, right in pairs], tf.int64)
+        self._merged = tf.constant(np.array([ids[left + right] for left, right in pairs], np.int32))  # by rank
+        keys = tf.constant(np.array([ids[left] * self._size + ids[right] for left, right in pairs], np.int64))
         ranks = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(pairs)))
         self._ranks = tf.lookup.StaticHashTable(ranks, _NO_MERGE)
 
