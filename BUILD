@@ -32,7 +32,10 @@ TEST_FOLDERS = {path.split("/")[1]: None for path in glob(["tests/*/test_*.py"])
     py_test(
         name = part.replace("test_", "").replace(".py", "") + "_test",
         size = "large",
-        srcs = glob(["tests/**/*.py"]),
+        srcs = glob([
+            "benchmarks/**/*.py",
+            "tests/**/*.py",
+        ]),
         args = ["tests/" + part],
         data = glob(
             [

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests' packages are compiled as they are first imported, which is a small part of them. Python must keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint pytest test-quick test-manual test-install supported-python
+.PHONY: demo install test lint pytest test-quick test-manual test-install results supported-python
 
 demo: install
 	bin/train --flagfile=demo.flags --base_directory=runs/demo
@@ -34,6 +34,10 @@ test-manual: .venv/installed-dev
 test-install:
 	tests/install.sh
 
+# With no CORPORA it lists the tables. TABLES names some of them.
+results: .venv/installed-results $(if $(CORPORA),.venv-peers/installed)
+	$(BIN)/python -m benchmarks --peer_python=.venv-peers/bin/python $(if $(CORPORA),--corpora="$(CORPORA)") $(TABLES)
+
 # An environment that already exists is checked in place of $(PYTHON).
 supported-python:
 	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))' || { \
@@ -50,3 +54,13 @@ $(BIN)/python: | supported-python
 .venv/installed-dev: setup.py | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/installed
+
+.venv/installed-results: setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[results]"
+	touch $@
+
+# PyTorch has an environment of its own, so that its packages cannot disturb TensorFlow's.
+.venv-peers/installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet torch transformers
+	touch $@

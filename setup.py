@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 SWEEP = ["optuna>=5.1,<5.2", "scipy>=1.11"]
+CHECKERS = ["codespell>=2.4,<3", "psutil>=7.2,<8"]  # For the tests and the benchmarks.
 
 setup(
     name="maskgan_tf",
@@ -64,18 +65,18 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1,<2.23"],
         "sweep": SWEEP,
+        "results": [*CHECKERS, "rdkit>=2026.9,<2027"],
         "dev": [
             *SWEEP,
+            *CHECKERS,
             "axe-playwright-python>=0.1.8,<0.2",
             "hypothesis>=6.179,<7",
-            "codespell>=2.4,<3",
             "datasets>=5.2,<6",
             "ipykernel>=7.4,<8",
             "mypy>=2.5,<2.6",
             "nbclient>=0.11,<0.12",
             "pandas>=3.1,<4",
             "playwright>=1.66,<2",
-            "psutil>=7.2,<8",
             "pytest>=9.2,<10",
             "pytest-xdist>=3.9,<4",
             "ruff>=0.17.8,<0.18",

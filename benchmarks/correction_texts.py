@@ -1,12 +1,10 @@
 """The texts that the corrector is fitted on, and those that its figures are reported on. No row is in both.
 
-DATA is a folder with `ocr/`, `corpora/` and `documents/`, whose sources docs/correcting.md names. The chat and the
-tweets come from NLTK's data, in the folder that NLTK_DATA names. TESSERACT_PAGES names the folder that
-`documents.py scan` made of BLN600's training table. A text is a list of pairs of a wrong row and the right one.
+A text is a list of pairs of a wrong row and the right one. Only fitting reads the chat and the tweets, from NLTK's data
+in the folder NLTK_DATA, and the pages in TESSERACT_PAGES, which `scanning.scan` made of BLN600's training part.
 """
 
 import collections
-import csv
 import html
 import json
 import os
@@ -16,6 +14,7 @@ import string
 from pathlib import Path
 from xml.etree import ElementTree
 
+from benchmarks.corpora import Corpora
 from maskgan_tf.data import sources
 from maskgan_tf.data.rewriting import TextFile
 from maskgan_tf.data.settings import DataConfig
@@ -35,12 +34,7 @@ BLN600_FOR_TRAINING = 9_600
 _KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
 
-def table(path: Path) -> Pairs:
-    with path.open(encoding="utf-8", newline="") as file:
-        return [(row["wrong"], row["right"]) for row in csv.DictReader(file)]
-
-
-def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
+def pairs_of(data: Corpora, name: str, for_tuning: bool) -> Pairs:
     """The even rows are for tuning, and the odd ones for reporting."""
     if name == "tesseract":
         folder = Path(os.environ["TESSERACT_PAGES"])
@@ -49,11 +43,11 @@ def pairs_of(data: Path, name: str, for_tuning: bool) -> Pairs:
             for page in sorted(folder.glob("alto/*"))
         ]
     if name == "bln600_more":  # For a model that has not learnt from them.
-        return table(data / "ocr/bln600_train.csv")[:BLN600_FOR_TRAINING:4]
+        return data.pairs("bln600_train")[:BLN600_FOR_TRAINING:4]
     if name == "bln600":
-        rows = table(data / f"ocr/bln600_{'train' if for_tuning else 'test'}.csv")
+        rows = data.pairs("bln600_train" if for_tuning else "bln600_test")
         return rows[BLN600_FOR_TRAINING:] if for_tuning else rows
-    rows = table(data / f"ocr/{name}.csv") if name in SCANS else [(text, text) for text in _clean(data, name)]
+    rows = data.pairs(name) if name in SCANS else [(text, text) for text in _clean(data, name)]
     return rows[not for_tuning :: 2]
 
 
@@ -61,13 +55,12 @@ def _text_of(page: Path) -> str:
     return "\n\n".join(placed.passage.text for placed in TextFile(page, {}).texts())
 
 
-def _clean(data: Path, name: str) -> list[str]:
+def _clean(data: Corpora, name: str) -> list[str]:
     if name == "gsm8k":
-        lines = (data / "corpora/gsm8k_test.jsonl").read_text("utf-8").splitlines()
+        lines = data.file("gsm8k_test.jsonl").read_text("utf-8").splitlines()
         return [json.loads(line)["question"] for line in lines]
     if name == "banking":  # It has the contractions of everyday writing. A row with a rare word may have a typo.
-        with (data / "corpora/banking77_train.csv").open(encoding="utf-8", newline="") as file:
-            texts = [row["text"] for row in csv.DictReader(file)]
+        texts = [row["text"] for row in data.rows("banking77_train.csv")]
         counts = collections.Counter(word for text in texts for word in prose.words(text))
         return [text for text in texts[::5] if "'" in text and min(counts[word] for word in prose.words(text)) > 2]
     if name in ("chat", "tweets"):
@@ -78,12 +71,12 @@ def _clean(data: Path, name: str) -> list[str]:
         random.Random(0).shuffle(blocks)
         return [re.sub(r"(?m)^ *# ", "", block).strip() for block in blocks[:1_000]]
     if name == "eebo":
-        passages = TextFile(data / "documents/tcp_A00011.tei.xml", {}).texts()
+        passages = TextFile(data.file("tcp_A00011.tei.xml"), {}).texts()
         return [text for placed in passages if (text := placed.passage.prose())]
     if name == "python":
         return [record.text for record in sources.open_source(DataConfig(data_set="demo")).splits["train"]()]
-    file, encoding = ("sonnets.txt", "utf-8") if name == "sonnets" else ("fleurs_du_mal_latin1_crlf.txt", "latin-1")
-    lines = [line for line in (data / "corpora" / file).read_text(encoding).splitlines() if line.strip()]
+    verse = data.file("sonnets.txt").read_text("utf-8").splitlines() if name == "sonnets" else data.poems()
+    lines = [line for line in verse if line.strip()]
     return ["\n".join(lines[first : first + 8]) for first in range(0, len(lines), 8)]
 
 

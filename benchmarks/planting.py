@@ -1,4 +1,4 @@
-"""Made-up customers and their details, planted among labelled rows. `handing_on.py` trains on the result."""
+"""Made-up customers and their details, planted among labelled rows."""
 
 import random
 from typing import NamedTuple

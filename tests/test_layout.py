@@ -136,6 +136,15 @@ def test_impossible_settings_are_refused_by_name(values):
 
 def test_links_in_the_docs_lead_somewhere():
     prose = {page: re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in PAGES}
-    links = [(page, target) for page, text in prose.items() for target in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    links = [
+        (page, *link) for page, text in prose.items() for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text)
+    ]
     assert links
-    assert [target for page, target in links if not (page.parent / target).exists()] == []
+    assert [target for page, target, _ in links if not (page.parent / target).exists()] == []
+
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", prose[page.resolve()])
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    anchored = [(page.parent / target if target else page, anchor) for page, target, anchor in links if anchor]
+    assert [(page.name, anchor) for page, anchor in anchored if anchor not in anchors(page)] == []

@@ -17,9 +17,8 @@ from maskgan_tf.training import pipeline, recipe
 from maskgan_tf.tuning import workers
 from tests import helpers, manual
 
-# Programs of others, and the benchmarks.
-OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", "saved_model_cli", "python", ".venv/bin/python"}
-OTHERS |= {".venv/bin/tensorboard"}
+# Programs of others.
+OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", ".venv/bin/tensorboard"}
 # These need more machines, a rater's file, a running server, or a model that has learnt the rule.
 NEEDS_MORE = ("--strategy=multi_worker", "ratings-*.json", "InferenceClient", "--keep_if")
 LARGEST = {"lm_steps": 1, "mle_steps": 2, "dis_steps": 1, "gan_steps": 1, "batch_size": 4, "gan_batch_size": 2}

@@ -1,4 +1,4 @@
-"""What few records hold is never a training target. `benchmarks/privacy.py` prompts real models for the same."""
+"""What few records hold is never a training target. The benchmark `secrets` prompts real models for the same."""
 
 import random
 

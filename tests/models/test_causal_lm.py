@@ -1,4 +1,4 @@
-"""The family on a left-to-right model. `parity` and `layouts` of `benchmarks/writing.py` compare it with torch."""
+"""The family on a left-to-right model. The benchmark `parity` compares it with `transformers`."""
 
 import csv
 import dataclasses

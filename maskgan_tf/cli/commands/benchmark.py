@@ -12,7 +12,7 @@ from maskgan_tf.config import Config
 
 log = logging.getLogger(__name__)
 
-# `paper` is the model and the steps of benchmarks/torch_peer.py, which carries no state.
+# `paper` is the model and the steps of benchmarks/peers/paper.py, which carries no state.
 _SIZES = {
     "recipe": ["--flagfile=imdb.flags", "--nocarry_state"],
     "paper": ["--flagfile=ptb_paper.flags", "--mask_strategy=contiguous", "--is_present_rate=0.5", "--nocarry_state"],

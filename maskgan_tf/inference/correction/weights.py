@@ -1,6 +1,6 @@
 """What was fitted beforehand, on several languages: the usual edits, and the network that gives a change its odds.
 
-`benchmarks/fit_corrector.py` writes `weights.json`, which says what it was fitted on.
+`tools/fit_corrector.py` writes `weights.json`, which says what it was fitted on.
 """
 
 import functools
@@ -41,6 +41,6 @@ class Weights(NamedTuple):
 @functools.cache
 def fitted() -> Weights:
     stored = json.loads(resources.files(__package__).joinpath("weights.json").read_text("utf-8"))
-    assert stored["features"] == list(ChangeFeatures._fields), "Run benchmarks/fit_corrector.py."
+    assert stored["features"] == list(ChangeFeatures._fields), "Run tools/fit_corrector.py."
     network = OddsNetwork(*(np.array(stored["network"][name]) for name in OddsNetwork._fields))
     return Weights(EditModel.of_counts(stored["seen"], stored["edits"]), network)

@@ -108,7 +108,7 @@ class NewWords:
 
     @functools.cached_property
     def _lists_english(self) -> bool:
-        """Whether it has English byte pairs. With no letter to go on, only a contraction then beats the listed words."""
+        """Whether it has English byte pairs. With no letter to go on, only a contraction beats the listed words."""
         published = self._vocabulary.published
         return published is not None and "'t" in published.pieces
 

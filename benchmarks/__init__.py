@@ -1,0 +1,1 @@
+"""`make results`: measures the figures of the manual. `docs/results.md` says how to run it."""

@@ -1,0 +1,1 @@
+"""What a user would do instead, in PyTorch. These modules run in an environment that has no TensorFlow."""
