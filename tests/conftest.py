@@ -15,11 +15,10 @@ import pytest
 
 import maskgan_tf
 from maskgan_tf import errors
-from maskgan_tf.cli import console
 from maskgan_tf.cli.main import main
-from tests import helpers
+from tests import helpers, quick_tensorflow
 
-console.load_tensorflow()
+quick_tensorflow.set_up()
 
 _NOT_TRAINING = ("cli", "inference", "serving", "compat", "tuning")
 
@@ -82,11 +81,34 @@ def _same_threads(monkeypatch):
     monkeypatch.setenv("TF_NUM_INTEROP_THREADS", "1")
 
 
+@pytest.fixture
+def optimized_graphs():
+    """TensorFlow optimizes graphs, as it does for users."""
+    quick_tensorflow.optimize_graphs(True)
+    yield
+    quick_tensorflow.optimize_graphs(False)
+
+
+@pytest.fixture
+def eager_adversarial_steps(monkeypatch):
+    """They run as a deep model's do. For a few steps, that is quicker than tracing them."""
+    from maskgan_tf.training.steps import AdversarialSteps
+
+    traced = AdversarialSteps.traced
+
+    def as_if_deep(steps, function, signature):
+        with monkeypatch.context() as patch:
+            patch.setattr(type(steps.config.model), "is_slow_to_optimize", True)
+            return traced(steps, function, signature)
+
+    monkeypatch.setattr(AdversarialSteps, "traced", as_if_deep)
+
+
 def _training_code():
     """A digest of the files that decide what training writes."""
     package = Path(maskgan_tf.__file__).parent
     paths = [path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in _NOT_TRAINING]
-    paths += [package / "inference/calibration.py", Path(__file__), Path(helpers.__file__)]
+    paths += [package / "inference/calibration.py", *map(Path, (__file__, helpers.__file__, quick_tensorflow.__file__))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
 
 

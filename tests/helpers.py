@@ -49,11 +49,16 @@ def as_flags(config):
 
 
 def start(*arguments, env=None, **options):
-    """Starts a command in a process of its own."""
+    """Starts a command in a process of its own. One that trains has the TensorFlow settings of the tests."""
     environment = (
         os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])} | (env or {})
     )
-    command = [sys.executable, "-m", "maskgan_tf", *map(str, arguments)]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.quick_tensorflow" if arguments[0] == "train" else "maskgan_tf",
+        *map(str, arguments),
+    ]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, env=environment, encoding="utf-8", **streams | options)
 
@@ -101,7 +106,7 @@ def eager_infiller(name):
     from maskgan_tf import Infiller
     from maskgan_tf.store.loading import open_model
 
-    return Infiller(open_model(name), eager_calls=100)
+    return Infiller(open_model(name), eager_calls=15)
 
 
 def batch_of(tokens, missing, lengths=None):

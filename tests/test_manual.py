@@ -18,7 +18,7 @@ from maskgan_tf.tuning import workers
 from tests import helpers, manual
 
 # Programs of others.
-OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", ".venv/bin/tensorboard"}
+OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", "saved_model_cli", ".venv/bin/tensorboard"}
 # These need more machines, a rater's file, a running server, or a model that has learnt the rule.
 NEEDS_MORE = ("--strategy=multi_worker", "ratings-*.json", "InferenceClient", "--keep_if")
 LARGEST = {"lm_steps": 1, "mle_steps": 2, "dis_steps": 1, "gan_steps": 1, "batch_size": 4, "gan_batch_size": 2}
@@ -70,7 +70,7 @@ def run(program, *arguments, names):
         assert main([program.removeprefix("bin/"), *flags]) == 0, [program, *flags]
 
 
-@pytest.mark.usefixtures("tiny_settings")
+@pytest.mark.usefixtures("tiny_settings", "eager_adversarial_steps")
 @pytest.mark.parametrize(
     "page",
     [pytest.param(page, marks=[pytest.mark.manual] * (page.stem != "README"), id=page.stem) for page in helpers.PAGES],

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from tests import helpers
+from tests import helpers, tiny_bert
 
 
 def test_files_stream_through_line_for_line(trained, tmp_path, cli):
@@ -95,6 +95,14 @@ def test_the_benchmark_times_real_steps(cli):
     assert min(result["mle"], result["gan"]) > 0
 
 
+def test_filling_with_a_published_model_imports_no_large_package_that_it_does_not_need(tmp_path):
+    script = "import sys; from maskgan_tf.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "infill", f"--model=hf://{tiny_bert.write(tmp_path)}", "the ___ was good"]
+    fill, modules = subprocess.check_output(command, cwd=helpers.ROOT, text=True).splitlines()
+    assert fill.endswith(" was good")
+    assert {"pandas", "scipy", "sklearn", "wordfreq", "keras"} & set(modules.split()) == {"keras"}
+
+
 def test_bin_works_from_any_folder(tmp_path):
     assert (
         "--num_fills"
@@ -118,6 +126,8 @@ def test_the_examples_in_the_docs_run(name, trained, tmp_path, monkeypatch, cli)
             continue
         for line in code.replace("\\\n", "").splitlines():
             program, *arguments = shlex.split(line, comments=True)
+            if program == "bin/export":  # Each signature takes seconds, and the page calls two.
+                arguments.append("--signatures=serving_default,fills")
             if program.startswith("bin/"):
                 assert cli(program.removeprefix("bin/"), *arguments).out
             else:

@@ -44,6 +44,7 @@ def reference_tensors():
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_the_original_readme_commands_chain(ptb, tmp_path, cli):
     run = tmp_path / "run"
     common = [f"--data_dir={ptb}", "--sequence_length=20", "--generator_model=seq2seq_vd", "--seq2seq_share_embedding"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 import tensorflow as tf
 
-from maskgan_tf import Infiller, UserError
+from maskgan_tf import UserError
 from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.inference.graph.export import export
@@ -18,32 +18,30 @@ from tests import helpers
 TEXTS = ["The ___ was <m:1-2>!", "", "no blank", "Café ClC<m> <w:w?s> " + "the plot was very good " * 5 + "<m:2>"]
 FRESH = """
 import json, sys
-sys.modules["maskgan_tf"] = sys.modules["tensorflow_text"] = None
+sys.modules.update(dict.fromkeys(["maskgan_tf", "tensorflow_text", "matplotlib", "pandas", "scipy", "sklearn"]))
 import tensorflow as tf
-model = tf.saved_model.load(sys.argv[2])
-texts = model.signatures["serving_default"](text=tf.constant(json.loads(sys.argv[1])))["text"]
-print(json.dumps([text.decode() for text in texts.numpy()]))
+for folder in sys.argv[2:]:
+    model = tf.saved_model.load(folder)
+    texts = model.signatures["serving_default"](text=tf.constant(json.loads(sys.argv[1])))["text"]
+    print(json.dumps([text.decode() for text in texts.numpy()]))
 """
+TOKENIZERS = [{"token_pattern": "Cl|was|[a-z]"}]
+TOKENIZERS += [{"tokenizer": name} for name in ("wordpiece", "word", "whitespace", "char")]
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"tokenizer": "wordpiece"},
-        {"token_pattern": "Cl|was|[a-z]"},
-        *({"tokenizer": name} for name in ("word", "whitespace", "char")),
-    ],
-)
-def test_a_fresh_process_gives_equal_fills_for_every_tokenizer(text_file, tmp_path, settings):
-    vocabulary = load_corpus(DataConfig(data_path=text_file, vocab_size=45, **settings)).vocabulary
-    run = helpers.random_run(tmp_path / "run", vocabulary)
-    export(open_model(run.path), tmp_path / "export", only=["serving_default"])
-    command = [sys.executable, "-c", FRESH, json.dumps(TEXTS), tmp_path / "export"]
+def test_a_fresh_process_gives_equal_fills_for_every_tokenizer(text_file, tmp_path):
+    exports = []
+    wanted = []
+    for number, settings in enumerate(TOKENIZERS):
+        vocabulary = load_corpus(DataConfig(data_path=text_file, vocab_size=45, **settings)).vocabulary
+        run = helpers.random_run(tmp_path / f"run{number}", vocabulary)
+        exports.append(tmp_path / f"export{number}")
+        export(open_model(run.path), exports[-1], only=["serving_default"])
+        wanted.append([fills[0].text for fills in helpers.eager_infiller(run.path).fill_many(TEXTS)])
+    command = [sys.executable, "-c", FRESH, json.dumps(TEXTS), *exports]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [
-        fills[0].text for fills in Infiller(open_model(run.path), eager_calls=1).fill_many(TEXTS)
-    ]
+    assert [json.loads(line) for line in done.stdout.splitlines()] == wanted
 
 
 def test_the_other_signatures(trained, infiller, tmp_path, cli):
@@ -62,7 +60,7 @@ def test_the_other_signatures(trained, infiller, tmp_path, cli):
     assert drawn == infiller.fill(text, temperature=2.0, seed=5)[0].text
     assert (
         call("sample", prompt=["The"], length=9, temperature=1.0, seed=5)["text"][0].decode()
-        == infiller.sample(1, 9, "The", seed=5)[0]
+        == infiller.sample(1, 9, "The", temperature=1.0, seed=5)[0]
     )
     ids = {token.decode(): n for n, token in enumerate(call("vocabulary")["tokens"])}
     row = [ids[word] for word in ("the", "plot", "was", "good", ".")]

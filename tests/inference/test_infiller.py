@@ -182,6 +182,7 @@ def test_every_kind_of_call_is_charged_before_its_work(infiller, call, task):
             call(infiller)
 
 
+@pytest.mark.usefixtures("optimized_graphs")
 def test_eager_calls_give_what_the_traced_graph_does(infiller):
     eager = Infiller(infiller.model, eager_calls=9)
     text = "The <w:p*> was <m:1-2>."

@@ -14,9 +14,13 @@ from hypothesis import strategies as st
 
 from maskgan_tf import Infiller
 from maskgan_tf.decoding.patterns import START
+from maskgan_tf.inference.allowed import allowed_words
+from maskgan_tf.inference.options import Decoding
+from maskgan_tf.inference.propose.new_words import NewWords
+from maskgan_tf.inference.propose.pieces import PieceSearch
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.text.letter_model import LetterModel
-from tests import helpers, tiny_bert
+from tests import helpers, tiny_bert, tiny_layouts
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +72,38 @@ def test_words_from_pieces_join_the_other_blanks_and_keep_the_typed_letters(bert
     (fill,) = bert.fill("the gr___t <w:zz?>", partial=True)
     assert (fill.text[-9:], fill.unfilled) == ("t <w:zz?>", (1,))
     assert "_" not in fill.text
+
+
+@pytest.mark.parametrize(
+    ("has_english_pairs", "best_words", "is_searched"),
+    [
+        (True, [("cat", 0.3), ("Dont", 0.1)], True),
+        (True, [("cat", 0.3), ("dont", 0.001)], False),
+        (True, [("cat", 0.3), ("want", 0.1)], False),
+        (False, [("cat", 0.3)], True),
+    ],
+)
+def test_with_english_pairs_a_plain_blank_tries_pieces_only_for_a_contraction(
+    has_english_pairs, best_words, is_searched, tmp_path, monkeypatch
+):
+    if has_english_pairs:
+        monkeypatch.setattr(tiny_layouts, "MERGES", [*tiny_layouts.MERGES, "' t"])
+        monkeypatch.setattr(tiny_layouts, "BYTE_PIECES", [*tiny_layouts.BYTE_PIECES, "'t"])
+    runtime = Infiller.load(f"hf://{tiny_layouts.write_modernbert(tmp_path)}").runtime
+    allowed = allowed_words(runtime, Decoding(), writes_unlisted=True)
+    results = runtime.search(["the ___ cat"], Decoding(), allowed.mask)
+    results[0].best_tokens = [best_words]
+    searched = []
+    monkeypatch.setattr(PieceSearch, "__call__", lambda _, blanks: searched.extend(blanks))
+    NewWords(runtime)(results, Decoding(), allowed)
+    assert len(searched) == is_searched
+
+
+def test_a_masked_model_gives_its_first_answers_without_tracing(bert):
+    infiller = Infiller(bert.model)
+    for _ in range(5):
+        assert infiller.fill("the ___ was good") == bert.fill("the ___ was good")
+    assert [each.traced.experimental_get_tracing_count() for each in infiller.runtime._searches.values()] == [0]
 
 
 def test_a_model_from_nothing_judges_an_unknown_word_by_its_letters(infiller):

@@ -286,7 +286,7 @@ def test_a_new_row_is_kept_only_if_the_model_gives_it_its_class(tuned):
     assert tuned.sample(label="pos", temperature=0.01) == texts[:1]
     options = {"label": "pos", "new_rows": 1, "temperature": 0.01, "keep": ".+"}
     assert tuned.augment(["Good was the plot"], **options) == [[]]  # It could only copy.
-    without_records = type(tuned)(dataclasses.replace(tuned.model, fingerprints={}), eager_calls=99)
+    without_records = type(tuned)(dataclasses.replace(tuned.model, fingerprints={}), eager_calls=2)
     assert without_records.augment(["Good was the plot"], **options) == [texts[:1]]
     assert without_records.augment(["42"], **options) == [[]]  # Its words are not those of the class's only row.
     with pytest.raises(UserError, match="needs a class"):

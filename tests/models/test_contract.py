@@ -202,6 +202,7 @@ def test_a_plain_language_model_ignores_the_text_after_a_blank(name):
 
 
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("paper", "original", "llama")])
+@pytest.mark.usefixtures("optimized_graphs")
 def test_the_export_equals_python(name, tmp_path, cli):
     run = helpers.random_run(tmp_path / "run", build(name)[0].vocabulary, **FAMILIES[name])
     texts = ["a <m> b <m:2>", "<m:1-2> c", "no blank"]

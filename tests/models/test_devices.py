@@ -1,5 +1,7 @@
 """Training must not send its arithmetic back to the host. No GPU is needed: the kernel registry says what would run."""
 
+import functools
+
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import kernels
@@ -18,6 +20,11 @@ def nodes_of(function):
     return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
 
 
+@functools.cache
+def kernels_of(op):
+    return kernels.get_registered_kernels_for_op(op).kernel
+
+
 def has_gpu_kernel(node):
     def fits(constraint):
         if constraint.name not in node.attr:  # It has its default.
@@ -25,13 +32,13 @@ def has_gpu_kernel(node):
         value = node.attr[constraint.name]
         return set(value.list.type or [value.type]) <= set(constraint.allowed_values.list.type) | {0}
 
-    registered = kernels.get_registered_kernels_for_op(node.op).kernel
+    registered = kernels_of(node.op)
     return any(kernel.device_type in ("GPU", "DEFAULT") and all(map(fits, kernel.constraint)) for kernel in registered)
 
 
 @pytest.mark.parametrize("family", ["lstm", "masked_lm"])
 def test_every_op_of_training_has_a_gpu_kernel(family, text_file, tmp_path):
-    if not any(kernel.device_type == "GPU" for kernel in kernels.get_registered_kernels_for_op("MatMul").kernel):
+    if not any(kernel.device_type == "GPU" for kernel in kernels_of("MatMul")):
         pytest.skip("this TensorFlow was built without GPU kernels")
     config, vocabulary = helpers.tiny(text_file, tmp_path, layout="stream", sampled_softmax=3), None
     if family == "masked_lm":

@@ -133,6 +133,7 @@ def test_neighbours_are_words_and_never_hidden_ones(tiny):
     assert spelt == ["<eos>", "the", "<unk>", None, "<unk>", ".", "<eos>"]
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_every_stage_trains_and_the_run_then_needs_no_folder(tmp_path, cli):
     rows = [f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}" for text in helpers.reviews(200)]
     (tmp_path / "a.csv").write_text("\n".join(["text,mood", *rows]))

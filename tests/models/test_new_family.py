@@ -10,6 +10,7 @@ from maskgan_tf.store.run import Run
 from tests import helpers
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_it_trains_resumes_fills_samples_and_evaluates(text_file, tmp_path, cli):
     folder = tmp_path / "run"
     flags = [f"--data_path={text_file}", "--tiny_width=16", "--learning_rate=0.02", "--lm_steps=2", "--mle_steps=150"]

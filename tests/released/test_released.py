@@ -69,6 +69,7 @@ def test_the_held_out_text_keeps_its_perplexity(released, cli, name):
         ("version_0_3/gpt2", [NOTES, "--gan_steps=3"], "gan", 3),
     ],
 )
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_training_resumes_with_the_stored_vocabulary_and_held_out_text(released, cli, name, flags, stage, step):
     before = Run(HERE / name)
     assert f"Stages that ran: {stage}." in cli("train", f"--base_directory={name}", *flags).err

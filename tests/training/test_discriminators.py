@@ -77,6 +77,7 @@ def test_it_chooses_samples_by_default_and_a_temperature_gives_raw_draws(run):
     assert set(infiller.runtime.record_lengths) == {5, 6, 10, 11}
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_it_does_not_choose_by_default_if_a_pretrained_generator_fools_it(run, tmp_path):
     assert open_model(run.path).card["discriminator_accuracy"] == discriminator_checks.last_accuracy(run.metrics())
     (tmp_path / "reviews.txt").write_text("\n".join(helpers.reviews(40)))
@@ -123,6 +124,7 @@ def test_a_run_keeps_its_discriminator_and_a_new_one_may_change_it(run, tmp_path
             Config().replace(**changes)
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_a_secret_does_not_reach_its_weights(tmp_path, shared_graphs):
     bert = tiny_bert.write(tmp_path / "bert", [*tiny_bert.PIECES, *"1234", *(f"##{digit}" for digit in "1234")])
     weights = []

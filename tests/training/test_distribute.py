@@ -2,6 +2,8 @@ import json
 import socket
 import time
 
+import pytest
+
 from maskgan_tf import Infiller, train
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
@@ -18,6 +20,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.usefixtures("eager_adversarial_steps")
 def test_two_replicas_match_one_device(text_file, tmp_path):
     config = helpers.tiny(
         text_file,

@@ -61,6 +61,7 @@ def test_a_frozen_discriminator_stays_as_it_is(text_file):
     assert {name.split(".")[0] for name in changed} == {"generator"}
 
 
+@pytest.mark.usefixtures("optimized_graphs")
 def test_the_gan_stage_alone_learns_a_toy_grammar(tmp_path):
     (tmp_path / "a.txt").write_text("\n".join(["a b c", "d e f", "g h i"] * 30))
     settings = {
