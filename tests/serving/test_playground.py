@@ -246,8 +246,10 @@ def test_the_card_and_its_blank_stay_in_view_when_the_list_arrives(page, proxy, 
     lines = "The music was very good.\n" * 40
     with holding(proxy):
         open_file(page, f"{lines}The plot was ___.\n{lines}The acting was ___.\n{lines}".encode())
+        expect(page.locator("#fill .file-name")).to_have_text("book.txt")  # The example has two blanks too.
         expect(page.locator("#fill .count")).to_have_text("2 of 2 blanks left")
         press(page, "n", "n")
+        expect(page.locator("#fill .card h2")).to_have_text("Blank 2 of 2")
     expect(alternatives(page)).to_have_count(6)
     expect(page.locator("#fill .card")).to_be_in_viewport(ratio=1)
     press(page, "Shift+N")
