@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import os
 import signal
 import socket
 import subprocess
@@ -142,6 +143,17 @@ def test_mistakes_in_starting(cli, url, monkeypatch):
     assert "--token" in cli("serve", "--model=any", "--host=0.0.0.0", status=2).err
     assert "--token" in cli("serve", "--model=any", "--token=", status=2).err
     assert "no run folder" in cli("serve", "--model=any", "--port=0", status=2).err
+
+
+@pytest.mark.parametrize("chosen", [None, "1"])
+def test_tensorflow_starts_without_onednn_unless_the_user_asks_for_it(cli, monkeypatch, chosen):
+    at_start = []
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    if chosen:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", chosen)
+    monkeypatch.setattr(console, "load_tensorflow", lambda: at_start.append(os.environ["TF_ENABLE_ONEDNN_OPTS"]))
+    cli("serve", "--model=any", "--port=0", status=2)
+    assert at_start == [chosen or "0"]
 
 
 def test_sigterm_finishes_the_request_in_hand(cli, trained, infiller, service, monkeypatch, request):
