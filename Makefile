@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-quick: .venv/installed-dev
 	$(BIN)/pytest -q -m quick

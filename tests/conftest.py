@@ -8,6 +8,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Tiny models gain nothing from threads, and the tests run side by side. With one thread, training is also repeatable.
 os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
 os.environ["TF_NUM_INTEROP_THREADS"] = "1"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 
 import filelock
 import hypothesis
@@ -44,14 +45,22 @@ _QUICK = (
     "training/test_resolver.py",
 )
 
+# Folders that share traced graphs run in one worker, which traces them once. Any other file stays in one worker too.
+_WORKER_GROUPS = {"training": "steps"} | dict.fromkeys(
+    ("cli", "correction", "documents", "evaluation", "inference", "library", "serving"), "infiller"
+)
+
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.relative_to(Path(__file__).parent).as_posix() in _QUICK:
+        path = item.path.relative_to(Path(__file__).parent)
+        if path.as_posix() in _QUICK:
             item.add_marker(pytest.mark.quick)
+        item.add_marker(pytest.mark.xdist_group(_WORKER_GROUPS.get(path.parts[0], path.as_posix())))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -76,9 +85,13 @@ def _messages_for_python(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _same_threads(monkeypatch):
-    """A server that ran in this process would give later commands more threads, which round in a varying order."""
+def _same_rounding(monkeypatch):
+    """A server that ran in this process would give later commands more threads and other kernels."""
     monkeypatch.setenv("TF_NUM_INTEROP_THREADS", "1")
+    had_choice = "TF_ENABLE_ONEDNN_OPTS" in os.environ
+    yield
+    if not had_choice:
+        os.environ.pop("TF_ENABLE_ONEDNN_OPTS", None)
 
 
 @pytest.fixture

@@ -48,17 +48,15 @@ def as_flags(config):
     ]
 
 
+def importing_the_checkout():
+    """The environment in which another process does so."""
+    return {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
+
+
 def start(*arguments, env=None, **options):
-    """Starts a command in a process of its own. One that trains has the TensorFlow settings of the tests."""
-    environment = (
-        os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])} | (env or {})
-    )
-    command = [
-        sys.executable,
-        "-m",
-        "tests.quick_tensorflow" if arguments[0] == "train" else "maskgan_tf",
-        *map(str, arguments),
-    ]
+    """Starts a command in a process of its own."""
+    command = [sys.executable, "-m", "maskgan_tf", *map(str, arguments)]
+    environment = os.environ | importing_the_checkout() | (env or {})
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, env=environment, encoding="utf-8", **streams | options)
 

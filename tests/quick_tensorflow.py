@@ -1,10 +1,9 @@
-"""Sets TensorFlow up for tiny models that take few steps. Run as a module, it is `maskgan` with those settings."""
+"""Sets TensorFlow up for tiny models that take few steps. The kernels stay those that users have."""
 
 import functools
-import sys
+import typing
 
 from maskgan_tf.cli import console
-from maskgan_tf.cli.main import main
 
 
 def set_up():
@@ -17,15 +16,11 @@ def set_up():
     optimize_graphs(False)
     ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
     hardware.keep_freed_memory = lambda: None
+    if hasattr(typing, "_get_protocol_attrs"):  # Python 3.11 works these out again for every tensor that is traced.
+        typing._get_protocol_attrs = functools.cache(typing._get_protocol_attrs)
 
 
 def optimize_graphs(is_on):
     import tensorflow as tf
 
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_on})
-
-
-if __name__ == "__main__":
-    console.set_up()
-    set_up()
-    sys.exit(main())

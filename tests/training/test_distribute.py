@@ -7,7 +7,7 @@ import pytest
 from maskgan_tf import Infiller, train
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
-from tests import helpers
+from tests import forking, helpers
 
 # SGD and a low limit make the result sensitive to normalisation and clipping, which Adam would hide.
 SETTINGS = {
@@ -31,9 +31,7 @@ def test_two_replicas_match_one_device(text_file, tmp_path):
         discriminator="rnn",
         **SETTINGS,
     )
-    process = helpers.start(
-        "train", *helpers.as_flags(config.replace(base_directory=tmp_path / "two", strategy="mirrored"))
-    )
+    process = forking.Training(*helpers.as_flags(config.replace(base_directory=tmp_path / "two", strategy="mirrored")))
     one, two = Run(train(config, summarize=False)), Run(tmp_path / "two")
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
@@ -55,8 +53,7 @@ def workers(config):
         cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (a, b)]}
     described = (json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in range(2))
     return [
-        helpers.start(
-            "train",
+        forking.Training(
             *helpers.as_flags(config),
             env={"TF_CONFIG": d, "TF_NUM_INTEROP_THREADS": "2", "no_proxy": "127.0.0.1"},
         )
@@ -71,7 +68,7 @@ def test_when_a_worker_dies_the_other_ends_and_both_resume(text_file, tmp_path):
     run, processes = Run(tmp_path / "run"), workers(config)
     try:
         chief, other = processes
-        while chief.poll() is None and len(run.metrics()) < 12:
+        while chief.returncode is None and len(run.metrics()) < 12:
             time.sleep(0.05)
         other.kill()
         errors = chief.communicate(timeout=180)[1]

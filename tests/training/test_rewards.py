@@ -15,7 +15,7 @@ from maskgan_tf.store.run import Run
 from maskgan_tf.training import resolver
 from maskgan_tf.training.control.selection import CollapseGuard
 from maskgan_tf.training.prompts import Prompts
-from tests import helpers, tiny_bert
+from tests import forking, helpers, tiny_bert
 
 pytestmark = pytest.mark.usefixtures("shared_graphs")
 
@@ -130,7 +130,7 @@ def test_two_replicas_match_one(trained, tmp_path):
     rule = f"{tmp_path}/rule.py:dull"
     config = Config().replace(init_from=trained, gan_steps=2, log_every=1, gan_keep_prob=0.9, gan_batch_size=4)
     mirrored = config.replace(strategy="mirrored", base_directory=tmp_path / "mirrored")
-    process = helpers.start("train", *helpers.as_flags(mirrored), f"--reward_function={rule}", "--json")
+    process = forking.Training(*helpers.as_flags(mirrored), f"--reward_function={rule}", "--json")
     single = maskgan_tf.train(config.replace(base_directory=tmp_path / "single"), reward_function=rule, summarize=False)
     out, err = process.communicate()
     assert process.returncode == 0, err

@@ -25,7 +25,7 @@ from maskgan_tf.training.control import checkpoints
 from maskgan_tf.training.control.selection import BestPerplexity, CollapseGuard
 from maskgan_tf.training.runtime import hardware
 from maskgan_tf.training.runtime.logs import literal
-from tests import helpers, tiny_bert
+from tests import forking, helpers, tiny_bert
 
 train = functools.partial(maskgan_tf.train, summarize=False)
 pytestmark = pytest.mark.usefixtures("shared_graphs")
@@ -79,8 +79,8 @@ def test_after_kills_and_signals_the_weights_are_bit_identical(text_file, tmp_pa
         Run(tmp_path / "broken"),
     )
     for stage, number in (("mle", signal.SIGKILL), ("gan", signal.SIGTERM)):
-        process = helpers.start("train", *helpers.as_flags(config))
-        while process.poll() is None and not any(e["stage"] == stage and e["step"] > 9 for e in run.metrics()):
+        process = forking.Training(*helpers.as_flags(config))
+        while process.returncode is None and not any(e["stage"] == stage and e["step"] > 9 for e in run.metrics()):
             time.sleep(0.01)
         process.send_signal(number)
         errors = process.communicate()[1]
