@@ -35,6 +35,8 @@ from maskgan_tf.models.positions import Path, for_each_fill
 from maskgan_tf.text.blanks import EMPTY
 
 LOGITS_AT_ONCE = 1 << 23  # Bounds memory: windows are filled in chunks of about this many logits.
+# Each chunk reads all the weights, so a large model gets larger chunks. They take little memory beside it.
+_WEIGHTS_A_LOGIT = 10
 
 
 class Hypotheses(NamedTuple):
@@ -114,7 +116,8 @@ class Search:
         logits_each = width * self.generator.vocab_size
         if self.whole_text is not None:
             logits_each *= tf.maximum(length // 4, 1)
-        chunk_size = tf.maximum(LOGITS_AT_ONCE // logits_each, 1)
+        most_logits = max(LOGITS_AT_ONCE, self.generator.count_params() // _WEIGHTS_A_LOGIT)
+        chunk_size = tf.maximum(most_logits // logits_each, 1)
 
         def fill_chunk(start: tf.Tensor, filled: WindowFills) -> tuple[tf.Tensor, WindowFills]:
             indices = chosen[start : start + chunk_size]

@@ -38,7 +38,8 @@ class Positions:
         self._places_a_text = functools.reduce(operator.mul, self._shape[1:])
         self._size = self._shape[0] * self._places_a_text
         if compute.packed:
-            self.flat = tf.cast(tf.where(tf.reshape(mask, [-1])), tf.int32)[:, 0]
+            self._indices = tf.cast(tf.where(tf.reshape(mask, [-1])), tf.int32)  # [N, 1]
+            self.flat = self._indices[:, 0]
         else:
             self.flat = tf.range(self._size)
 
@@ -61,7 +62,7 @@ class Positions:
         """[N, *rest] to [B, ..., T, *rest], with zeros elsewhere."""
         rest = dimensions(values)[1:]
         if self._compute.packed:
-            spread = tf.scatter_nd(self.flat[:, None], values, [self._size, *rest])
+            spread = tf.scatter_nd(self._indices, values, [self._size, *rest])
             return tf.reshape(spread, [*self._shape, *rest])
         mask = tf.reshape(self.mask, [*self._shape, *[1] * len(rest)])
         return tf.where(mask, tf.reshape(values, [*self._shape, *rest]), tf.zeros([], values.dtype))

@@ -1,5 +1,6 @@
 import collections
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -168,10 +169,17 @@ def test_batch_mates_change_nothing_and_nothing_retraces(aligned, options):
     assert [each.traced.experimental_get_tracing_count() for each in functions] in ([1], [1, 1])
 
 
-def test_chunks_change_nothing(aligned, monkeypatch):
+def test_chunks_change_nothing_and_grow_with_the_model(aligned, monkeypatch):
+    whole = [summary(each)[:2] for each in aligned.results(TEXTS, 2)]
     monkeypatch.setattr(search, "LOGITS_AT_ONCE", 1)
-    chunked = Infiller(aligned.model, eager_calls=1).results(TEXTS, 2)
-    assert [summary(result)[:2] for result in chunked] == [summary(each)[:2] for each in aligned.results(TEXTS, 2)]
+    chunks = []
+    for weights in (0, 10**9):
+        infiller = Infiller(aligned.model, eager_calls=1)
+        monkeypatch.setattr(type(infiller.generator), "count_params", lambda _, weights=weights: weights)
+        with mock.patch.object(search, "BeamSearch", wraps=search.BeamSearch) as beam_search:
+            assert [summary(result)[:2] for result in infiller.results(TEXTS, 2)] == whole
+        chunks.append(beam_search.call_count)
+    assert chunks[0] > chunks[1]
 
 
 def test_allowed_and_banned_words(aligned):
