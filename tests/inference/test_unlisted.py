@@ -75,21 +75,26 @@ def test_words_from_pieces_join_the_other_blanks_and_keep_the_typed_letters(bert
 
 
 @pytest.mark.parametrize(
-    ("has_english_pairs", "best_words", "is_searched"),
+    ("pieces", "best_words", "is_searched"),
     [
-        (True, [("cat", 0.3), ("Dont", 0.1)], True),
-        (True, [("cat", 0.3), ("dont", 0.001)], False),
-        (True, [("cat", 0.3), ("want", 0.1)], False),
-        (False, [("cat", 0.3)], True),
+        ("English pairs", [("cat", 0.3), ("Dont", 0.1)], True),
+        ("English pairs", [("cat", 0.3), ("dont", 0.001)], False),
+        ("English pairs", [("cat", 0.3), ("want", 0.1)], False),
+        ("English WordPiece", [("cat", 0.3)], False),
+        ("other pairs", [("cat", 0.3)], True),
     ],
 )
-def test_with_english_pairs_a_plain_blank_tries_pieces_only_for_a_contraction(
-    has_english_pairs, best_words, is_searched, tmp_path, monkeypatch
+def test_with_english_pieces_a_plain_blank_tries_them_only_for_a_contraction(
+    pieces, best_words, is_searched, tmp_path, monkeypatch
 ):
-    if has_english_pairs:
+    if pieces == "English pairs":
         monkeypatch.setattr(tiny_layouts, "MERGES", [*tiny_layouts.MERGES, "' t"])
         monkeypatch.setattr(tiny_layouts, "BYTE_PIECES", [*tiny_layouts.BYTE_PIECES, "'t"])
-    runtime = Infiller.load(f"hf://{tiny_layouts.write_modernbert(tmp_path)}").runtime
+    if pieces == "English WordPiece":
+        folder = tiny_bert.write(tmp_path, [*tiny_bert.PIECES, "shouldn"])
+    else:
+        folder = tiny_layouts.write_modernbert(tmp_path)
+    runtime = Infiller.load(f"hf://{folder}").runtime
     allowed = allowed_words(runtime, Decoding(), writes_unlisted=True)
     results = runtime.search(["the ___ cat"], Decoding(), allowed.mask)
     results[0].best_tokens = [best_words]

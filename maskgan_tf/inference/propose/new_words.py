@@ -37,6 +37,7 @@ _FOR_A_CONTRACTION = re.compile(
     r"(?i)(?:ca|do|wo|did|does|is|was|are|has|have|could|would|should)nt|cannot|never|im|ive|its|(?:that|there|s?he)s|youre"
 )
 _LEAST_SUGGESTION = 0.02
+_ENGLISH_PIECES = {"'t", "shouldn"}  # As byte pairs and as WordPiece cut "shouldn't".
 
 
 @dataclass
@@ -108,9 +109,12 @@ class NewWords:
 
     @functools.cached_property
     def _lists_english(self) -> bool:
-        """Whether it has English byte pairs. With no letter to go on, only a contraction beats the listed words."""
+        """Whether its pieces were learnt from English, so that it lists the likely words, but for contractions.
+
+        A model of many languages lists far fewer of each, and without a search it offers halves of words.
+        """
         published = self._vocabulary.published
-        return published is not None and "'t" in published.pieces
+        return published is not None and not _ENGLISH_PIECES.isdisjoint(published.pieces)
 
     @functools.cached_property
     def _piece_search(self) -> PieceSearch:
