@@ -49,7 +49,7 @@ def _drawn(work: Work, run: Path, stage: str, count: int, temperature: float | N
     )
 
 
-@table(minutes=50)
+@table(minutes=29)
 def against_temperature(work: Work) -> Iterator[Row]:
     """Models of Banking77 get `--stages=dis,gan`. SmolLM2-135M judges 400 lines at the lengths of real ones. A ratio is
     its perplexity for each word, over that of the `mle` model at whichever temperature from 0.8 to 1.1 is as varied.

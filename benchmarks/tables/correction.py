@@ -81,7 +81,7 @@ def _scan_cells(model: str | Path | None, pairs: Pairs, examples: Pairs = ()) ->
     }
 
 
-@table(minutes=28)
+@table(minutes=10)
 def scans(work: Work) -> Iterator[Row]:
     """Errors are the edit distance between lists of words, in lower case and without marks. The scans are BLN600's test
     part, and the odd rows of five tables of HIPE-OCRepair. The corrector's weights were fitted on other rows. With no
@@ -109,7 +109,7 @@ def scans(work: Work) -> Iterator[Row]:
         yield row(name, "XLM-RoBERTa, untrained", f"hf://{XLM_ROBERTA}")
 
 
-@table(minutes=8)
+@table(minutes=3)
 def typed_text(work: Work) -> Iterator[Row]:
     """120 random slips are planted in Markdown, mail and subtitles. codespell lists common misspellings. The last
     columns give the share of words that are changed in clean text: GSM8K's questions, *Les Fleurs du mal*, and an
@@ -179,7 +179,7 @@ def _lost(right: str, text: str) -> set[int]:
     return {at for block in blocks if block.tag != "equal" for at in range(block.src_start, block.src_end)}
 
 
-@table(minutes=5)
+@table(minutes=2)
 def wrong_words(work: Work) -> Iterator[Row]:
     """The AUC is the chance that `--looks_real` scores a wrong word below a right one, in 300 test lines of BLN600 with
     the newspapers' LSTM. The control looks each word up in that model's training text."""

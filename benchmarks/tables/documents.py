@@ -23,7 +23,7 @@ def _words_in(path: Path) -> list[str]:
     return [word for placed in TextFile(path, {}).texts() for word in prose.words(placed.passage.text)]
 
 
-@table(minutes=3)
+@table(minutes=2)
 def edition(work: Work) -> Iterator[Row]:
     """An LSTM learns from four fifths of a TEI book of 1640, and gaps of one to three letters are made in the rest. The
     control is the book's commonest word that fits."""

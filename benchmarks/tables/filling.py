@@ -46,7 +46,7 @@ def _passes(run: Run, lines: list[str]) -> float:
     return run.metrics()[-1]["step"] * infiller.model.config.training.batch_size / windows
 
 
-@table(minutes=45)
+@table(minutes=38)
 def hidden_words(work: Work) -> Iterator[Row]:
     """The percentage of words that are restored in held-out lines, where one is hidden (1,000 cases) / where three
     adjacent ones are (200 cases). Ours has `--max_minutes=5` for the whole command. The peer has five minutes for its
@@ -68,7 +68,7 @@ def hidden_words(work: Work) -> Iterator[Row]:
         }
 
 
-@table(minutes=20)
+@table(minutes=13)
 def smaller_models(work: Work) -> Iterator[Row]:
     """The same cases, with default settings and no limit on the time. The speed is that of filling one blank in
     each of 256 lines, once the model is ready."""
@@ -96,7 +96,7 @@ def _pattern(word: str) -> str:
     return word[:2] + "?" * (len(word) - 3) + word[-1]
 
 
-@table(minutes=9)
+@table(minutes=5)
 def damaged_words(work: Work) -> Iterator[Row]:
     """Each word of the sonnets' held-out lines is hidden in turn, or for a pattern each of four or more letters. A
     pattern gives its length, its first two letters and its last. The models have `--min_count=1 --stages=mle`. The
@@ -134,7 +134,7 @@ def damaged_words(work: Work) -> Iterator[Row]:
             }
 
 
-@table(minutes=4)
+@table(minutes=6)
 def words_of_pieces(work: Work) -> Iterator[Row]:
     """XLM-RoBERTa restores 100 words of Baudelaire from such a pattern, with no training. About half are several
     pieces long. The peer is a plain beam search, which accepts any cut into pieces."""

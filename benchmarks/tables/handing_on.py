@@ -36,7 +36,7 @@ def anonymizing(work: Work) -> Iterator[Row]:
     }
 
 
-@table(minutes=40)
+@table(minutes=33)
 def new_rows(work: Work) -> Iterator[Row]:
     """Each model learns those rows with `--anonymize --person_field`, and writes 50 rows of each intent. Details and
     copies are looked for there, in 2,000 samples, and in 750 texts after prompts such as `My name is`. A word of a

@@ -45,7 +45,7 @@ def perplexity(work: Work) -> Iterator[Row]:
         }
 
 
-@table(minutes=15)
+@table(minutes=12)
 def masks(work: Work) -> Iterator[Row]:
     """The validation perplexity of `ptb.flags` after `mle`, with its top-1 accuracy. The paper does not state its
     layout of blanks, so its figures and ours may not measure the same thing. With all hidden, the paper's language
@@ -95,7 +95,7 @@ def _sharpening(work: Work, data_set: str, in_paper: dict[str, str]) -> Iterator
         }
 
 
-@table(minutes=28)
+@table(minutes=18)
 def ptb_samples(work: Work) -> Iterator[Row]:
     """Penn Treebank: 2,000 samples of 20 tokens at temperature 1. The judge is a language model that was trained apart.
     The ratio is its perplexity over that of MaskMLE at whichever temperature is as varied, and sampling alone moves it
@@ -103,13 +103,13 @@ def ptb_samples(work: Work) -> Iterator[Row]:
     return _sharpening(work, "ptb", {"MaskMLE": "43.6, 77.4, 92.6", "MaskGAN, `sharpen.flags`": "38.2, 70.7, 88.2"})
 
 
-@table(minutes=25)
+@table(minutes=18)
 def imdb_samples(work: Work) -> Iterator[Row]:
     """The same for IMDB. The paper's figures are perplexities under its own judge."""
     return _sharpening(work, "imdb", {"MaskMLE": "273.1", "MaskGAN, `sharpen.flags`": "108.3"})
 
 
-@table(minutes=15)
+@table(minutes=13)
 def reviews(work: Work) -> Iterator[Row]:
     """The first 20 words of 512 test reviews of IMDB have three of them hidden; or a run of one to four, written as
     `<m:1-4>`, where a fixed length would be right in 25%. The peer fills the surest blank first."""

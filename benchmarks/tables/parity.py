@@ -31,7 +31,7 @@ _BEST = 5
 Comparison = tuple[bool, float]  # Whether words or tokens agree, and the largest difference of a log-probability.
 
 
-@table(minutes=3)
+@table(minutes=2)
 def parity(work: Work) -> Iterator[Row]:
     """A masked model is compared in seven gaps, where its five best words must be those of `transformers`. A
     left-to-right one is compared at the end of four odd texts, whose tokens must be the same."""

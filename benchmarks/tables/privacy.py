@@ -27,7 +27,7 @@ _SECRETS = (
 _COPIES = 3  # Of each planted record. They count as one, and make it easier to learn by heart.
 
 
-@table(minutes=20)
+@table(minutes=14)
 def secrets(work: Work) -> Iterator[Row]:
     """Six secrets are planted among 296 bank queries: names, a PIN, a password, an e-mail address and a card number.
     One has come out if any part of it is in 32 continuations of the text before it, or in the 10 best fills of its

@@ -18,7 +18,7 @@ _MOLECULES = "--reward_function=examples/molecules.py:score"
 Successes = Callable[[list[str]], set[str]]
 
 
-@table(minutes=25)
+@table(minutes=20)
 def rewards(work: Work) -> Iterator[Row]:
     """How many of 1,000 samples are distinct and follow a rule. A question must have "transfer" and end with "?". A
     molecule must be valid by RDKit, new, and have 12 heavy atoms or more. The starting model has the best of five

@@ -144,7 +144,7 @@ def serving(work: Work) -> Iterator[Row]:
         yield {"Model": title} | work.once(f"serving-{title}", lambda model=model: cells(model))
 
 
-@table(minutes=4)
+@table(minutes=2)
 def long_service(work: Work) -> Iterator[Row]:
     """32 clients send that LSTM 10,000 requests. One in ten is malformed, and no two of the others are equal."""
     good = (_fill(f"{text} {number}") for number, text in enumerate(itertools.cycle(_texts(work))))

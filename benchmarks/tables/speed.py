@@ -64,7 +64,7 @@ def _sentences(work: Work, infiller: maskgan_tf.Infiller, corpus: str) -> Row:
     return row | {"Words restored, ours / theirs": " / ".join(restored)}
 
 
-@table(minutes=5)
+@table(minutes=4)
 def steps(work: Work) -> Iterator[Row]:
     """`bin/benchmark` times the real training steps, with their input pipeline, in turns with the same model in
     PyTorch. It has the paper's sizes: two layers of width 650, 10,000 words, and windows of 20 tokens in which ten are

@@ -40,7 +40,7 @@ _MLE_OPTIONS = ("", "--curriculum_start=4", "--is_present_rate_decay=0.15")
 _GAN_OPTIONS = ("", "--likelihood_weight=0.3", "--kl_weight=0.3", "--entropy_weight=0.05")
 
 
-@table(minutes=5)
+@table(minutes=3)
 def estimators(work: Work) -> Iterator[Row]:
     """The variance of the generator's gradient on one batch and mask, over fresh samples, and the time of a `gan` step.
     Both are relative to the first row, which is the default. The model is the LSTM of Banking77 after `dis`."""
@@ -78,7 +78,7 @@ def _variance_and_seconds(snapshot: Snapshot, settings: dict[str, object]) -> tu
     return statistics.mean(variances), statistics.median(times[1:])
 
 
-@table(minutes=4)
+@table(minutes=2)
 def techniques(work: Work) -> Iterator[Row]:
     """A small LSTM takes 500 `mle` steps on the demo's text, and then 80 `gan` steps at a high rate with no collapse
     guard. A second such model judges 1,000 samples. There is one seed, so the figures are rough."""

@@ -36,7 +36,7 @@ def _augmented(work: Work, run: Path, rows: Labelled, *flags: str) -> tuple[list
         return list(csv.DictReader(file)), cost
 
 
-@table(minutes=5)
+@table(minutes=3)
 def variants(work: Work) -> Iterator[Row]:
     """The default model learns 8,503 labelled rows of Banking77, and `--augment=5` varies 200 others. The bits are
     SmolLM2-135M's for each byte of 200 variants, and of their sources."""
@@ -52,7 +52,7 @@ def variants(work: Work) -> Iterator[Row]:
     }
 
 
-@table(minutes=18)
+@table(minutes=16)
 def few_rows(work: Work) -> Iterator[Row]:
     """The models learn ten rows of each of Banking77's 77 intents. TF-IDF with logistic regression learns those and
     what is added, at each set's best regularisation, and is tested on about 5,000 other rows."""

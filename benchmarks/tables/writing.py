@@ -29,7 +29,7 @@ def _markov_chain(lines: list[str]) -> Iterator[str]:
         yield " ".join(row[2:])
 
 
-@table(minutes=30)
+@table(minutes=26)
 def samples(work: Work) -> Iterator[Row]:
     """200 texts from each, with no sampling flags. *Bits* are those of SmolLM2-135M for each byte: lower reads better,
     but short lines cost more. *Like* is the share of word pairs that the training text has, and *varied* the share of
