@@ -35,8 +35,9 @@ from maskgan_tf.models.positions import Path, for_each_fill
 from maskgan_tf.text.blanks import EMPTY
 
 LOGITS_AT_ONCE = 1 << 23  # Bounds memory: windows are filled in chunks of about this many logits.
-# Each chunk reads all the weights, so a large model gets larger chunks. They take little memory beside it.
-_WEIGHTS_A_LOGIT = 10
+# Each chunk reads all the weights. So a large model's grows to this many tokens, if its logits stay few beside them.
+_TOKENS_WORTH_A_PASS = 2_048
+_WEIGHTS_A_LOGIT = 8
 
 
 class Hypotheses(NamedTuple):
@@ -116,8 +117,9 @@ class Search:
         logits_each = width * self.generator.vocab_size
         if self.whole_text is not None:
             logits_each *= tf.maximum(length // 4, 1)
-        most_logits = max(LOGITS_AT_ONCE, self.generator.count_params() // _WEIGHTS_A_LOGIT)
-        chunk_size = tf.maximum(most_logits // logits_each, 1)
+        affordable = self.generator.count_params() // _WEIGHTS_A_LOGIT // logits_each
+        worthwhile = tf.minimum(_TOKENS_WORTH_A_PASS // length, affordable)
+        chunk_size = tf.reduce_max([LOGITS_AT_ONCE // logits_each, worthwhile, 1])
 
         def fill_chunk(start: tf.Tensor, filled: WindowFills) -> tuple[tf.Tensor, WindowFills]:
             indices = chosen[start : start + chunk_size]
