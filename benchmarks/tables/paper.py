@@ -25,7 +25,7 @@ def _evaluated(work: Work, run: Path, stage: str, **options: Any) -> dict[str, A
     return work.once(name, lambda: maskgan_tf.evaluate(run, stage, **options))
 
 
-@table(minutes=75)
+@table(minutes=53)
 def perplexity(work: Work) -> Iterator[Row]:
     """Infill perplexity, with half of the tokens hidden at random in windows of 20. Lower is better. The minutes are
     for all of a recipe's stages. Our IMDB has a vocabulary of 10,000, where the paper used every word and windows of

@@ -118,7 +118,7 @@ def _texts(work: Work) -> list[str]:
     return [case.with_blanks() for case in cloze.cases(work.corpora.lines("Banking77").test, 1, 200)]
 
 
-@table(minutes=22)
+@table(minutes=13)
 def serving(work: Work) -> Iterator[Row]:
     """Requests have one bank query with one blank, and the clients share the server's core. The longest wait is that of
     such a fill while the server works on the largest request that it accepts, of each of 15 kinds."""
