@@ -38,7 +38,7 @@ def run(flags: Flags) -> None:
         sys.stdout.flush()
 
     with server.claim_port(settings) as listener:  # First, so that a taken port costs no wait.
-        # oneDNN keeps a compiled kernel for each shape of batch, which comes to gigabytes. It answers no sooner.
+        # oneDNN keeps a compiled kernel for each shape of batch, which comes to gigabytes and gains little time.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         console.load_tensorflow()
         from maskgan_tf.inference.graph.tensors import UNTIL_TRACED
