@@ -29,7 +29,7 @@ def _evaluated(work: Work, run: Path, stage: str, **options: Any) -> dict[str, A
 def perplexity(work: Work) -> Iterator[Row]:
     """Infill perplexity, with half of the tokens hidden at random in windows of 20. Lower is better. The minutes are
     for all of a recipe's stages. Our IMDB has a vocabulary of 10,000, where the paper used every word and windows of
-    40, so its figure is for a harder task."""
+    40, so the paper's task is harder."""
     recipes = (
         ("ptb.flags", models.recipe(work, "ptb"), "55.3"),
         ("ptb_best.flags", models.recipe(work, "ptb", "-best", "--flagfile=ptb_best.flags"), "55.3"),
