@@ -135,7 +135,7 @@ def test_neighbours_are_words_and_never_hidden_ones(tiny):
 
 @pytest.mark.usefixtures("eager_adversarial_steps")
 def test_every_stage_trains_and_the_run_then_needs_no_folder(tmp_path, cli):
-    rows = [f"{text},{'pos' if 'good' in text or 'great' in text else 'neg'}" for text in helpers.reviews(200)]
+    rows = [f"{text},{helpers.mood_of(text)}" for text in helpers.reviews(200)]
     (tmp_path / "a.csv").write_text("\n".join(["text,mood", *rows]))
     bert, folder = tiny_bert.write(tmp_path / "bert"), tmp_path / "run"
     flags = [f"--data_path={tmp_path}/a.csv", "--label_field=mood", "--trained_layers=1", "--learning_rate=0.002"]
