@@ -19,6 +19,7 @@ share of that sum is its probability, whichever kind of score it has.
 Shapes: B texts, K hypotheses, L slots, P trials, M windows, W fills of each, T positions, A alternatives.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -110,6 +111,10 @@ class Search:
         has_hypothesis = tf.reduce_any(winners.scores > NEVER, axis=1)
         return tf.where(has_hypothesis, plan.stop, tf.shape(tokens)[2]), extended
 
+    @functools.cached_property
+    def _affordable_logits(self) -> int:
+        return self.generator.count_params() // _WEIGHTS_A_LOGIT
+
     def _fill(self, plan: Round, trials: Trials, trial_windows: SearchWindows, chosen: tf.Tensor) -> WindowFills:
         """Fills the windows of the `chosen` [M] trials, a chunk at a time."""
         width = tf.reduce_max(tf.gather(trials.widths, trials.text))
@@ -117,7 +122,7 @@ class Search:
         logits_each = width * self.generator.vocab_size
         if self.whole_text is not None:
             logits_each *= tf.maximum(length // 4, 1)
-        affordable = self.generator.count_params() // _WEIGHTS_A_LOGIT // logits_each
+        affordable = self._affordable_logits // logits_each
         worthwhile = tf.minimum(_TOKENS_WORTH_A_PASS // length, affordable)
         chunk_size = tf.reduce_max([LOGITS_AT_ONCE // logits_each, worthwhile, 1])
 

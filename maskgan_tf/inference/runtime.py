@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from maskgan_tf import errors
 from maskgan_tf.data.batching import BATCH_SPEC
 from maskgan_tf.decoding.patterns import PatternMatcher, Transitions
 from maskgan_tf.decoding.sampling import Sampler
@@ -35,7 +34,7 @@ from maskgan_tf.inference.options import (
 from maskgan_tf.inference.packing import chunks, pack_clozes, pack_continuations
 from maskgan_tf.inference.results import MOST_ALTERNATIVES
 from maskgan_tf.inference.templates import Cloze, Ids, SearchResult, Template, read_results, read_templates
-from maskgan_tf.models.settings import BETTER_DISCRIMINATOR, HUB_PREFIX
+from maskgan_tf.models.settings import BETTER_DISCRIMINATOR, HUB_PREFIX, MaskedLmSettings
 from maskgan_tf.store.model import Model
 from maskgan_tf.text import blanks, markers
 from maskgan_tf.text.blanks import EMPTY
@@ -43,6 +42,7 @@ from maskgan_tf.text.letter_model import LetterModel
 from maskgan_tf.text.utf8 import to_bytes, to_text
 
 _LONG_TEXT = 500  # In characters, or tokens of a sample. A longer search takes too many steps to run eagerly.
+_EAGER_CALLS_IF_MASKED = 20
 _SLOTS_AT_ONCE = 1 << 20
 _PIECE_ROWS_AT_ONCE = 64
 _SEARCH_OPTIONS = [IDS, FLAGS, IDS, NUMBER, NUMBER, FLAG]
@@ -95,7 +95,7 @@ class Runtime:
         self.has_learnt_to_write = not (self.reads_ahead and model.settings.is_pretrained)
 
         if eager_calls is None:
-            eager_calls = _usual_eager_calls(is_masked_model=not self.has_learnt_to_write)
+            eager_calls = usual_eager_calls(model)
         self._model = model
         self._graph = graph
         self._function = function = functools.partial(GraphFunction, eager_calls=eager_calls)
@@ -451,10 +451,13 @@ def refusal(text: str, problem: str) -> UserError:
     return UserError(f"In {text[:60]!r}: {problem}")
 
 
-def _usual_eager_calls(is_masked_model: bool) -> int:
-    if is_masked_model:  # Its large graph is slow to trace, and a call takes few steps.
-        return 20
-    return 3 if errors.is_command_line else 0  # A command may well end after one call.
+def usual_eager_calls(model: Model) -> int:
+    """A masked model's large graph is slow to trace, and a call of it takes few steps.
+
+    >>> usual_eager_calls(infiller.model)
+    0
+    """
+    return _EAGER_CALLS_IF_MASKED if isinstance(model.settings, MaskedLmSettings) else 0
 
 
 def _strings(texts: Iterable[str]) -> tf.Tensor:

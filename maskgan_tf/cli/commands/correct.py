@@ -20,6 +20,7 @@ from maskgan_tf import files
 from maskgan_tf.cli import console, inputs
 from maskgan_tf.cli.change_list import ChangeList, ChangeWriter
 from maskgan_tf.cli.flags import Flags
+from maskgan_tf.cli.infillers import infiller_of
 from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.cli.truth import Truth
 from maskgan_tf.data.rewriting import PlacedText, TextFile
@@ -97,14 +98,13 @@ def _correct(rewrite: Rewrite, flags: Flags, changes_path: Path | None, lists: l
     model = open_model(flags.required("model"), flags["stage"])
     console.load_tensorflow()
     from maskgan_tf.inference.correction.corrector import with_notices_logged
-    from maskgan_tf.inference.infiller import Infiller
 
     checksums = {name: file.checksum() for name, file in rewrite.files.items()} if changes_path else {}
     totals = {"changes": 0, "doubts": 0}
     with contextlib.ExitStack() as stack:
         writer = ChangeWriter(stack.enter_context(files.replacing(changes_path))) if changes_path else None
         bar = stack.enter_context(_progress_bar(words))
-        corrections: Iterator[Correction] = Infiller(model).correct_passages(
+        corrections: Iterator[Correction] = infiller_of(model).correct_passages(
             (placed.passage for _, placed in rewrite.texts()),
             examples=flags["examples"] or (),
             words=flags["words"] or (),

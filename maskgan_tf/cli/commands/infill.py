@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING
 from maskgan_tf.cli import augment, console, inputs
 from maskgan_tf.cli.fills import Printer
 from maskgan_tf.cli.flags import Flags
+from maskgan_tf.cli.infillers import infiller_of
 from maskgan_tf.cli.rewriting import Rewrite
 from maskgan_tf.data.rewriting import PlacedText
 from maskgan_tf.data.settings import DataConfig
@@ -107,10 +108,7 @@ def run(flags: Flags) -> None:
 
 def _open_infiller(flags: Flags) -> "Infiller":
     model = open_model(flags.required("model"), flags["stage"])
-    console.load_tensorflow()
-    from maskgan_tf.inference.infiller import Infiller
-
-    return Infiller(model, flags["guidance"])
+    return infiller_of(model, flags["guidance"])
 
 
 def _answer(answer: Answer, flags: Flags) -> None:

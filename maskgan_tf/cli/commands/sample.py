@@ -15,6 +15,7 @@ from pathlib import Path
 from maskgan_tf import files
 from maskgan_tf.cli import console
 from maskgan_tf.cli.flags import Flags
+from maskgan_tf.cli.infillers import infiller_of
 from maskgan_tf.data.formats.writing import could_run
 from maskgan_tf.data.settings import DataConfig
 from maskgan_tf.errors import UserError
@@ -55,12 +56,9 @@ def run(flags: Flags) -> None:
         return
     model = open_model(flags.required("model"), flags["stage"])
     sample_filter = _sample_filter(flags, model)
-    console.load_tensorflow()
-    from maskgan_tf.inference.infiller import Infiller
-
     count = flags["count"]
     limit = (flags["max_draws"] or filtering.usual_limit(count)) if sample_filter else count
-    infiller = Infiller(model, flags["guidance"])
+    infiller = infiller_of(model, flags["guidance"])
     draws = infiller.sample_many(limit, flags["length"], flags["prompt"], **flags.given_settings(Writing))
     if not sample_filter:
         _print(draws, flags["json"], model)
@@ -78,10 +76,7 @@ def _write_table(flags: Flags) -> None:
     output = _checked_output(flags)
     model = open_model(flags["model"], flags["stage"])
     excluded = _excluded(flags, model)
-    console.load_tensorflow()
-    from maskgan_tf.inference.infiller import Infiller
-
-    infiller = Infiller(model, flags["guidance"])
+    infiller = infiller_of(model, flags["guidance"])
     options = flags.given_settings(Writing)
     rows = infiller.sample_table(flags["per_label"], flags["length"], flags["prompt"], excluded, **options)
     if output:

@@ -18,6 +18,7 @@ import numpy as np
 from maskgan_tf.inference import work
 from maskgan_tf.inference.allowed import AllowedWords
 from maskgan_tf.inference.options import Decoding
+from maskgan_tf.inference.propose import english
 from maskgan_tf.inference.propose.document_words import DocumentWords
 from maskgan_tf.inference.propose.pieces import ANY_WORD, OpenBlank, PieceSearch
 from maskgan_tf.inference.rank import Proposal, log_sum
@@ -32,12 +33,6 @@ _SURE_LOG_ODDS = math.log(_SURE / (1 - _SURE))
 _SURE_WITHOUT_PATTERN = 0.5
 _SHARE_A_LETTER = 1 / 9  # Of all words, about so many have a given letter in a given place.
 _WILDCARD = re.compile(rf"[?*{GAP}]")
-# Under one mask, a model that means a contraction offers it without its apostrophe, or a word of the same sense.
-_FOR_A_CONTRACTION = re.compile(
-    r"(?i)(?:ca|do|wo|did|does|is|was|are|has|have|could|would|should)nt|cannot|never|im|ive|its|(?:that|there|s?he)s|youre"
-)
-_LEAST_SUGGESTION = 0.02
-_ENGLISH_PIECES = {"'t", "shouldn"}  # As byte pairs and as WordPiece cut "shouldn't".
 
 
 @dataclass
@@ -109,12 +104,7 @@ class NewWords:
 
     @functools.cached_property
     def _lists_english(self) -> bool:
-        """Whether its pieces were learnt from English, so that it lists the likely words, but for contractions.
-
-        A model of many languages lists far fewer of each, and without a search it offers halves of words.
-        """
-        published = self._vocabulary.published
-        return published is not None and not _ENGLISH_PIECES.isdisjoint(published.pieces)
+        return english.is_language_of(self._vocabulary)
 
     @functools.cached_property
     def _piece_search(self) -> PieceSearch:
@@ -151,7 +141,7 @@ class NewWords:
             # A model that has met a corpus lists the words that it would write with no letter to go on.
             is_open = bool(_WILDCARD.search(blank.pattern))
             if not (blank.pattern or has_met_corpus):
-                is_open = not self._lists_english or _suggests_contraction(best_tokens)
+                is_open = not self._lists_english or english.suggests_contraction(best_tokens)
             is_sure = not is_unfilled and best_tokens[0][1] >= (_SURE if blank.pattern else _SURE_WITHOUT_PATTERN)
             may_lose = not is_sure or (bool(blank.pattern) and not has_met_corpus)
             # Greedy decoding and sampling try pieces only if no listed word fits.
@@ -270,10 +260,6 @@ class NewWords:
             proposals.append(Proposal(texts, origin.score + fill.gain, origin.log_prob + fill.gain, bool(fill.words)))
         found.proposals = proposals
         found.has_new_words = True
-
-
-def _suggests_contraction(best_tokens: list[tuple[str, float]]) -> bool:
-    return any(share >= _LEAST_SUGGESTION and _FOR_A_CONTRACTION.fullmatch(word) for word, share in best_tokens)
 
 
 def _combine(found: SearchResult, slots: list[_OpenSlot], decoding: Decoding) -> list[_Combination]:
