@@ -4,12 +4,12 @@ import dataclasses
 import io
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from maskgan_tf.cli.main import main
 from maskgan_tf.config import STAGES
 from maskgan_tf.data import sources
 from maskgan_tf.serving import server
@@ -18,7 +18,9 @@ from maskgan_tf.tuning import workers
 from tests import helpers, manual
 
 # Programs of others.
-OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", "saved_model_cli", ".venv/bin/tensorboard"}
+OTHERS = {"make", "bazel", "tesseract", "curl", "openssl", ".venv/bin/tensorboard"}
+# Every command of these pages prints its result. They and the README are part of `make test`.
+PRINTING_PAGES = {"infilling", "export"}
 # These need more machines, a rater's file, a running server, or a model that has learnt the rule.
 NEEDS_MORE = ("--strategy=multi_worker", "ratings-*.json", "InferenceClient", "--keep_if")
 LARGEST = {"lm_steps": 1, "mle_steps": 2, "dis_steps": 1, "gan_steps": 1, "batch_size": 4, "gan_batch_size": 2}
@@ -56,9 +58,12 @@ def tiny_settings(monkeypatch):
     monkeypatch.setattr(pipeline._Pipeline, "summarize", lambda self: None)
 
 
-def run(program, *arguments, names):
+def run(program, *arguments, names, cli, must_print):
     if program == "cp":
         shutil.copytree(*arguments[1:])
+    elif program == "saved_model_cli":
+        command = [sys.executable, "-m", f"tensorflow.python.tools.{program}", *arguments]
+        assert "The acting was" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     elif program == manual.PROGRAM:
         if file := re.match(r"# (\w+\.py)\n", arguments[0]):
             Path(file[1]).write_text(arguments[0])
@@ -67,15 +72,18 @@ def run(program, *arguments, names):
         flags = [f"{name}={FEWER[name]}" if (name := each.partition("=")[0]) in FEWER else each for each in arguments]
         if "--output=exports/imdb" in flags:  # Each signature takes seconds, and the page calls two.
             flags.append("--signatures=serving_default,fills")
-        assert main([program.removeprefix("bin/"), *flags]) == 0, [program, *flags]
+        printed = cli(program.removeprefix("bin/"), *flags)
+        assert printed.out or not must_print, [program, *flags]
+
+
+def case(page):
+    is_always_run = page.stem in {"README", *PRINTING_PAGES}
+    return pytest.param(page, marks=[] if is_always_run else [pytest.mark.manual], id=page.stem)
 
 
 @pytest.mark.usefixtures("tiny_settings", "eager_adversarial_steps")
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(page, marks=[pytest.mark.manual] * (page.stem != "README"), id=page.stem) for page in helpers.PAGES],
-)
-def test_a_page_runs(page, trained, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", list(map(case, helpers.PAGES)))
+def test_a_page_runs(page, trained, tmp_path, monkeypatch, cli):
     (tmp_path / "scratch").mkdir()
     examples = manual.examples(page, tmp_path / "scratch")
     monkeypatch.chdir(tmp_path)
@@ -93,4 +101,4 @@ def test_a_page_runs(page, trained, tmp_path, monkeypatch):
                 shutil.copytree(trained, folder)
                 shutil.copy(f"{folder}/data/valid.npz", f"{folder}/data/test.npz")
         if not any(need in text for need in NEEDS_MORE):
-            run(*example, names=names)
+            run(*example, names=names, cli=cli, must_print=page.stem in PRINTING_PAGES)

@@ -4,12 +4,8 @@ import json
 import os
 import pty
 import re
-import shlex
-import shutil
 import subprocess
 import sys
-
-import pytest
 
 from tests import helpers, tiny_bert
 
@@ -110,26 +106,3 @@ def test_bin_works_from_any_folder(tmp_path):
             [helpers.ROOT / "bin" / "infill", "--help"], cwd=tmp_path, capture_output=True, text=True, check=True
         ).stdout
     )
-
-
-@pytest.mark.parametrize("name", ["infilling.md", "export.md"])
-def test_the_examples_in_the_docs_run(name, trained, tmp_path, monkeypatch, cli):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained, "runs/imdb")
-    (tmp_path / "lines.txt").write_text("The plot was ___.\n")
-    (tmp_path / "reviews.csv").write_text("text,stars\nThe plot was good.,5\n")
-    blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (helpers.ROOT / "docs" / name).read_text("utf-8"))
-    assert len(blocks) > 2
-    for language, code in blocks:
-        if language == "python":
-            exec(code, {})
-            continue
-        for line in code.replace("\\\n", "").splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            if program == "bin/export":  # Each signature takes seconds, and the page calls two.
-                arguments.append("--signatures=serving_default,fills")
-            if program.startswith("bin/"):
-                assert cli(program.removeprefix("bin/"), *arguments).out
-            else:
-                command = [sys.executable, "-m", f"tensorflow.python.tools.{program}", *arguments]
-                assert "The acting was" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
