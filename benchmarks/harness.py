@@ -8,12 +8,13 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks import launcher
 from benchmarks.corpora import Corpora
 from maskgan_tf import files
 
@@ -118,14 +119,10 @@ def store(path: Path, value: object) -> None:
 
 def command(*words: object, output: Path | None = None) -> Cost:
     """Runs a program to its end. What it prints goes to `output`, or else beside the progress."""
-    began = time.monotonic()
-    with open(output or os.dup(sys.stderr.fileno()), "wb") as printed:
-        process = subprocess.Popen(list(map(str, words)), stdout=printed, cwd=ROOT)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.monotonic() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6))
+    with tempfile.NamedTemporaryFile() as report, open(output or os.dup(sys.stderr.fileno()), "wb") as printed:
+        launched = [sys.executable, "-I", launcher.__file__, report.name, *map(str, words)]
+        subprocess.run(launched, stdout=printed, cwd=ROOT, check=True)
+        return Cost(*json.load(report))
 
 
 def maskgan(*arguments: object, output: Path | None = None) -> Cost:

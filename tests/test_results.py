@@ -1,6 +1,7 @@
 """The harness of `make results`. Its tables take hours, so a toy one stands in for them."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -78,3 +79,15 @@ def test_a_case_with_its_answers_is_its_line(lines, width):
         assert case.text.replace(cloze.BLANK, "{}").format(*case.answers) in lines
         assert len(case.answers) == width
         assert cloze.accuracy([case], [[word.upper() for word in case.answers]]) == 1
+
+
+def test_the_peak_memory_of_a_command_is_its_own(tmp_path):
+    held = b"1" * 400_000_000
+    cost = harness.command(sys.executable, "-c", "print(len(b'1' * 100_000_000))", output=tmp_path / "printed")
+    assert 0.09 < cost.peak_gb < len(held) / 2e9
+    assert (tmp_path / "printed").read_text() == "100000000\n"
+
+
+def test_a_command_that_fails_stops_its_table():
+    with pytest.raises(subprocess.CalledProcessError):
+        harness.command(sys.executable, "-c", "raise SystemExit(3)")
