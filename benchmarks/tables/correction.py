@@ -111,9 +111,9 @@ def scans(work: Work) -> Iterator[Row]:
 
 @table(minutes=3)
 def typed_text(work: Work) -> Iterator[Row]:
-    """120 random slips are planted in Markdown, mail and subtitles. codespell lists common misspellings. The last
-    columns give the share of words that are changed in clean text: GSM8K's questions, *Les Fleurs du mal*, and an
-    English book of 1640."""
+    """120 random slips are planted in mail, subtitles and two pages of this manual, so they change when those pages do.
+    codespell lists common misspellings. The last columns give the share of words that are changed in clean text:
+    GSM8K's questions, *Les Fleurs du mal*, and an English book of 1640."""
     documents = list(_mistyped_documents(work))
     clean = {
         title: [Verbatim(text) for text, _ in pairs_of(work.corpora, name, for_tuning=False)]
