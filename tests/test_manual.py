@@ -93,6 +93,8 @@ def test_a_page_runs(page, trained, tmp_path, monkeypatch, cli):
     if not is_readme:
         manual.write_users_files(tmp_path)
     assert examples or not re.search("```(sh|python)", page.read_text("utf-8"))
+    if page.stem in PRINTING_PAGES:
+        assert len(re.findall(r"```(?:sh|python)\n", page.read_text("utf-8"))) > 2
     names = {"__name__": "__main__"}
     for example in examples:
         text = " ".join(example)
