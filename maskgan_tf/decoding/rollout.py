@@ -1,5 +1,6 @@
 """Drawing the generator's own fills for a batch, as training does."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -12,6 +13,9 @@ from maskgan_tf.models.noise import Noise
 from maskgan_tf.models.positions import Positions, after_last, for_each_fill
 
 GREEDY = 1e-6  # As a temperature.
+
+# Takes the tokens of the steps so far, [B, K, steps], and says whether to draw no more. For eager calls only.
+Stop = Callable[[tf.Tensor], bool]
 
 
 class Rollout(NamedTuple):
@@ -32,10 +36,11 @@ def sample(
     end: int | None,
     temperature: tf.Tensor | float | None = None,
     num_samples: Size = 1,
+    stop: Stop | None = None,
 ) -> Rollout:
     """Fills every blank, `num_samples` times. With `end`, a record stops at that token unless given text follows."""
     unfilled = for_each_fill(batch.targets, num_samples)
-    tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature, end)
+    tokens = redraw(generator, context, batch, unfilled, fillable(batch), noise, temperature, end, stop)
     return Rollout(tokens, written(batch, tokens, end))
 
 
@@ -59,10 +64,12 @@ def redraw(
     noise: Noise,
     temperature: tf.Tensor | float | None = None,
     end: int | None = None,
+    stop: Stop | None = None,
 ) -> tf.Tensor:
     """The fills `tokens` [B, K, T] with the blanks at `where` [B, T] drawn afresh, left to right.
 
     Once a fill has ended its record with `end`, nothing more is drawn for it, and it is padded with that token.
+    With `stop`, the loop ends early when that says so or all fills have ended. The blanks left keep their `tokens`.
     """
     texts, num_samples, width = dimensions(tokens)
     decoder = generator.decoder(context, batch, fillable(batch), num_samples)
@@ -85,6 +92,13 @@ def redraw(
             has_ended = tf.ensure_shape(has_ended | (tf.gather(may_end, step)[:, None] & (token == end)), fills_shape)
         return step + 1, decoder.advance(state, step, token), has_ended, output.write(step, token)
 
+    def goes_on(step: tf.Tensor, _state: State, has_ended: tf.Tensor, output: tf.TensorArray) -> tf.Tensor:
+        if stop is not None and step > 0:
+            so_far = tf.transpose(output.stack()[:step], [1, 2, 0])
+            if tf.reduce_all(has_ended) or stop(so_far):
+                return tf.constant(False)
+        return step < path.steps
+
     state = decoder.start()
     fills_shape = tokens.shape[:2]
     start = (
@@ -94,8 +108,11 @@ def redraw(
         tf.TensorArray(tf.int32, path.steps, element_shape=fills_shape),
     )
     shapes = (tf.TensorShape([]), state_shapes(state, generator), fills_shape, None)
-    *_, output = tf.while_loop(lambda step, *_: step < path.steps, draw, start, shapes, parallel_iterations=1)
-    return tf.where(where[:, None], path.spread(tf.transpose(output.stack(), [1, 2, 0])), tokens)
+    steps, *_, output = tf.while_loop(goes_on, draw, start, shapes, parallel_iterations=1)
+    new_tokens = output.stack()  # [S, B, K]
+    if stop is not None:
+        new_tokens = tf.concat([new_tokens[:steps], old_tokens[steps:]], axis=0)
+    return tf.where(where[:, None], path.spread(tf.transpose(new_tokens, [1, 2, 0])), tokens)
 
 
 def state_shapes(state: State, generator: Generator) -> State:

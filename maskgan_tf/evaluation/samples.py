@@ -5,7 +5,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -26,16 +26,22 @@ _MOST_TOKENS = 10_000_000  # Of a larger corpus, only so much is read.
 _BANDS = 6  # Of lengths, with equal shares of the real texts.
 _MOST_ROUNDS = 6
 _TOKENS_A_BATCH = 5_000
-_PRETRAINED_TOKENS_A_BATCH = 800  # Few, so that a slow model overruns a deadline by little.
+_PRETRAINED_TOKENS_A_BATCH = 800  # Few, as the batch that meets a deadline is lost.
 
 
 def fill(
-    generator: Generator, vocabulary: Vocabulary, batch: Batch, temperature: float, seed: Sequence[int] = (0, 0)
+    generator: Generator,
+    vocabulary: Vocabulary,
+    batch: Batch,
+    temperature: float,
+    seed: Sequence[int] = (0, 0),
+    stop: rollout.Stop | None = None,
 ) -> list[Ids]:
     """Each row of the batch, with its blanks drawn. Runs eagerly, which costs little in batches this large."""
     batch = batch.as_tensors()
     noise = Noise(tf.constant(seed, tf.int64))
-    drawn = rollout.sample(generator, generator.encode(batch), batch, noise, vocabulary.record_end, temperature)
+    context = generator.encode(batch)
+    drawn = rollout.sample(generator, context, batch, noise, vocabulary.record_end, temperature, stop=stop)
     tokens = drawn.tokens.numpy()[:, 0]
     kept = (drawn.chosen[:, 0] | batch.given).numpy()
     return [row[where].tolist() for row, where in zip(tokens, kept, strict=True)]
@@ -68,26 +74,50 @@ def draw_for_users(
 ) -> list[Ids]:
     """A text with no marker for each opener: a label's id, or the end marker for no label.
 
-    It stops early if `time.monotonic()` passes the deadline.
+    It has only the first of them if `time.monotonic()` passes the deadline.
     """
     generator = RestrictedGenerator(infiller.generator, infiller.model.vocabulary)
     return _draw(infiller, generator, bos_ids, temperature, seed, deadline)
 
 
+def draw_copies(
+    infiller: Infiller, bos_ids: Sequence[int], temperature: float, seed: int, deadline: float, training: np.ndarray
+) -> np.ndarray:
+    """`are_copies` for the texts of `draw_for_users`, each written only as far as it takes to tell."""
+    vocabulary = infiller.model.vocabulary
+    generator = RestrictedGenerator(infiller.generator, vocabulary)
+    is_copy = _copy_test(training, vocabulary.end)
+    texts = _draw(infiller, generator, bos_ids, temperature, seed, deadline, is_wanted=is_copy)
+    return np.array([is_copy(text) for text in texts], bool)
+
+
 def _draw(
-    infiller: Infiller, generator: Generator, bos_ids: Sequence[int], temperature: float, seed: int, deadline: float
+    infiller: Infiller,
+    generator: Generator,
+    bos_ids: Sequence[int],
+    temperature: float,
+    seed: int,
+    deadline: float,
+    is_wanted: Callable[[Ids], bool] = lambda _: True,
 ) -> list[Ids]:
+    """A batch is left unfinished once none of its texts begins in a way that `is_wanted`."""
     model = infiller.model
     length = infiller.length
     is_slow = model.settings.is_pretrained and deadline < math.inf
     size = max((_PRETRAINED_TOKENS_A_BATCH if is_slow else _TOKENS_A_BATCH) // length, 1)
+
+    def stop(so_far: tf.Tensor) -> bool:
+        return time.monotonic() >= deadline or not any(map(is_wanted, so_far.numpy()[:, 0].tolist()))
+
     texts: list[Ids] = []
     while len(texts) < len(bos_ids) and time.monotonic() < deadline:
         labels = np.array(bos_ids[len(texts) :][:size], np.int32)
         tokens = np.full((len(labels), length + 1), model.vocabulary.end, np.int32)
         tokens[:, 0] = labels
         batch = Windows(tokens, np.full(len(labels), length), labels).hiding(np.ones((len(labels), length), bool))
-        texts += fill(generator, model.vocabulary, batch, temperature, (seed, len(texts)))
+        drawn = fill(generator, model.vocabulary, batch, temperature, (seed, len(texts)), stop)
+        if time.monotonic() < deadline:  # Otherwise they may be cut short.
+            texts += drawn
     return texts
 
 
@@ -130,12 +160,24 @@ def shown(tokenizer: Tokenizer, texts: Sequence[Ids]) -> list[list[str]]:
 
 def are_copies(texts: Sequence[Ids], training: np.ndarray, end: int) -> np.ndarray:
     """bool [texts]: whether each opens a record or line of the `running_text`, token for token to its own end."""
+    is_copy = _copy_test(training, end)
+    return np.array([is_copy(text) for text in texts], bool)
+
+
+def _copy_test(training: np.ndarray, end: int) -> Callable[[Ids], bool]:
+    """Tests one text as `are_copies` does. The starts are sorted once, so that each test reads few of them."""
     starts = np.flatnonzero(training[:-1] == end) + 1
+    starts = starts[np.argsort(training[starts])]
     first_tokens = training[starts]
-    found = []
-    for text in texts:
-        matching = starts[(first_tokens == text[0]) & (starts + len(text) <= len(training))]
+
+    def is_copy(text: Ids) -> bool:
+        first, stop = np.searchsorted(first_tokens, np.array([text[0], text[0] + 1], first_tokens.dtype))
+        matching = starts[first:stop]
+        matching = matching[matching + len(text) <= len(training)]
         for offset, token in enumerate(text):
             matching = matching[training[matching + offset] == token]
-        found.append(len(matching) > 0)
-    return np.array(found, bool)
+            if not len(matching):
+                return False
+        return True
+
+    return is_copy

@@ -12,8 +12,8 @@ import numpy as np
 from maskgan_tf.data.corpus import Corpus, Split
 from maskgan_tf.evaluation import inputs, ngrams, samples, summary_text, word_accuracy
 from maskgan_tf.evaluation.temperature import choose_temperature
-from maskgan_tf.evaluation.word_accuracy import GUESSES, NO_ID, Example, Guesses, HiddenWord
-from maskgan_tf.inference.calibration import CalibrationFit
+from maskgan_tf.evaluation.word_accuracy import ENOUGH_WORDS, GUESSES, NO_ID, Example, Guesses, HiddenWord
+from maskgan_tf.inference.calibration import FEWEST_WORDS_TO_FIT, CalibrationFit
 from maskgan_tf.inference.infiller import Infiller
 from maskgan_tf.inference.options import Sampling
 from maskgan_tf.inference.writing import choosing
@@ -53,14 +53,15 @@ class Summary:
         return summary_text.lines(self.quality, [example._asdict() for example in self.examples])
 
 
-def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
+def summarize(run: Run, corpus: Corpus, seconds: float = math.inf, most_seconds: float = math.inf) -> Summary:
     """Measures the run's last model on the validation text, and stores the results in its card.
 
     It first chooses the temperature to write at, and counts the copies among samples, which it does however short the
     time is. Then comes word accuracy, with a calibration from the same words. If `seconds` are too few, the other
-    measures use fewer samples or are left out.
+    measures use fewer samples or are left out. To hide enough words, it may take up to `most_seconds`.
     """
-    end = time.monotonic() + seconds
+    began = time.monotonic()
+    end = began + seconds
     header = run.model_header()
     infiller = inputs.open_infiller(run.path, None)
     training = samples.running_text(corpus.splits["train"], corpus.vocabulary)
@@ -68,10 +69,10 @@ def summarize(run: Run, corpus: Corpus, seconds: float = math.inf) -> Summary:
     copied = copied_share(infiller, training, temperature, _part_way(end, 0.3))
     gaps = word_accuracy.draw_gaps(corpus.splits["valid"], infiller.tokenizer)
     calibration = CalibrationFit(infiller.tokenizer)
-    deadlines = (_part_way(end, 0.5), _part_way(end, 0.9))
-    # A left-to-right model reads the text again for each word that it tries, so it cannot promise any number of them.
-    fewest = summary_text.FEWEST_WORDS_TO_COMPARE if infiller.runtime.reads_ahead else 0
-    guesses = word_accuracy.guess(infiller, gaps, *deadlines, calibration, fewest)
+    # A left-to-right model is too slow at guessing to reach the words that a comparison needs.
+    fewest = summary_text.FEWEST_WORDS_TO_COMPARE if infiller.runtime.reads_ahead else FEWEST_WORDS_TO_FIT
+    deadlines = [(ENOUGH_WORDS, _part_way(end, 0.5)), (fewest, _part_way(end, 0.9)), (0, began + most_seconds)]
+    guesses = word_accuracy.guess(infiller, gaps, deadlines, calibration)
     gaps = gaps[: len(guesses)]
     quality = accuracy(infiller, guesses) | baseline_accuracy(training, infiller.tokenizer, gaps)
     quality["calibration"] = calibration.numbers()
@@ -123,10 +124,10 @@ def copied_share(infiller: Infiller, training: np.ndarray, temperature: float, d
     Until the deadline, it also measures the texts that a published discriminator chooses.
     """
     vocabulary = infiller.model.vocabulary
-    texts = _unlabelled(infiller, temperature, math.inf)
+    copies = samples.draw_copies(infiller, _no_labels(infiller), temperature, 0, math.inf, training)
     quality = {
         "sampling_temperature": temperature,
-        "copied_share": float(samples.are_copies(texts, training, vocabulary.end).mean()),
+        "copied_share": float(copies.mean()),
         "has_labels": bool(vocabulary.labels),
     }
     if chosen := _chosen(infiller, temperature, deadline):
@@ -150,9 +151,12 @@ def _sample_count(infiller: Infiller) -> int:
     return _PRETRAINED_SAMPLES if infiller.model.settings.is_pretrained else _SAMPLES
 
 
+def _no_labels(infiller: Infiller) -> list[int]:
+    return [infiller.model.vocabulary.end] * _sample_count(infiller)
+
+
 def _unlabelled(infiller: Infiller, temperature: float, deadline: float) -> list[samples.Ids]:
-    bos_ids = [infiller.model.vocabulary.end] * _sample_count(infiller)
-    return samples.draw_for_users(infiller, bos_ids, temperature, 0, deadline)
+    return samples.draw_for_users(infiller, _no_labels(infiller), temperature, 0, deadline)
 
 
 def most_copied_label(
@@ -167,10 +171,9 @@ def most_copied_label(
     def shares(labels: list[str], rounds: int, seed: int, until: float) -> dict[str, float]:
         """Empty unless every label got a sample."""
         bos_ids = [vocabulary.labels[label] for label in labels] * rounds
-        texts = samples.draw_for_users(infiller, bos_ids, temperature, seed, until)
-        if len(texts) < len(labels):
+        copies = samples.draw_copies(infiller, bos_ids, temperature, seed, until, training)
+        if len(copies) < len(labels):
             return {}
-        copies = samples.are_copies(texts, training, vocabulary.end)
         return {label: float(copies[place :: len(labels)].mean()) for place, label in enumerate(labels)}
 
     suspects = list(vocabulary.labels)
@@ -197,7 +200,7 @@ def _adversarial_change(
 ) -> Quality | None:
     """Compares the `earlier` model with the last one's guesses and texts. None if too little could be measured."""
     earlier_texts = _unlabelled(earlier, 1.0, _part_way(end, 0.4))[: len(texts)]
-    earlier_guesses = word_accuracy.guess(earlier, gaps, end, end)
+    earlier_guesses = word_accuracy.guess(earlier, gaps, [(0, end)])
     if len(earlier_guesses) < summary_text.FEWEST_WORDS_TO_COMPARE or not earlier_texts:
         return None
     hits = {"before": earlier_guesses.hits(1), "after": guesses.hits(1)[: len(earlier_guesses)]}

@@ -5,8 +5,8 @@ made of several pieces, is hidden like any other and is always a miss. The basel
 guesses from how often each word stood beside the same two neighbours in training.
 """
 
-import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ _MOST_TOKENS = 2_000_000
 _SHOWN_EACH_SIDE = 9
 _SMOOTHING = 10.0  # Each word is taken to have had this many more neighbours, as common as they are overall.
 _GAPS_AT_ONCE = 64
+_LEFT_TO_RIGHT_GAPS_AT_ONCE = 8  # Such a model reads the text again for each word that it tries.
 
 
 class HiddenWord(NamedTuple):
@@ -108,23 +109,22 @@ def best_ids(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 def guess(
     infiller: Infiller,
     gaps: list[HiddenWord],
-    deadline: float = math.inf,
-    hard_deadline: float = math.inf,
+    deadlines: Sequence[tuple[int, float]] = (),
     calibration: CalibrationFit | None = None,
-    fewest: int = 0,
 ) -> Guesses:
     """The model's guesses for the gaps, or for the first of them if time is short.
 
-    By `time.monotonic()`, it stops at `deadline` once it has `ENOUGH_WORDS`, and at `hard_deadline` once it has
-    `fewest`. A `calibration` is fed the same predictions.
+    Each of the `deadlines` is a number of words, and the `time.monotonic()` at which to stop once it has so many.
+    A `calibration` is fed the same predictions.
     """
     runtime = infiller.runtime
     allowed = guessable(infiller.tokenizer)
     answers = np.array([gap.answer for gap in gaps], int)
     true_ids = np.where(answers == NO_ID, infiller.tokenizer.unknown, answers)
     guessed = np.zeros((0, GUESSES), int)
-    for first in range(0, len(gaps), _GAPS_AT_ONCE):
-        rows = slice(first, first + _GAPS_AT_ONCE)
+    size = _GAPS_AT_ONCE if runtime.reads_ahead else _LEFT_TO_RIGHT_GAPS_AT_ONCE
+    for first in range(0, len(gaps), size):
+        rows = slice(first, first + size)
         clozes = [_cloze(gap, runtime.vocabulary) for gap in gaps[rows]]
         log_probs = np.zeros((len(clozes), len(allowed)), np.float32)
         for numbers, table in runtime.distributions(clozes):
@@ -134,7 +134,7 @@ def guess(
         guessed = np.concatenate([guessed, best_ids(log_probs, allowed)])
         if calibration:
             calibration.add(log_probs, true_ids[rows])
-        if len(guessed) >= fewest and time.monotonic() >= (deadline if len(guessed) >= ENOUGH_WORDS else hard_deadline):
+        if any(len(guessed) >= words and time.monotonic() >= deadline for words, deadline in deadlines):
             break
     return Guesses(answers[: len(guessed)], guessed)
 

@@ -23,7 +23,7 @@ from maskgan_tf.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-_FEWEST_WORDS = 50
+FEWEST_WORDS_TO_FIT = 50
 _GUESSES = 3
 
 
@@ -127,7 +127,7 @@ class CalibrationFit:
         """The numbers for `card["quality"]["calibration"]`, or none if there were too few words."""
         plain = self._plain
         patterned = self._patterned
-        if len(plain) < _FEWEST_WORDS:
+        if len(plain) < FEWEST_WORDS_TO_FIT:
             return {}
         fitted = Calibration()
         unknown = 0.0
@@ -139,7 +139,7 @@ class CalibrationFit:
             fitted = dataclasses.replace(fitted, unknown=unknown)
         slope, shift = _fit_curve(*_guesses(plain, unknown, 0))
         fitted = dataclasses.replace(fitted, slope=slope, shift=shift)
-        if len(patterned) >= _FEWEST_WORDS:
+        if len(patterned) >= FEWEST_WORDS_TO_FIT:
             exponent = min(np.arange(0.5, 2.01, 0.05), key=lambda each: _log_loss(*_guesses(patterned, unknown, each)))
             slope, shift = _fit_curve(*_guesses(patterned, unknown, exponent))
             fitted = dataclasses.replace(fitted, exponent=float(exponent), pattern_slope=slope, pattern_shift=shift)

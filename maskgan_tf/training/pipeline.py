@@ -134,7 +134,7 @@ class _Pipeline:
         if "data" in card and "quality" not in card:
             seconds = min(max(_AMPLE_SUMMARY_SECONDS, budget.clock() / 10), budget.limit - budget.clock())
             log.info("Measuring the model on held-out text.")
-            for line in summary.summarize(self._run, self._context.corpus, seconds).lines():
+            for line in summary.summarize(self._run, self._context.corpus, seconds, budget.most_seconds_left()).lines():
                 log.info("%s", line)
 
     def report_discriminator(self) -> None:

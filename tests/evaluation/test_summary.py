@@ -1,8 +1,11 @@
 """Word accuracy, its baseline, and the plain lines."""
 
+import itertools
 import json
+import math
 import shutil
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from maskgan_tf.data.preparation import load_corpus
 from maskgan_tf.evaluation import samples, summary, summary_text, word_accuracy
 from maskgan_tf.evaluation.temperature import choose_temperature
 from maskgan_tf.evaluation.word_accuracy import NO_ID
+from maskgan_tf.models import softmax
 from maskgan_tf.store.loading import open_model
 from maskgan_tf.store.run import Run
 from maskgan_tf.text.tokenizer import tokenizer_for
@@ -92,10 +96,38 @@ def test_the_summary_is_stored_without_text_and_shrinks_to_its_time(trained, tmp
     assert any("of its texts copy the training text" in line for line in hurried.lines())
     assert "restores a hidden word" in hurried.lines()[0]
 
+    past_the_limit = summary.summarize(run, corpus, seconds=0, most_seconds=0).quality
+    assert 0 < past_the_limit["hidden_words"] < summary_text.FEWEST_WORDS_TO_COMPARE <= hurried.quality["hidden_words"]
+    assert past_the_limit["copied_share"] == hurried.quality["copied_share"]
+
 
 def test_word_accuracy_goes_past_its_first_deadline_to_reach_500_words(trained, infiller):
     gaps = word_accuracy.draw_gaps(Run(trained).split("valid"), infiller.tokenizer, 50) * 20
-    assert 500 <= len(word_accuracy.guess(infiller, gaps, deadline=0)) < 700
+    assert 500 <= len(word_accuracy.guess(infiller, gaps, [(500, 0), (0, math.inf)])) < 700
+
+
+def test_copies_are_counted_as_if_each_text_were_written_to_its_end(infiller, monkeypatch):
+    end = infiller.model.vocabulary.end
+    openers = [end] * 12
+    texts = samples.draw_for_users(infiller, openers, 1.0, 0, math.inf)
+    # Three texts are there whole, and three others but for their last tokens.
+    training = np.concatenate([[end], *texts[:3], *([*text[:-1], 1, end] for text in texts[3:6])])
+    copies = samples.draw_copies(infiller, openers, 1.0, 0, math.inf, training)
+    assert copies.tolist() == samples.are_copies(texts, training, end).tolist()
+    assert copies[:3].all()
+    assert not copies[3:6].all()
+
+    draws = mock.Mock(wraps=softmax.draw)
+    monkeypatch.setattr(softmax, "draw", draws)
+    assert not samples.draw_copies(infiller, openers, 1.0, 0, math.inf, np.array([end, 1, end])).any()
+    assert draws.call_count == 1
+
+
+def test_texts_that_a_deadline_cuts_short_are_left_out(infiller, monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr(samples, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    assert samples.draw_for_users(infiller, [infiller.model.vocabulary.end] * 4, 1.0, 0, deadline=2) == []
+    assert next(clock) < 6
 
 
 def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monkeypatch):
@@ -104,11 +136,11 @@ def test_the_label_that_copies_most_is_found_among_many_and_named(infiller, monk
     model = types.SimpleNamespace(vocabulary=vocabulary, settings=infiller.model.settings)
     rng = np.random.default_rng(0)
 
-    def draw(_, bos_ids, temperature, seed, deadline):
+    def draw(_, bos_ids, temperature, seed, deadline, training):
         chances = [0 if bos_id == 0 or temperature == 1 else 0.4 if bos_id == 150 else 0.05 for bos_id in bos_ids]
-        return [[2, 0] if rng.random() < chance else [3, 0] for chance in chances]
+        return rng.random(len(chances)) < chances
 
-    monkeypatch.setattr(samples, "draw_for_users", draw)
+    monkeypatch.setattr(samples, "draw_copies", draw)
     arguments = (types.SimpleNamespace(model=model, runtime=infiller.runtime), np.array([0, 2, 0]), 0.7)
     quality = summary.copied_share(*arguments) | summary.most_copied_label(*arguments)
     assert quality["copied_share"] == 0

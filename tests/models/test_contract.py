@@ -90,6 +90,25 @@ def test_a_hidden_token_changes_nothing(family):
     np.testing.assert_allclose(*(family.discriminator(each, *one).logits for each in (batch, other)), atol=1e-6)
 
 
+@pytest.mark.parametrize("end", [None, 0])
+def test_a_rollout_that_is_stopped_draws_the_same_tokens_so_far(family, end):
+    generator = family.generator
+    batch = batch_of([[0] * 6] * 3, [[1] * 5] * 3)
+    seen = []
+
+    def after_two(so_far):
+        seen.append(so_far)
+        return so_far.shape[2] == 2
+
+    whole, unstopped, stopped = (
+        rollout.sample(generator, generator.encode(batch), batch, noise(), end, stop=stop).tokens
+        for stop in (None, lambda _: False, after_two)
+    )
+    np.testing.assert_array_equal(unstopped, whole)
+    np.testing.assert_array_equal(seen[-1], whole[:, :, :2])
+    np.testing.assert_array_equal(stopped, np.pad(whole[:, :, :2], [(0, 0), (0, 0), (0, 3)]))
+
+
 def test_the_text_after_a_blank_counts(family):
     generator = family.generator
 

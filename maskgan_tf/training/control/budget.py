@@ -10,6 +10,7 @@ from maskgan_tf.training.stages import Stage
 
 _SUMMARY_SHARE = 0.1  # Of the limit,
 _MOST_SUMMARY_SECONDS = 120  # up to this.
+_OVERRUN = 0.03  # The share of the limit by which the summary may pass it, to measure enough words.
 _START_UPS_A_STAGE = 4  # A later stage spends about this many of the first one's start-ups on compiling and checks.
 _CHECKED_TOKENS_A_MINUTE = 1_000
 _FEWEST_CHECKED_TOKENS = 2_000
@@ -62,6 +63,9 @@ class Budget:
 
     def clock(self) -> float:
         return self._timer() - self._started
+
+    def most_seconds_left(self) -> float:
+        return self.limit * (1 + _OVERRUN) - self.clock()
 
     def carry_on(self, seconds: float) -> None:
         """Counts the time that an interrupted command had used."""
