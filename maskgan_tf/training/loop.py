@@ -27,6 +27,7 @@ Listener = Callable[[str, float, Metrics], None]
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 10
 _TRAINING_TO_CHECKING = 15  # A stage that is short of time trains this many times as long as a check takes.
+_MOST_SHARE_FOR_A_CHECK = 0.25  # Of a stage's time, for one that has not been timed.
 _MOST_SECONDS_UNSAVED = 300
 _MOST_SKIPPED = 25
 _POINTS = 50  # The fewest entries in the log of an adversarial stage that has as many steps.
@@ -131,14 +132,17 @@ class StageLoop:
         first_progress = self._progress
         self._take_step(profiled=False)  # It compiles the graphs, so the schedule starts after it.
         stepping_from = saved_at = self._clock()
-        context.budget.record_start_up(stepping_from - self._began)
+        start_up = stepping_from - self._began
+        context.budget.record_start_up(start_up)
         deadline = context.budget.deadline(self._stage)
+        if self._training.validate_every:  # Time may run out before a check was timed, so the last one's is a guess.
+            self._check_seconds = min(start_up, _MOST_SHARE_FOR_A_CHECK * max(deadline - stepping_from, 0))
         while True:
             before = self._progress
             by_time = progress_by_time(self._clock(), stepping_from, deadline - self._check_seconds, first_progress)
             by_steps = self._step / self._steps
             may_check = by_time <= by_steps or self._clock() >= self._next_check_at
-            agreed, stop = context.cluster.agree([max(by_steps, by_time), may_check], context.stop.is_set())
+            agreed, stop = context.cluster.agree([max(before, by_steps, by_time), may_check], context.stop.is_set())
             self._progress = agreed[0]
             ended = self._ending()
 

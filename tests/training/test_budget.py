@@ -85,6 +85,12 @@ def test_a_slow_model_spends_its_five_minutes_on_filling_blanks():
     assert machine.now < 275
 
 
+@pytest.mark.parametrize("validate_every", [20, 1_000])
+def test_the_last_check_is_within_the_limit_even_if_it_is_the_first(validate_every):
+    config = Config().replace(**STEPS, validate_every=validate_every)
+    assert 48 <= Machine(step=0.5, start_up=6, check=5).train(1, config=config).now <= 55
+
+
 @pytest.mark.parametrize("minutes", [None, 60])
 def test_with_time_to_spare_every_step_is_taken(minutes):
     assert Machine(0.05, 4, 1).train(minutes).steps == {name[:-6]: steps for name, steps in STEPS.items()}
