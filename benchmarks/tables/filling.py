@@ -64,6 +64,7 @@ def hidden_words(work: Work) -> Iterator[Row]:
             "Ours, from ModernBERT": _restored(work, corpus, ours.path, "trained"),
             "Fine-tuned in `transformers`": _cell(work, corpus, peer["fills"]),
             "Thousands of pieces trained on, ours / theirs": f"{our_pieces / 1e3:.0f} / {peer['pieces'] / 1e3:.0f}",
+            "Our minutes": ours.cost.minutes,
             "Our peak memory, GB": f"{ours.cost.peak_gb:.1f}",
         }
 
