@@ -26,7 +26,6 @@ _MOST_TOKENS = 10_000_000  # Of a larger corpus, only so much is read.
 _BANDS = 6  # Of lengths, with equal shares of the real texts.
 _MOST_ROUNDS = 6
 _TOKENS_A_BATCH = 5_000
-_PRETRAINED_TOKENS_A_BATCH = 800  # Few, as the batch that meets a deadline is lost.
 
 
 def fill(
@@ -103,8 +102,7 @@ def _draw(
     """A batch is left unfinished once none of its texts begins in a way that `is_wanted`."""
     model = infiller.model
     length = infiller.length
-    is_slow = model.settings.is_pretrained and deadline < math.inf
-    size = max((_PRETRAINED_TOKENS_A_BATCH if is_slow else _TOKENS_A_BATCH) // length, 1)
+    size = max(_TOKENS_A_BATCH // length, 1)
 
     def stop(so_far: tf.Tensor) -> bool:
         return time.monotonic() >= deadline or not any(map(is_wanted, so_far.numpy()[:, 0].tolist()))
