@@ -53,7 +53,7 @@ def _drawn(work: Work, run: Path, stage: str, count: int, temperature: float | N
 def against_temperature(work: Work) -> Iterator[Row]:
     """Models of Banking77 get `--stages=dis,gan`. SmolLM2-135M judges 400 lines at the lengths of real ones. A ratio is
     its perplexity for each word, over that of the `mle` model at whichever temperature from 0.8 to 1.1 is as varied.
-    Lower is better, and 0.05 is noise."""
+    Lower is better, and a tenth or so is noise."""
     lines = work.corpora.lines("Banking77")
     real = _comparable(lines.test)[:_JUDGED]
     bytes_a_word = sum(len(line.encode()) for line in real) / sum(len(prose.words(line)) for line in real)
